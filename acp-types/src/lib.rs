@@ -1,0 +1,30 @@
+#![doc = include_str!("../README.md")]
+
+mod conversions;
+mod error_code;
+#[macro_use]
+#[rustfmt::skip]
+mod generated;
+mod json;
+mod method;
+mod patch;
+mod request_id;
+#[cfg(feature = "proptest")]
+mod sample;
+#[cfg(feature = "schemars")]
+mod schema;
+mod unknown;
+mod version;
+mod wire;
+
+// For the generated modules, which import the crate root.
+use std::path::PathBuf;
+
+pub use error_code::ErrorCode;
+pub use generated::*;
+pub use json::{Json, Meta};
+pub use method::{Direction, Method, Notification, Request};
+pub use patch::Patch;
+pub use request_id::RequestId;
+pub use unknown::{UnknownMembers, UnknownValue, UnknownVariant};
+pub use version::ProtocolVersion;

@@ -1,0 +1,125 @@
+//! What a newer peer sent that this version of the schema does not define.
+//!
+//! These types arise only by decoding, so nobody adds a field outside `_meta` by accident (EXT-1).
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::MapAccess;
+use serde::ser::{Error as _, SerializeMap};
+use serde_json::value::RawValue;
+
+use crate::Json;
+use crate::wire::{Decode, Decoded, Members, Object, Scalar};
+
+/// The members of an object that the schema does not define. `Debug` shows only their names.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct UnknownMembers {
+    /// Names and values in turn, each a line of compact JSON. One buffer keeps a flood of tiny
+    /// members as small as it was on the wire.
+    lines: String,
+}
+
+impl UnknownMembers {
+    /// The value of the member `name`.
+    pub fn get(&self, name: &str) -> Option<Json> {
+        self.iter().find(|(found, _)| found == name)?.1.parse().ok()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (String, &str)> {
+        std::iter::successors(self.member_at(0), |(_, value)| self.member_at(value.end + 1))
+            .map(|(name, value)| (name, self.text(value)))
+    }
+
+    pub(crate) fn push(&mut self, name: &str, compact_value: &str) {
+        self.lines.extend([Json::from(name).as_str(), "\n", compact_value, "\n"]);
+    }
+
+    pub(crate) fn append_from(&mut self, other: &Self, offset: usize) {
+        self.lines.push_str(&other.lines[offset..]);
+    }
+
+    /// The name of the member that starts at `offset`, and where its value lies.
+    pub(crate) fn member_at(&self, offset: usize) -> Option<(String, Range<usize>)> {
+        if offset == self.lines.len() {
+            return None;
+        }
+        let (name, rest) = self.lines[offset..].split_once('\n')?;
+        let start = offset + name.len() + 1;
+        Some((serde_json::from_str(name).ok()?, start..start + rest.find('\n')?))
+    }
+
+    pub(crate) fn text(&self, range: Range<usize>) -> &str {
+        &self.lines[range]
+    }
+}
+
+impl Object for UnknownMembers {
+    fn read<'de, A: MapAccess<'de>>(mut members: Members<A>) -> Result<Decoded<Self>, A::Error> {
+        members.rest().map(Ok)
+    }
+
+    fn write<M: SerializeMap>(&self, map: &mut M, tag: Option<&str>) -> Result<(), M::Error> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        for (name, value) in self.iter().filter(|(name, _)| Some(&**name) != tag) {
+            let value: &RawValue = serde_json::from_str(value).map_err(M::Error::custom)?;
+            map.serialize_entry(&name, value)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for UnknownMembers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter().map(|(name, _)| name)).finish()
+    }
+}
+
+/// A variant of a union that the schema does not define.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownVariant {
+    tag: Box<str>,
+    members: UnknownMembers,
+}
+
+impl UnknownVariant {
+    pub(crate) fn new(tag: &str, members: UnknownMembers) -> Self {
+        Self { tag: tag.into(), members }
+    }
+
+    /// The variant's name on the wire.
+    pub fn tag(&self) -> &str {
+        &self.tag
+    }
+
+    /// All its members, the tag among them.
+    pub fn members(&self) -> &UnknownMembers {
+        &self.members
+    }
+}
+
+/// A value of a string enum that the schema does not define.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct UnknownValue(Box<str>);
+
+impl UnknownValue {
+    /// The value as it was written on the wire.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Decode for UnknownValue {
+    const EXPECTED: &'static str = String::EXPECTED;
+
+    fn from_scalar(scalar: Scalar<'_>) -> Option<Self> {
+        String::from_scalar(scalar).map(|text| Self(text.into()))
+    }
+}

@@ -1,0 +1,223 @@
+//! Reading one value.
+//!
+//! Results are nested. The outer error is the deserializer's and ends the parse. The inner one says
+//! that the value was consumed and did not fit, so the caller may repair it and read on.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::Invalid;
+use crate::Json;
+
+pub(crate) type Decoded<T> = Result<T, Invalid>;
+
+/// What may be done about a value that does not fit.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Repair {
+    /// Nothing, here or anywhere inside.
+    Never,
+    /// Nothing here. Members inside follow their own marks.
+    Within,
+    /// Use the default.
+    Reset,
+    /// Drop the bad items of a list, and use the default for what is no list.
+    SkipItems,
+}
+
+impl Repair {
+    /// What applies to an inner value that is marked `mark`.
+    pub(crate) fn limit(self, mark: Self) -> Self {
+        if self == Self::Never { self } else { mark }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Scalar<'a> {
+    Null,
+    Bool(bool),
+    Integer(i128),
+    Fraction,
+    Str(&'a str),
+}
+
+/// A type implements the method for the kind of JSON that it takes. The others report a mismatch.
+pub(crate) trait Decode: Sized {
+    const EXPECTED: &'static str;
+
+    fn decode<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, D::Error> {
+        from.deserialize_any(Reader::new(repair))
+    }
+
+    fn from_scalar(_: Scalar<'_>) -> Option<Self> {
+        None
+    }
+
+    fn from_seq<'de, A: SeqAccess<'de>>(seq: A, _: Repair) -> Result<Decoded<Self>, A::Error> {
+        IgnoredAny.visit_seq(seq)?;
+        Ok(Err(Invalid::mismatch(Self::EXPECTED, "a list")))
+    }
+
+    fn from_map<'de, A: MapAccess<'de>>(map: A, _: Repair) -> Result<Decoded<Self>, A::Error> {
+        IgnoredAny.visit_map(map)?;
+        Ok(Err(Invalid::mismatch(Self::EXPECTED, "an object")))
+    }
+}
+
+/// The body of every `Deserialize` impl.
+pub(crate) fn deserialize<'de, T: Decode, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+    T::decode(from, Repair::Within)?.map_err(de::Error::custom)
+}
+
+pub(crate) fn decode_text<T: Decode, E: de::Error>(
+    text: &str,
+    repair: Repair,
+) -> Result<Decoded<T>, E> {
+    T::decode(&mut serde_json::Deserializer::from_str(text), repair).map_err(E::custom)
+}
+
+pub(super) struct Reader<T>(Repair, PhantomData<T>);
+
+impl<T: Decode> Reader<T> {
+    pub(super) fn new(repair: Repair) -> Self {
+        Self(repair, PhantomData)
+    }
+
+    fn scalar<E>(scalar: Scalar<'_>, found: &'static str) -> Result<Decoded<T>, E> {
+        Ok(T::from_scalar(scalar).ok_or_else(|| Invalid::mismatch(T::EXPECTED, found)))
+    }
+}
+
+impl<'de, T: Decode> DeserializeSeed<'de> for Reader<T> {
+    type Value = Decoded<T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        T::decode(from, self.0)
+    }
+}
+
+impl<'de, T: Decode> Visitor<'de> for Reader<T> {
+    type Value = Decoded<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(T::EXPECTED)
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Self::scalar(Scalar::Null, "null")
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
+        Self::scalar(Scalar::Bool(value), "a boolean")
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+        self.visit_i128(value.into())
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+        self.visit_i128(value.into())
+    }
+
+    fn visit_i128<E>(self, value: i128) -> Result<Self::Value, E> {
+        Self::scalar(Scalar::Integer(value), "a number")
+    }
+
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Self::Value, E> {
+        self.visit_i128(value.try_into().unwrap_or(i128::MAX))
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Self::Value, E> {
+        Self::scalar(Scalar::Fraction, "a fraction")
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Self::Value, E> {
+        Self::scalar(Scalar::Str(value), "a string")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Self::Value, A::Error> {
+        T::from_seq(seq, self.0)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        T::from_map(map, self.0)
+    }
+}
+
+macro_rules! scalars {
+    ($($ty:ty, $expected:literal, $pattern:pat => $value:expr;)*) => {$(
+        impl Decode for $ty {
+            const EXPECTED: &'static str = $expected;
+
+            fn from_scalar(scalar: Scalar<'_>) -> Option<Self> {
+                if let $pattern = scalar { $value } else { None }
+            }
+        }
+    )*};
+}
+
+scalars! {
+    bool, "a boolean", Scalar::Bool(value) => Some(value);
+    String, "a string", Scalar::Str(text) => Some(text.into());
+    PathBuf, "a path", Scalar::Str(text) => Some(text.into());
+    i64, "a 64-bit integer", Scalar::Integer(value) => value.try_into().ok();
+    u32, "an unsigned 32-bit integer", Scalar::Integer(value) => value.try_into().ok();
+    u64, "an unsigned 64-bit integer", Scalar::Integer(value) => value.try_into().ok();
+}
+
+impl Decode for f64 {
+    const EXPECTED: &'static str = "a number";
+
+    // Read as text, which is the same with and without serde_json's `arbitrary_precision`.
+    fn decode<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, D::Error> {
+        Ok(Json::decode(from, repair)?.and_then(|json| {
+            let number = json.as_str().parse().ok().filter(|number: &f64| number.is_finite());
+            number.ok_or_else(|| Invalid::mismatch(Self::EXPECTED, json.kind()))
+        }))
+    }
+}
+
+impl<T: Decode> Decode for Option<T> {
+    const EXPECTED: &'static str = T::EXPECTED;
+
+    fn decode<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, D::Error> {
+        Ok(match T::decode(from, repair)? {
+            Err(invalid) if invalid.is_null() => Ok(None),
+            decoded => decoded.map(Some),
+        })
+    }
+}
+
+impl<T: Decode> Decode for Vec<T> {
+    const EXPECTED: &'static str = "a list";
+
+    fn from_seq<'de, A: SeqAccess<'de>>(
+        mut seq: A,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, A::Error> {
+        // Most lists have one item, and `push` would make room for four large ones.
+        let mut items = Vec::with_capacity(1);
+        while let Some(item) = seq.next_element_seed(Reader::new(repair.limit(Repair::Within)))? {
+            match item {
+                Ok(item) => items.push(item),
+                Err(_) if repair == Repair::SkipItems => {}
+                Err(invalid) => {
+                    IgnoredAny.visit_seq(seq)?;
+                    return Ok(Err(invalid.in_item(items.len())));
+                }
+            }
+        }
+        Ok(Ok(items))
+    }
+}

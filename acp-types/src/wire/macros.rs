@@ -1,0 +1,308 @@
+//! The macros through which generated types describe their wire form.
+
+/// `Deserialize` for a type that has `Decode`.
+macro_rules! deserialize_by_decode {
+    ($name:ty) => {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                $crate::wire::deserialize(from)
+            }
+        }
+    };
+}
+
+/// `Arbitrary` from a strategy, when the feature is on.
+macro_rules! arbitrary {
+    ($name:ty, $strategy:expr) => {
+        #[cfg(feature = "proptest")]
+        const _: () = {
+            use proptest::prelude::*;
+            use $crate::sample::Sample;
+
+            impl Sample for $name {
+                fn sample() -> BoxedStrategy<Self> {
+                    $strategy.boxed()
+                }
+            }
+
+            impl Arbitrary for $name {
+                type Parameters = ();
+                type Strategy = BoxedStrategy<Self>;
+
+                fn arbitrary_with((): ()) -> Self::Strategy {
+                    Self::sample()
+                }
+            }
+        };
+    };
+}
+
+/// The serde traits for a type that has `Object`.
+macro_rules! serde_by_object {
+    ($name:ident) => {
+        impl wire::Decode for $name {
+            const EXPECTED: &'static str = "an object";
+
+            fn from_map<'de, A: serde::de::MapAccess<'de>>(
+                map: A,
+                repair: wire::Repair,
+            ) -> Result<wire::Decoded<Self>, A::Error> {
+                wire::Object::read(wire::Members::new(map, repair))
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                let mut map = to.serialize_map(None)?;
+                wire::Object::write(self, &mut map, None)?;
+                serde::ser::SerializeMap::end(map)
+            }
+        }
+
+        wire::deserialize_by_decode!($name);
+    };
+}
+
+/// A struct. Each field has its wire name, its presence and its `Repair`.
+///
+/// A `Required` field must be there. A `Defaulted` one may be absent or null, and is always
+/// written. An `Omittable` one is also left out when it is empty.
+macro_rules! object {
+    ($name:ident { $($field:ident: $wire:literal $presence:ident $repair:ident,)* } $how:ident $rest:ident) => {
+        impl wire::Object for $name {
+            fn read<'de, A: serde::de::MapAccess<'de>>(
+                mut members: wire::Members<A>,
+            ) -> Result<wire::Decoded<Self>, A::Error> {
+                $(let mut $field = wire::Slot::empty();)*
+                let mut unknown = UnknownMembers::default();
+                while let Some(name) = members.next_name()? {
+                    match &*name {
+                        $($wire => members.fill(&mut $field, wire::Repair::$repair)?,)*
+                        _ => members.keep(&name, &mut unknown)?,
+                    }
+                }
+                let $rest = wire::object!(@read_rest $how members unknown);
+                Ok(members.confirm_object().and_then(|()| {
+                    Ok(Self { $($field: wire::object!(@take $presence $field $wire)?,)* $rest: $rest? })
+                }))
+            }
+
+            fn write<M: serde::ser::SerializeMap>(
+                &self,
+                map: &mut M,
+                tag: Option<&str>,
+            ) -> Result<(), M::Error> {
+                $(if wire::object!(@is_written $presence self.$field) {
+                    map.serialize_entry($wire, &self.$field)?;
+                })*
+                wire::Object::write(&self.$rest, map, tag)
+            }
+        }
+
+        wire::serde_by_object!($name);
+        wire::arbitrary!(
+            $name,
+            ($({ let $field = Sample::sample(); $field },)* Sample::sample(),)
+                .prop_map(|($($field,)* $rest,)| Self { $($field,)* $rest })
+        );
+    };
+    (@read_rest keeps $members:ident $unknown:ident) => { wire::Decoded::Ok($unknown) };
+    (@read_rest flattens $members:ident $unknown:ident) => { wire::Object::read($members.leftover($unknown))? };
+    (@take Required $slot:ident $wire:literal) => { $slot.required($wire) };
+    (@take $presence:ident $slot:ident $wire:literal) => { $slot.or_default($wire) };
+    (@is_written Omittable $value:expr) => { !wire::Omittable::is_omitted(&$value) };
+    (@is_written $presence:ident $value:expr) => { true };
+}
+
+/// A union of objects that one member tells apart.
+///
+/// The `untagged` variant is chosen when the tag is absent or spells its name. Without
+/// `else Unknown` it also takes every other tag.
+macro_rules! tagged {
+    (
+        $name:ident by $tag:literal { $($wire:literal => $variant:ident,)* }
+        $(untagged $title:literal => $untagged:ident)? $(, else $unknown:ident)?
+    ) => {
+        impl $name {
+            /// The variant's name in the protocol.
+            pub fn tag(&self) -> &str {
+                match self {
+                    $(Self::$variant(_) => $wire,)*
+                    $(Self::$untagged(_) => $title,)?
+                    $(Self::$unknown(unknown) => unknown.tag(),)?
+                }
+            }
+        }
+
+        impl wire::Object for $name {
+            #[allow(unreachable_patterns, reason = "which arms exist depends on the union")]
+            fn read<'de, A: serde::de::MapAccess<'de>>(
+                mut members: wire::Members<A>,
+            ) -> Result<wire::Decoded<Self>, A::Error> {
+                let found = match members.take_tag($tag)? {
+                    Ok(found) => found,
+                    Err(invalid) => return Ok(Err(invalid)),
+                };
+                let found = found.as_deref();
+                $(if found == Some($wire) {
+                    return Ok(wire::Object::read(members)?.map(Self::$variant));
+                })*
+                members.put_back($tag, found);
+                Ok(match found {
+                    $(None | Some($title) => wire::Object::read(members)?.map(Self::$untagged),)?
+                    $(Some(tag) => Ok(Self::$unknown(UnknownVariant::new(tag, members.rest()?))),)?
+                    $(_ => wire::Object::read(members)?.map(Self::$untagged),)?
+                    _ => Err(wire::Invalid::missing().in_member($tag)),
+                })
+            }
+
+            fn write<M: serde::ser::SerializeMap>(
+                &self,
+                map: &mut M,
+                _: Option<&str>,
+            ) -> Result<(), M::Error> {
+                match self {
+                    $(Self::$variant(body) => {
+                        map.serialize_entry($tag, $wire)?;
+                        wire::Object::write(body, map, Some($tag))
+                    })*
+                    $(Self::$untagged(body) => wire::Object::write(body, map, None),)?
+                    $(Self::$unknown(unknown) => wire::Object::write(unknown.members(), map, None),)?
+                }
+            }
+        }
+
+        wire::serde_by_object!($name);
+        wire::arbitrary!($name, proptest::strategy::Union::new([
+            $(Sample::sample().prop_map(Self::$variant).boxed(),)*
+            $(Sample::sample().prop_map(Self::$untagged).boxed(),)?
+        ]));
+    };
+}
+
+/// A union with no tag. The first variant that fits wins, and the first one's mismatch is reported.
+macro_rules! untagged {
+    ($name:ident { $first_title:literal => $first:ident, $($title:literal => $variant:ident,)* }) => {
+        impl wire::Decode for $name {
+            const EXPECTED: &'static str = $first_title;
+
+            fn decode<'de, D: serde::Deserializer<'de>>(
+                from: D,
+                repair: wire::Repair,
+            ) -> Result<wire::Decoded<Self>, D::Error> {
+                let raw = wire::capture(from)?;
+                let first = wire::decode_text(raw.get(), repair)?.map(Self::$first);
+                $(if first.is_err() && let Ok(body) = wire::decode_text(raw.get(), repair)? {
+                    return Ok(Ok(Self::$variant(body)));
+                })*
+                Ok(first)
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                match self {
+                    Self::$first(body) => body.serialize(to),
+                    $(Self::$variant(body) => body.serialize(to),)*
+                }
+            }
+        }
+
+        wire::deserialize_by_decode!($name);
+        wire::arbitrary!($name, proptest::strategy::Union::new([
+            Sample::sample().prop_map(Self::$first).boxed(),
+            // An empty list would read back as the first variant.
+            $(Sample::non_empty().prop_map(Self::$variant).boxed(),)*
+        ]));
+    };
+}
+
+/// The traits of a type that is a string on the wire, given `as_str` and a way to build it.
+macro_rules! string_like {
+    ($name:ident, $text:ident => $value:expr) => {
+        impl wire::Decode for $name {
+            const EXPECTED: &'static str = "a string";
+
+            fn from_scalar(scalar: wire::Scalar<'_>) -> Option<Self> {
+                if let wire::Scalar::Str($text) = scalar { Some($value) } else { None }
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.serialize_str(self.as_str())
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        wire::deserialize_by_decode!($name);
+    };
+}
+
+/// An enum of strings. The `else` variant keeps any other.
+macro_rules! strings {
+    ($name:ident { $($wire:literal => $variant:ident,)* } else $other:ident) => {
+        impl $name {
+            /// The value as it is written on the wire.
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$variant => $wire,)*
+                    Self::$other(other) => other.as_str(),
+                }
+            }
+        }
+
+        wire::string_like!($name, text => match text {
+            $($wire => Self::$variant,)*
+            _ => Self::$other(wire::Decode::from_scalar(wire::Scalar::Str(text))?),
+        });
+        wire::arbitrary!($name, proptest::sample::select(vec![$(Self::$variant),*]));
+    };
+}
+
+/// An identifier: a string that is cheap to clone.
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(std::sync::Arc<str>);
+
+        impl $name {
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(id: &str) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(id: String) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl From<&$name> for $name {
+            fn from(id: &Self) -> Self {
+                id.clone()
+            }
+        }
+
+        wire::string_like!($name, text => text.into());
+        wire::arbitrary!($name, String::sample().prop_map(Self::from));
+    };
+}
+
+pub(crate) use {
+    arbitrary, deserialize_by_decode, id, object, serde_by_object, string_like, strings, tagged,
+    untagged,
+};

@@ -1,0 +1,221 @@
+//! What is kept, what is repaired and what is refused.
+
+use std::fmt::Debug;
+
+use acp_types::*;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+fn read<T: DeserializeOwned>(text: &str) -> T {
+    serde_json::from_str(text).unwrap()
+}
+
+fn refusal<T: DeserializeOwned + Debug>(value: Value) -> String {
+    serde_json::from_value::<T>(value).unwrap_err().to_string()
+}
+
+#[track_caller]
+fn survives<T: DeserializeOwned + Serialize>(text: &str) -> T {
+    let value = read::<T>(text);
+    assert_eq!(json!(value), read::<Value>(text));
+    value
+}
+
+#[test]
+fn unions_decode_to_the_tagged_variant_wherever_the_tag_stands() {
+    for text in
+        [r#"{"outcome":"selected","optionId":"a"}"#, r#"{"optionId":"a","outcome":"selected"}"#]
+    {
+        assert_eq!(
+            read::<RequestPermissionOutcome>(text),
+            SelectedPermissionOutcome::new("a").into()
+        );
+    }
+    let thought =
+        r#"{"content":{"text":"hm","type":"text"},"sessionUpdate":"agent_thought_chunk"}"#;
+    assert_eq!(read::<SessionUpdate>(thought), SessionUpdate::AgentThoughtChunk("hm".into()));
+    assert_eq!(
+        read::<Error>(r#"{"code":-32601,"message":"no"}"#).code,
+        ErrorCode::METHOD_NOT_FOUND
+    );
+}
+
+/// EXT-1, CONF-6
+#[test]
+fn what_a_newer_peer_adds_is_kept() {
+    let call: SessionUpdate = survives(
+        r#"{"name":"grep","sessionUpdate":"tool_call","toolCallId":"1","title":"t","kind":"teleport",
+            "content":[{"id":[1, 2],"type":"session"}],"a\"\nb":null}"#,
+    );
+    let SessionUpdate::ToolCall(call) = call else { panic!("{call:?}") };
+    assert_eq!(call.unknown.get("name"), Some("grep".into()));
+    assert!(matches!(&call.kind, Some(ToolKind::Unknown(kind)) if kind.as_str() == "teleport"));
+    assert_eq!(call.content[0].tag(), "session");
+
+    survives::<RequestPermissionOutcome>(r#"{"outcome":"cancelled","_meta":{"why":1}}"#);
+    let slider: SessionConfigOption =
+        survives(r#"{"id":"a","name":"A","category":"speed","type":"slider","max":3}"#);
+    assert!(matches!(slider.kind, SessionConfigKind::Unknown(_)));
+    assert!(matches!(
+        survives(r#"{"type":"terminal","id":"a","name":"A"}"#),
+        AuthMethod::Unknown(_)
+    ));
+    assert!(matches!(survives(r#"{"type":"acp","name":"a"}"#), McpServer::Unknown(_)));
+}
+
+/// CONF-4, CONF-12
+#[test]
+fn an_untagged_variant_may_be_named_or_not() {
+    for tag in ["", r#""type":"stdio","#] {
+        let text = format!(r#"{{{tag}"name":"a","command":"/a","args":[],"env":[]}}"#);
+        assert!(matches!(survives(&text), McpServer::Stdio(_)));
+    }
+    for tag in ["", r#""type":"select","#] {
+        let text = format!(r#"{{"sessionId":"s","configId":"c",{tag}"value":"v"}}"#);
+        assert_eq!(survives::<SetSessionConfigOptionRequest>(&text).value.as_str(), Some("v"));
+    }
+    let bare = json!({ "sessionId": "s", "configId": "c", "value": true });
+    assert_eq!(
+        refusal::<SetSessionConfigOptionRequest>(bare),
+        "value: expected a string, found a boolean"
+    );
+}
+
+#[test]
+fn a_tag_is_written_once() {
+    let update: ToolCallUpdate = read(r#"{"sessionUpdate":"tool_call","toolCallId":"1"}"#);
+    let text = serde_json::to_string(&SessionUpdate::from(update)).unwrap();
+    assert_eq!(text, r#"{"sessionUpdate":"tool_call_update","toolCallId":"1"}"#);
+}
+
+#[test]
+fn a_bad_value_is_named_by_its_path_and_not_quoted() {
+    let server =
+        json!({ "name": "a", "command": "/a", "env": [{ "name": "KEY", "value": 12345 }] });
+    assert_eq!(
+        refusal::<NewSessionRequest>(json!({ "cwd": "/", "mcpServers": [server] })),
+        "mcpServers[0].env[0].value: expected a string, found a number"
+    );
+    let link = json!({ "type": "resource_link", "uri": "secret" });
+    assert_eq!(
+        refusal::<PromptRequest>(json!({ "sessionId": "s", "prompt": [link] })),
+        "prompt[0].name: missing"
+    );
+    assert_eq!(refusal::<PromptRequest>(json!({ "sessionId": "s" })), "prompt: missing");
+    assert_eq!(refusal::<ContentBlock>(json!({ "text": "a" })), "type: missing");
+}
+
+#[test]
+fn a_repeated_member_is_ambiguous() {
+    for text in
+        [r#"{"type":"text","text":"a","text":"b"}"#, r#"{"type":"text","text":"a","type":"image"}"#]
+    {
+        assert!(serde_json::from_str::<ContentBlock>(text).is_err(), "{text}");
+    }
+}
+
+/// RPC-12
+#[test]
+fn marked_fields_are_repaired() {
+    let update: ToolCallUpdate = read(
+        r#"{"toolCallId":"1","title":{"a":[1]},"_meta":7,"locations":[{"path":3},{"path":"/a","line":-1.5}]}"#,
+    );
+    assert_eq!(update, ToolCallUpdate::new("1").with_locations([ToolCallLocation::new("/a")]));
+    assert_eq!(
+        read::<SessionCapabilities>(r#"{"list":0.5,"close":true}"#),
+        SessionCapabilities::new()
+    );
+}
+
+/// RPC-12
+#[test]
+fn what_decides_what_runs_is_never_repaired() {
+    let call = json!({ "toolCallId": "1", "content": [{ "type": "diff", "path": "/a", "newText": "", "oldText": 1 }] });
+    assert_eq!(
+        refusal::<RequestPermissionRequest>(
+            json!({ "sessionId": "s", "options": [], "toolCall": call })
+        ),
+        "toolCall.content[0].oldText: expected a string, found a number"
+    );
+    let create = json!({ "sessionId": "s", "command": "rm", "args": ["-r", 7] });
+    assert!(refusal::<CreateTerminalRequest>(create).starts_with("args[1]:"));
+    let read = json!({ "sessionId": "s", "path": "/a", "limit": "10" });
+    assert!(refusal::<ReadTextFileRequest>(read).starts_with("limit:"));
+}
+
+#[test]
+fn harmless_dialects_read_as_clean_input() {
+    for text in [r#"{"cwd":"/"}"#, r#"{"cwd":"/","mcpServers":null,"additionalDirectories":null}"#]
+    {
+        assert_eq!(read::<NewSessionRequest>(text), NewSessionRequest::new("/", []));
+    }
+    for version in ["1", "1.0", r#""1""#, r#""1.0.0""#] {
+        assert_eq!(read::<ProtocolVersion>(version), ProtocolVersion::V1);
+    }
+    assert_eq!(read::<Implementation>(r#"{"name":"zed"}"#), Implementation::new("zed", ""));
+}
+
+/// LIST-5
+#[test]
+fn session_info_tells_null_from_absent() {
+    let update: SessionInfoUpdate = survives(r#"{"title":null}"#);
+    assert_eq!((update.title, update.updated_at), (Patch::Clear, Patch::Keep));
+}
+
+/// EXT-2, STDIO-2
+#[test]
+fn free_form_json_is_one_line_with_its_digits_intact() {
+    let request: LogoutRequest =
+        read("{\"_meta\": {\r\n \"n\": 123456789012345678901234567890.10, \"s\": \"a \\\\\"\n}}");
+    assert_eq!(
+        request.meta.unwrap().as_str(),
+        r#"{"n":123456789012345678901234567890.10,"s":"a \\"}"#
+    );
+}
+
+#[test]
+fn free_form_json_can_always_be_parsed() {
+    let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
+    assert!(nested(127).parse::<Json>().unwrap().parse::<Value>().is_ok());
+    assert!(nested(128).parse::<Json>().is_err());
+    assert!(r#""\ud83c\udf89""#.parse::<Json>().is_ok());
+    assert!(r#"["\ud83c"]"#.parse::<Json>().is_err());
+    assert!(Meta::new(&[1]).is_err());
+}
+
+#[test]
+fn the_types_work_inside_a_users_enum() {
+    #[derive(Debug, Deserialize, PartialEq, Serialize)]
+    #[serde(tag = "event")]
+    enum Event {
+        Update { update: SessionUpdate },
+    }
+    let text = r#"{"event":"Update","update":{"toolCallId":"1","rawInput":{"a":[1]},"x":2,"sessionUpdate":"tool_call_update"}}"#;
+    let Event::Update { update } = survives(text);
+    assert!(matches!(update, SessionUpdate::ToolCallUpdate(call) if call.raw_input.is_some()));
+}
+
+/// GAP-21
+#[test]
+fn debug_hides_secrets() {
+    let servers: Vec<McpServer> = read(
+        r#"[{"name":"a","command":"/a","env":[{"name":"KEY","value":"hush"}],"token":"hush"},
+            {"type":"http","name":"b","url":"u","headers":[{"name":"Auth","value":"hush"}]},
+            {"type":"future","password":"hush"}]"#,
+    );
+    let shown = format!("{servers:?}");
+    assert!(
+        !shown.contains("hush") && shown.contains("KEY") && shown.contains("password"),
+        "{shown}"
+    );
+}
+
+/// TOOL-3
+#[test]
+fn an_update_changes_only_the_fields_it_has() {
+    let before = ToolCall::new("1", "Read").with_kind(ToolKind::Read).with_content(["old".into()]);
+    let mut call = before.clone();
+    call.apply(ToolCallUpdate::new("1").with_content(["new".into()]));
+    assert_eq!(call, before.with_content(["new".into()]));
+}
