@@ -1,5 +1,7 @@
 //! Shortcuts that the schema cannot express.
 
+use std::path::{Path, PathBuf};
+
 use crate::generated::*;
 
 macro_rules! from_text {
@@ -30,6 +32,19 @@ from_text! {
     ContentChunk, text => Self::new(text);
     ToolCallContent, text => Content::new(text).into();
     SessionConfigValue, id => SelectConfigValue::new(id).into();
+    NewSessionRequest, cwd => Self::new(cwd, []);
+}
+
+impl From<PathBuf> for NewSessionRequest {
+    fn from(cwd: PathBuf) -> Self {
+        Self::new(cwd, [])
+    }
+}
+
+impl From<&Path> for NewSessionRequest {
+    fn from(cwd: &Path) -> Self {
+        Self::new(cwd, [])
+    }
 }
 
 impl From<ContentBlock> for ContentChunk {

@@ -2,6 +2,7 @@
 
 mod conversions;
 mod error_code;
+#[allow(clippy::large_enum_variant, reason = "a box in a variant would be in every user's patterns")]
 #[macro_use]
 #[rustfmt::skip]
 mod generated;

@@ -1,0 +1,170 @@
+//! The trait that users implement, and its form with the session's type erased.
+
+use std::any::Any;
+
+use acp_types::{Json, McpServer, Meta, SessionConfigId, StopReason};
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+
+use super::machine::Opening;
+use super::{OpenKind, SessionHandle, Turn};
+use crate::{BoxFuture, Error, Result};
+
+/// An agent's behaviour.
+///
+/// An agent without state for each session needs no impl: any
+/// `async fn(Turn) -> Result<StopReason>` is an `Agent`.
+#[async_trait]
+pub trait Agent: Send + Sync + 'static {
+    /// What the agent keeps for each open session.
+    type Session: Send + 'static;
+
+    /// Builds the state for a session that is new, loaded or resumed. An error refuses the request.
+    async fn open(&self, setup: &Setup) -> Result<Self::Session>;
+
+    /// Runs one turn.
+    ///
+    /// When the turn is cancelled this future is dropped at its next await, so it need not check for
+    /// that. Dropping does not stop what it started with `tokio::spawn` or `tokio::fs`, or a child
+    /// process: tie those to the turn with [`Turn::spawn`], [`Turn::blocking`] or [`Turn::hold`]. An
+    /// error or a panic fails this turn alone.
+    async fn prompt(&self, session: &mut Self::Session, turn: &Turn) -> Result<StopReason>;
+
+    /// Mends `session` after a `prompt` that did not return `Ok`.
+    ///
+    /// The state is as the last await left it, perhaps with a tool call that has no result. This runs
+    /// when the turn's work has stopped, and before the state is saved.
+    async fn interrupted(&self, _session: &mut Self::Session) {}
+
+    /// What the store keeps of `session`, and [`Setup::saved`] gives back. Called after `open` and
+    /// after each turn. Leave out secrets, such as what the client gave for MCP servers.
+    fn save(&self, _session: &Self::Session) -> Result<Option<Json>> {
+        Ok(None)
+    }
+
+    /// Hears that the client has changed `option`, which is `mode` for the mode. It may run during a
+    /// turn. The change is already made, and an error undoes it.
+    async fn configured(&self, _session: &SessionHandle, _option: &SessionConfigId) -> Result<()> {
+        Ok(())
+    }
+
+    /// Frees `session` when it is closed, taken over or disconnected. Its next owner waits for this.
+    async fn close(&self, _session: Self::Session) {}
+}
+
+#[async_trait]
+impl<H, F> Agent for H
+where
+    H: Fn(Turn) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<StopReason>> + Send,
+{
+    type Session = ();
+
+    async fn open(&self, _: &Setup) -> Result<()> {
+        Ok(())
+    }
+
+    async fn prompt(&self, (): &mut (), turn: &Turn) -> Result<StopReason> {
+        self(turn.clone()).await
+    }
+}
+
+/// The request to open a session.
+#[derive(Debug)]
+pub struct Setup {
+    pub(super) session: SessionHandle,
+    pub(super) opening: Box<Opening>,
+    pub(super) saved: Option<Json>,
+}
+
+impl Setup {
+    /// The session. Keep a clone to send its state between turns.
+    pub fn session(&self) -> &SessionHandle {
+        &self.session
+    }
+
+    /// Whether the session is new, loaded or resumed.
+    pub fn kind(&self) -> OpenKind {
+        self.opening.kind
+    }
+
+    /// What [`Agent::save`] last gave the store, if anything.
+    pub fn saved<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let saved = self.saved.as_ref().map(Json::parse).transpose();
+        saved.map_err(|_| Error::other("the session's saved state does not fit this agent"))
+    }
+
+    /// The MCP servers that the client wants used.
+    ///
+    /// Fails if the client is remote and names one that [`RemoteAccess`](super::RemoteAccess) does not
+    /// allow.
+    pub fn mcp_servers(&self) -> Result<&[McpServer]> {
+        let connection = &self.session.connection;
+        let mut to_check = self.opening.mcp_servers.iter().filter(|_| connection.peer.is_remote);
+        to_check.try_for_each(|server| connection.server.remote_access.check_server(server))?;
+        Ok(&self.opening.mcp_servers)
+    }
+
+    /// The request's `_meta`.
+    pub fn meta(&self) -> Option<&Meta> {
+        self.opening.meta.as_ref()
+    }
+}
+
+pub(super) type AnySession = Box<dyn Any + Send>;
+
+/// Keeps the session's type out of every other type in the crate.
+#[async_trait]
+pub(super) trait AnyAgent: Send + Sync {
+    async fn open(&self, setup: &Setup) -> Result<AnySession>;
+    fn prompt<'a>(
+        &'a self,
+        session: &'a mut AnySession,
+        turn: &'a Turn,
+    ) -> BoxFuture<'a, Result<StopReason>>;
+    fn interrupted<'a>(&'a self, session: &'a mut AnySession) -> BoxFuture<'a, ()>;
+    fn save(&self, session: &AnySession) -> Result<Option<Json>>;
+    fn configured<'a>(
+        &'a self,
+        session: &'a SessionHandle,
+        option: &'a SessionConfigId,
+    ) -> BoxFuture<'a, Result<()>>;
+    fn close(&self, session: AnySession) -> BoxFuture<'_, ()>;
+}
+
+const OWN_TYPE: &str = "an agent is given only the sessions that it opened";
+
+#[async_trait]
+impl<A: Agent> AnyAgent for A {
+    async fn open(&self, setup: &Setup) -> Result<AnySession> {
+        Ok(Box::new(Agent::open(self, setup).await?))
+    }
+
+    fn prompt<'a>(
+        &'a self,
+        session: &'a mut AnySession,
+        turn: &'a Turn,
+    ) -> BoxFuture<'a, Result<StopReason>> {
+        Agent::prompt(self, session.downcast_mut().expect(OWN_TYPE), turn)
+    }
+
+    fn interrupted<'a>(&'a self, session: &'a mut AnySession) -> BoxFuture<'a, ()> {
+        Agent::interrupted(self, session.downcast_mut().expect(OWN_TYPE))
+    }
+
+    fn save(&self, session: &AnySession) -> Result<Option<Json>> {
+        Agent::save(self, session.downcast_ref().expect(OWN_TYPE))
+    }
+
+    fn configured<'a>(
+        &'a self,
+        session: &'a SessionHandle,
+        option: &'a SessionConfigId,
+    ) -> BoxFuture<'a, Result<()>> {
+        Agent::configured(self, session, option)
+    }
+
+    fn close(&self, session: AnySession) -> BoxFuture<'_, ()> {
+        Agent::close(self, *session.downcast().expect(OWN_TYPE))
+    }
+}

@@ -1,0 +1,115 @@
+use std::fmt;
+
+use acp_types::{ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo, SessionUpdate};
+
+use super::login::Callback;
+use super::machine::{Fence, Update};
+use super::{Principal, SessionHandle};
+use crate::Result;
+
+/// For an agent whose backend already keeps its conversations, in place of a store.
+///
+/// The agent supplies the lookup and opts into each method. Ownership, limits and ordering stay
+/// with the library. Modes and config values are not kept: set them in [`open`](super::Agent::open).
+///
+/// ```
+/// use acp_core::agent::OwnHistory;
+/// use acp_core::types::{SessionInfo, SessionUpdate};
+///
+/// let history = OwnHistory::new(async |_user, id| Ok(Some(SessionInfo::new(id, "/work"))))
+///     .resume()
+///     .load(async |replay| replay.send(SessionUpdate::UserMessageChunk("Hello".into())).await);
+/// ```
+pub struct OwnHistory {
+    pub(super) find: Callback<SessionId, Option<SessionInfo>>,
+    pub(super) resumes: bool,
+    pub(super) replay: Option<Callback<Replay, ()>>,
+    pub(super) list: Option<Callback<ListSessionsRequest, ListSessionsResponse>>,
+    pub(super) delete: Option<Callback<SessionId, ()>>,
+}
+
+impl OwnHistory {
+    /// `find` looks a session up. It must return `None` for one that is another principal's.
+    pub fn new<F>(find: impl Fn(Principal, SessionId) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Option<SessionInfo>>> + Send + 'static,
+    {
+        let find: Callback<_, _> = Box::new(move |who, id| Box::pin(find(who, id)));
+        Self { find, resumes: false, replay: None, list: None, delete: None }
+    }
+
+    /// Serves `session/resume`.
+    #[must_use]
+    pub fn resume(mut self) -> Self {
+        self.resumes = true;
+        self
+    }
+
+    /// Serves `session/load`. `replay` sends the whole conversation, the user's messages too.
+    #[must_use]
+    pub fn load<F>(mut self, replay: impl Fn(Replay) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.replay = Some(Box::new(move |_, out| Box::pin(replay(out))));
+        self
+    }
+
+    /// Serves `session/list`. `list` returns one page of the principal's sessions.
+    #[must_use]
+    pub fn list<F>(
+        mut self,
+        list: impl Fn(Principal, ListSessionsRequest) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<ListSessionsResponse>> + Send + 'static,
+    {
+        self.list = Some(Box::new(move |who, request| Box::pin(list(who, request))));
+        self
+    }
+
+    /// Serves `session/delete`. `delete` is called once the session is closed everywhere.
+    #[must_use]
+    pub fn delete<F>(
+        mut self,
+        delete: impl Fn(Principal, SessionId) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.delete = Some(Box::new(move |who, id| Box::pin(delete(who, id))));
+        self
+    }
+}
+
+impl fmt::Debug for OwnHistory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OwnHistory").finish_non_exhaustive()
+    }
+}
+
+/// Sends a session's history to the client that loads it.
+#[derive(Debug)]
+pub struct Replay {
+    pub(super) session: SessionHandle,
+    pub(super) number: u64,
+}
+
+impl Replay {
+    /// The session that is being loaded.
+    pub fn session(&self) -> &SessionHandle {
+        &self.session
+    }
+
+    /// Sends the next update, waiting while the client is behind. Fails once the load is answered.
+    pub async fn send(&self, update: impl Into<SessionUpdate>) -> Result<()> {
+        match update.into() {
+            // The answer to the load gives the present settings.
+            SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_) => Ok(()),
+            update => {
+                let update = Update::new(self.session.id(), update, false);
+                self.session.send(Fence::Replay(self.number), update).await
+            }
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The agent role.
+//!
+//! Implement [`Agent`], or write one async function, and give it to an [`AgentServer`]. A transport
+//! crate then serves that. Each prompt gets a [`Turn`], through which the agent speaks, runs tools
+//! and calls back.
+
+mod connection;
+mod edit;
+mod files;
+mod handler;
+mod history;
+mod login;
+mod machine;
+mod peer;
+mod registry;
+mod remote;
+mod server;
+mod session;
+mod tasks;
+mod terminal;
+mod tool;
+mod turn;
+mod work;
+
+pub use self::connection::ClientHandle;
+pub use self::files::Files;
+pub use self::handler::{Agent, Setup};
+pub use self::history::{OwnHistory, Replay};
+pub use self::login::Login;
+pub use self::machine::OpenKind;
+pub use self::peer::{Peer, Principal};
+pub use self::remote::RemoteAccess;
+pub use self::server::AgentServer;
+pub use self::session::SessionHandle;
+pub use self::terminal::{Command, Terminal};
+pub use self::tool::{Approved, Permission, Tool, ToolCallHandle, ToolOutput};
+pub use self::turn::{GrowingText, Turn};
+pub use self::work::Hold;

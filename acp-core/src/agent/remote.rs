@@ -1,0 +1,166 @@
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+
+use acp_types::{McpServer, McpServerStdio};
+
+use crate::error::quoted;
+use crate::{Error, Result, Roots};
+
+/// What a client on a network may reach on the agent's machine. By default, nothing.
+///
+/// A client chooses its session's `cwd` and MCP servers. From a remote one those would be any folder
+/// of the server, any program on it and any address behind its firewall.
+#[derive(Clone, Debug, Default)]
+pub struct RemoteAccess {
+    roots: Vec<PathBuf>,
+    commands: Vec<Vec<String>>,
+    variables: Vec<String>,
+    hosts: Vec<String>,
+}
+
+impl RemoteAccess {
+    /// No access.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets the [local files](super::AgentServer::local_files) under the absolute path `folder` be
+    /// read and written.
+    #[must_use]
+    pub fn allow_root(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.roots.push(folder.into());
+        self
+    }
+
+    /// Lets a client name this MCP server: a program, then exactly its arguments. A program alone
+    /// would allow too much, since most can be told by an argument to run another.
+    #[must_use]
+    pub fn allow_mcp_command(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.commands.push(words.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Lets a client set this environment variable for an allowed MCP command.
+    #[must_use]
+    pub fn allow_mcp_variable(mut self, name: impl Into<String>) -> Self {
+        self.variables.push(name.into());
+        self
+    }
+
+    /// Lets a client name MCP servers at `host`, written as in a URL, with its port if it has one.
+    #[must_use]
+    pub fn allow_mcp_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    pub(crate) fn check_server(&self, server: &McpServer) -> Result<()> {
+        let (name, missing) = match server {
+            McpServer::Stdio(stdio) => (&*stdio.name, self.missing_for(stdio)),
+            McpServer::Http(http) => {
+                (&*http.name, (!self.allows_url(&http.url)).then_some("allow_mcp_host"))
+            }
+            McpServer::Sse(sse) => {
+                (&*sse.name, (!self.allows_url(&sse.url)).then_some("allow_mcp_host"))
+            }
+            other => (other.tag(), Some("allow_mcp_host")),
+        };
+        missing.map_or(Ok(()), |option| {
+            Err(refusal(&format!("the MCP server {}", quoted(name)), option))
+        })
+    }
+
+    fn missing_for(&self, server: &McpServerStdio) -> Option<&'static str> {
+        let words = || {
+            std::iter::once(server.command.as_os_str()).chain(server.args.iter().map(OsStr::new))
+        };
+        if !self.commands.iter().any(|allowed| allowed.iter().map(OsStr::new).eq(words())) {
+            return Some("allow_mcp_command");
+        }
+        server
+            .env
+            .iter()
+            .any(|variable| !self.variables.contains(&variable.name))
+            .then_some("allow_mcp_variable")
+    }
+
+    /// All between the scheme and the path must match, so `allowed@elsewhere` does not.
+    fn allows_url(&self, url: &str) -> bool {
+        let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
+        let authority = rest.and_then(|rest| rest.split(['/', '?', '#']).next());
+        authority.is_some_and(|authority| {
+            self.hosts.iter().any(|host| host.eq_ignore_ascii_case(authority))
+        })
+    }
+
+    /// The roots to which a backend must confine `path`. They are the allowed ones, because the
+    /// client's own could be links to anywhere.
+    pub(crate) fn confine(&self, session: &Roots, path: &Path) -> Result<Roots> {
+        let is_plain = !path.components().any(|part| part == Component::ParentDir);
+        let allowed = self.roots.iter().find(|root| path.starts_with(root));
+        let allowed = allowed.ok_or_else(|| refusal("this machine's files", "allow_root"))?;
+        if !is_plain || !session.iter().any(|root| path.starts_with(root)) {
+            return Err(Error::invalid_params("path: outside the session's folders"));
+        }
+        Ok(Roots::new(allowed, []))
+    }
+}
+
+fn refusal(what: &str, option: &str) -> Error {
+    Error::invalid_params(format!(
+        "a remote client may not use {what} without `RemoteAccess::{option}`"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use acp_types::{EnvVariable, McpServerHttp};
+
+    use super::*;
+
+    #[test]
+    fn only_the_exact_command_with_listed_variables_is_allowed() {
+        let access = RemoteAccess::new()
+            .allow_mcp_command(["/bin/npx", "files"])
+            .allow_mcp_variable("TOKEN");
+        let check = |argument: &str, variable: &str| {
+            let server = McpServerStdio::new(
+                "s",
+                "/bin/npx",
+                [argument.into()],
+                [EnvVariable::new(variable, "")],
+            );
+            access.check_server(&server.into()).map_err(|error| error.to_string())
+        };
+        assert_eq!(check("files", "TOKEN"), Ok(()));
+        assert!(check("other", "TOKEN").unwrap_err().contains("allow_mcp_command"));
+        assert!(check("files", "LD_PRELOAD").unwrap_err().contains("allow_mcp_variable"));
+    }
+
+    #[test]
+    fn a_host_must_match_whole() {
+        let access = RemoteAccess::new().allow_mcp_host("mcp.example");
+        let allows =
+            |url: &str| access.check_server(&McpServerHttp::new("s", url, []).into()).is_ok();
+        assert!(allows("https://MCP.example/v1?a"));
+        for url in [
+            "https://mcp.example.org/",
+            "https://mcp.example@b.example/",
+            "https://mcp.example:81/",
+            "mcp.example",
+        ] {
+            assert!(!allows(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_path_must_be_within_both_the_session_and_an_allowed_root() {
+        let access = RemoteAccess::new().allow_root("/srv");
+        let confine =
+            |cwd: &str, path: &str| access.confine(&Roots::new(cwd, []), path.as_ref()).ok();
+        assert_eq!(confine("/srv/a", "/srv/a/f"), Some(Roots::new("/srv", [])));
+        assert_eq!(confine("/", "/etc/f"), None);
+        assert_eq!(confine("/srv/a", "/srv/b/f"), None);
+        assert_eq!(confine("/srv/a", "/srv/a/../b/f"), None);
+    }
+}

@@ -1,0 +1,48 @@
+use acp_types::{Meta, PromptResponse, SessionUpdate};
+
+use super::PermissionRequest;
+use crate::Result;
+
+/// Something that happened in a session, in the order that the agent sent it.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is an update")]
+pub enum Event {
+    /// News from the agent.
+    Update {
+        /// What happened.
+        update: SessionUpdate,
+        /// When it was sent.
+        origin: Origin,
+        /// The notification's `_meta`.
+        meta: Option<Meta>,
+    },
+    /// The agent waits for the user's decision.
+    Permission(PermissionRequest),
+    /// A turn is over. Each prompt that was sent leads to exactly one of these.
+    TurnEnded(Result<PromptResponse>),
+}
+
+/// When an update was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// During a turn.
+    Turn,
+    /// As history, while the session was being loaded.
+    Replay,
+    /// Outside any turn.
+    Idle,
+}
+
+impl Event {
+    /// The text, if this is a piece of the agent's answer and not a replay of one.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Update { update: SessionUpdate::AgentMessageChunk(chunk), origin, .. }
+                if *origin != Origin::Replay =>
+            {
+                chunk.content.as_text()
+            }
+            _ => None,
+        }
+    }
+}

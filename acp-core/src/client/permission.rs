@@ -1,0 +1,84 @@
+use acp_types::*;
+
+use super::AgentHandle;
+use crate::settings::not_offered;
+use crate::{Error, Result};
+
+/// The agent's request to run a tool. A UI can keep it and answer whenever the user has decided.
+///
+/// Dropping it unanswered rejects. If its turn is cancelled, it is answered `cancelled`, and a later
+/// answer is an error that sends nothing.
+#[derive(Debug)]
+pub struct PermissionRequest {
+    pub(super) agent: AgentHandle,
+    pub(super) number: u64,
+    pub(super) request: Box<RequestPermissionRequest>,
+}
+
+impl PermissionRequest {
+    /// What the agent wants to do. Fields that it announced earlier may be left out; a
+    /// [`SessionView`](super::SessionView) has them all.
+    pub fn tool_call(&self) -> &ToolCallUpdate {
+        &self.request.tool_call
+    }
+
+    /// The answers to choose from.
+    pub fn options(&self) -> &[PermissionOption] {
+        &self.request.options
+    }
+
+    /// The request as it came.
+    pub fn params(&self) -> &RequestPermissionRequest {
+        &self.request
+    }
+
+    /// Answers with one of the [`options`](Self::options).
+    pub fn select(&self, option: &PermissionOptionId) -> Result<()> {
+        if !self.options().iter().any(|offered| offered.option_id == *option) {
+            return Err(not_offered("option", option.as_str()));
+        }
+        self.answer(SelectedPermissionOutcome::new(option).into())
+    }
+
+    /// Answers with the one option of `kind`. If there is none, or several that may mean different
+    /// things, this fails and the request stays open.
+    pub fn choose(&self, kind: PermissionOptionKind) -> Result<()> {
+        match self.options().iter().filter(|option| option.kind == kind).collect::<Vec<_>>()[..] {
+            [only] => self.select(&only.option_id),
+            ref several => Err(Error::other(format_args!(
+                "the agent offers {} options of kind `{kind}`",
+                several.len()
+            ))),
+        }
+    }
+
+    /// Allows the tool this once. See [`choose`](Self::choose).
+    pub fn allow(&self) -> Result<()> {
+        self.choose(PermissionOptionKind::AllowOnce)
+    }
+
+    /// Rejects the tool this once. Where no single option says so, it answers `cancelled`.
+    pub fn reject(&self) {
+        self.choose(PermissionOptionKind::RejectOnce)
+            .or_else(|_| self.answer(CancelledPermissionOutcome::new().into()))
+            .ok();
+    }
+
+    /// Completes once the request needs no more answer, so that a UI can take its dialog down.
+    pub async fn settled(&self) {
+        self.agent
+            .link()
+            .wait(|machine, waker| machine.poll_permission_settled(self.number, waker))
+            .await;
+    }
+
+    fn answer(&self, outcome: RequestPermissionOutcome) -> Result<()> {
+        self.agent.link().lock().answer_permission(self.number, Ok(outcome))
+    }
+}
+
+impl Drop for PermissionRequest {
+    fn drop(&mut self) {
+        self.reject();
+    }
+}

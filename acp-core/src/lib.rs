@@ -1,0 +1,31 @@
+#![doc = include_str!("../README.md")]
+
+pub mod agent;
+pub mod client;
+mod content;
+mod engine;
+mod error;
+mod extensions;
+mod files;
+mod gates;
+mod limits;
+pub mod proxy;
+pub mod rpc;
+mod runtime;
+mod settings;
+pub mod store;
+pub mod transport;
+
+pub use acp_types as types;
+pub use async_trait::async_trait;
+
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::extensions::Extensions;
+pub use self::files::{ReadFiles, Roots, WriteFiles};
+pub use self::limits::Limits;
+#[cfg(feature = "tokio")]
+pub use self::runtime::TokioRuntime;
+pub use self::runtime::{BoxFuture, Runtime};
+
+/// The environment variable from which programs take a server's key. No child inherits it.
+pub const AUTH_KEY_VARIABLE: &str = "ACP_AUTH_KEY";

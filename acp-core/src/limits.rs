@@ -1,0 +1,108 @@
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// Every bound on memory and time. A refusal (-31000) names the field that caused it.
+///
+/// Prompts, permission requests and waits for a terminal's exit have no deadline. JSON may nest
+/// fewer than 128 levels.
+///
+/// ```
+/// let mut limits = acp_core::Limits::default();
+/// limits.frame_bytes = 8 << 20;
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest frame, in either direction. Default: 64 MiB.
+    pub frame_bytes: usize,
+    /// Output that a connection may have unsent, or a session unsaved, before senders wait. One
+    /// larger frame may wait alone. Default: 256 KiB.
+    pub unsent_bytes: usize,
+    /// Requests in flight on a connection, in each direction. Default: 1,024.
+    pub requests: usize,
+    /// The size of the requests in flight on a connection, with their unsent replies.
+    /// Default: 128 MiB.
+    pub request_bytes: usize,
+    /// The size of the requests in flight on all of a server's connections. Default: 1 GiB.
+    pub server_request_bytes: usize,
+    /// Open sessions on a connection. Default: 1,024.
+    pub sessions: usize,
+    /// Open sessions on a server. Default: 100,000.
+    pub server_sessions: usize,
+    /// Connections to a network server. Default: 10,000.
+    pub connections: usize,
+    /// A file's text in a callback. More is an error, never a cut. Default: 16 MiB.
+    pub file_bytes: usize,
+    /// Unread events at which a client stops reading, unless a call awaits its reply.
+    /// Default: 1 MiB.
+    pub unread_bytes_soft: usize,
+    /// Unread events at which a client ends the connection. Default: 128 MiB.
+    pub unread_bytes_hard: usize,
+    /// Terminals that a client keeps for one session. Default: 256.
+    pub terminals: usize,
+    /// Output that a client's terminal keeps if the agent sets no limit. Default: 1 MiB.
+    pub terminal_output_bytes: usize,
+    /// Time on a socket for the handshake, and again for `initialize`. Default: 10 s.
+    pub handshake: Duration,
+    /// Time for a client to answer a file or terminal call. Default: 20 s.
+    pub callback: Duration,
+    /// Time for a turn's work to stop. A client, and a connection that takes a session over, wait
+    /// twice as long. Default: 5 s.
+    pub settle: Duration,
+    /// Time that the end of a turn waits for the client to confirm its terminals' release.
+    /// Default: 1 s.
+    pub terminal_release: Duration,
+    /// Time between WebSocket pings. Default: 5 s.
+    pub ping: Duration,
+    /// Time without a sign of life after which a WebSocket connection ends. Default: 15 s.
+    pub lease: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            frame_bytes: 64 * MIB,
+            unsent_bytes: 256 * KIB,
+            requests: 1024,
+            request_bytes: 128 * MIB,
+            server_request_bytes: 1024 * MIB,
+            sessions: 1024,
+            server_sessions: 100_000,
+            connections: 10_000,
+            file_bytes: 16 * MIB,
+            unread_bytes_soft: MIB,
+            unread_bytes_hard: 128 * MIB,
+            terminals: 256,
+            terminal_output_bytes: MIB,
+            handshake: Duration::from_secs(10),
+            callback: Duration::from_secs(20),
+            settle: Duration::from_secs(5),
+            terminal_release: Duration::from_secs(1),
+            ping: Duration::from_secs(5),
+            lease: Duration::from_secs(15),
+        }
+    }
+}
+
+impl Limits {
+    /// How long one side waits for the other to settle a turn.
+    pub fn peer_settle(&self) -> Duration {
+        self.settle.saturating_mul(2)
+    }
+
+    pub(crate) fn check_frame(&self, frame: &str) -> Result<()> {
+        at_most("frame_bytes", self.frame_bytes, frame.len())
+    }
+
+    pub(crate) fn check_file(&self, text: &str) -> Result<()> {
+        at_most("file_bytes", self.file_bytes, text.len())
+    }
+}
+
+pub(crate) fn at_most(name: &str, limit: usize, amount: usize) -> Result<()> {
+    if amount <= limit { Ok(()) } else { Err(Error::limit(name, limit)) }
+}

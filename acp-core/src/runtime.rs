@@ -1,0 +1,104 @@
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+/// A future on the heap.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// All that this crate needs from an executor and an operating system.
+///
+/// The transports use `TokioRuntime`, from the feature `tokio`. Implement this to run elsewhere.
+pub trait Runtime: Send + Sync + 'static {
+    /// Monotonic time since any fixed moment.
+    fn now(&self) -> Duration;
+
+    /// The time of day.
+    fn wall_time(&self) -> SystemTime;
+
+    /// Bits that nobody can predict, from which ids are made.
+    fn random(&self) -> u128;
+
+    /// Completes after `duration`.
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
+
+    /// Runs `task` to its end, apart from the caller.
+    fn spawn(&self, task: BoxFuture<'static, ()>);
+
+    /// Runs `job` where it may block for as long as it likes.
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+
+    /// Lets other tasks run, and ideally lets the executor look for I/O.
+    fn yield_now(&self) -> BoxFuture<'static, ()> {
+        let mut yielded = false;
+        Box::pin(poll_fn(move |cx| {
+            if std::mem::replace(&mut yielded, true) {
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        }))
+    }
+}
+
+/// The [`Runtime`] for tokio.
+#[cfg(feature = "tokio")]
+#[derive(Clone, Debug)]
+pub struct TokioRuntime {
+    handle: tokio::runtime::Handle,
+    start: tokio::time::Instant,
+}
+
+#[cfg(feature = "tokio")]
+impl TokioRuntime {
+    /// The runtime that the caller is on, which must have its timer enabled.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn current() -> Self {
+        Self { handle: tokio::runtime::Handle::current(), start: tokio::time::Instant::now() }
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Runtime for TokioRuntime {
+    fn now(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    fn wall_time(&self) -> SystemTime {
+        SystemTime::now()
+    }
+
+    fn random(&self) -> u128 {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+        u128::from_ne_bytes(bytes)
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        let _entered = self.handle.enter();
+        Box::pin(tokio::time::sleep(duration))
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.handle.spawn(task);
+    }
+
+    /// On a thread of its own: tokio's pool is shared, and the process cannot exit while it is busy.
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        let handle = self.handle.clone();
+        let spawned = std::thread::Builder::new().spawn(move || {
+            let _entered = handle.enter();
+            job();
+        });
+        if let Err(error) = spawned {
+            tracing::error!(%error, "cannot start a thread");
+        }
+    }
+
+    fn yield_now(&self) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::task::yield_now())
+    }
+}

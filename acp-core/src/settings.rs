@@ -1,0 +1,131 @@
+//! A session's modes and config options, and which changes to them are valid.
+
+use std::collections::BTreeSet;
+
+use acp_types::*;
+
+use crate::error::quoted;
+use crate::{Error, Result};
+
+/// The id of the config option that mirrors the modes (CONF-9).
+pub(crate) const MODE_OPTION: &str = "mode";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) modes: Option<SessionModeState>,
+    pub(crate) options: Vec<SessionConfigOption>,
+}
+
+impl Settings {
+    /// CONF-1, CONF-12
+    pub(crate) fn check(&self) -> Result<()> {
+        let options = self.with_mode_option();
+        check_unique("config option", options.iter().map(|option| option.id.as_str()))?;
+        for option in &options {
+            let SessionConfigKind::Select(select) = &option.kind else { continue };
+            check_unique("value", select.options.iter().map(|choice| choice.value.as_str()))?;
+            if let SessionConfigSelectOptions::Grouped(groups) = &select.options {
+                check_unique("group", groups.iter().map(|group| group.group.as_str()))?;
+            }
+            check_offered(select, &select.current_value)?;
+        }
+        Ok(())
+    }
+
+    /// The options with the modes in front, as one more `select`.
+    pub(crate) fn with_mode_option(&self) -> Vec<SessionConfigOption> {
+        let mode = self.modes.iter().map(|modes| {
+            let choices = modes.available_modes.iter().map(|mode| {
+                let mut choice = SessionConfigSelectOption::new(mode.id.as_str(), &mode.name);
+                choice.description.clone_from(&mode.description);
+                choice
+            });
+            let select = SessionConfigSelect::new(
+                modes.current_mode_id.as_str(),
+                choices.collect::<Vec<_>>(),
+            );
+            SessionConfigOption::new(MODE_OPTION, "Mode", select)
+                .with_category(SessionConfigOptionCategory::Mode)
+        });
+        mode.chain(self.options.iter().cloned()).collect()
+    }
+
+    pub(crate) fn is_mode(&self, id: &SessionConfigId) -> bool {
+        self.modes.is_some() && id.as_str() == MODE_OPTION
+    }
+
+    pub(crate) fn value(&self, id: &SessionConfigId) -> Option<SessionConfigValue> {
+        if let Some(modes) = self.modes.as_ref().filter(|_| self.is_mode(id)) {
+            return Some(modes.current_mode_id.as_str().into());
+        }
+        current_value(self.options.iter().find(|option| option.id == *id)?)
+    }
+
+    /// Sets an option, or the mode through its option.
+    pub(crate) fn set(&mut self, id: &SessionConfigId, value: &SessionConfigValue) -> Result<()> {
+        match value.as_str() {
+            Some(mode) if self.is_mode(id) => self.set_mode(&mode.into()),
+            _ => self.set_option(id, value),
+        }
+    }
+
+    pub(crate) fn set_mode(&mut self, id: &SessionModeId) -> Result<()> {
+        let modes = self.modes.as_mut().ok_or_else(|| not_offered("mode", id.as_str()))?;
+        if !modes.available_modes.iter().any(|mode| mode.id == *id) {
+            return Err(not_offered("mode", id.as_str()));
+        }
+        modes.current_mode_id = id.clone();
+        Ok(())
+    }
+
+    pub(crate) fn set_option(
+        &mut self,
+        id: &SessionConfigId,
+        value: &SessionConfigValue,
+    ) -> Result<()> {
+        let option = self.options.iter_mut().find(|option| option.id == *id);
+        match (&mut option.ok_or_else(|| not_offered("config option", id.as_str()))?.kind, value) {
+            (SessionConfigKind::Boolean(flag), SessionConfigValue::Boolean(new)) => {
+                flag.current_value = new.value
+            }
+            (SessionConfigKind::Select(select), SessionConfigValue::ValueId(new)) => {
+                check_offered(select, &new.value)?;
+                select.current_value = new.value.clone();
+            }
+            (kind, _) => {
+                return Err(Error::invalid_params(format!(
+                    "value: the option is a {}",
+                    quoted(kind.tag())
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn current_value(option: &SessionConfigOption) -> Option<SessionConfigValue> {
+    match &option.kind {
+        SessionConfigKind::Select(select) => Some(select.current_value.as_str().into()),
+        SessionConfigKind::Boolean(flag) => Some(flag.current_value.into()),
+        _ => None,
+    }
+}
+
+pub(crate) fn not_offered(what: &str, id: &str) -> Error {
+    Error::invalid_params(format!("the {what} {} is not offered", quoted(id)))
+}
+
+pub(crate) fn check_unique<'a>(what: &str, ids: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    match ids.into_iter().find(|id| !seen.insert(*id)) {
+        Some(id) => {
+            Err(Error::invalid_params(format!("the {what} {} is listed twice", quoted(id))))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_offered(select: &SessionConfigSelect, value: &SessionConfigValueId) -> Result<()> {
+    let is_offered = select.options.iter().any(|choice| choice.value == *value);
+    if is_offered { Ok(()) } else { Err(not_offered("value", value.as_str())) }
+}

@@ -1,0 +1,96 @@
+//! What carries frames between two peers.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+pub use bytes::Bytes;
+use futures_channel::mpsc;
+pub use futures_util::{Sink, Stream};
+use futures_util::{SinkExt, StreamExt};
+
+/// A stream of frames from the peer and a sink of frames to it.
+///
+/// A frame is one JSON-RPC message. Those given to the sink have no line break. The stream's end
+/// means that no more input comes; what is still owed is then written before the sink is closed.
+/// The sink is flushed whenever its task wakes, even while the stream is paused, so a transport may
+/// run its keep-alive there.
+pub trait Transport:
+    Stream<Item = io::Result<Inbound>> + Sink<String, Error = io::Error> + Send + Unpin + 'static
+{
+}
+
+impl<T> Transport for T where
+    T: Stream<Item = io::Result<Inbound>>
+        + Sink<String, Error = io::Error>
+        + Send
+        + Unpin
+        + 'static
+{
+}
+
+/// What a transport has read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Inbound {
+    /// A whole frame, not yet known to be UTF-8 or JSON.
+    Frame(Bytes),
+    /// The start of a frame that passed the size limit. The rest was discarded.
+    Oversized(Bytes),
+}
+
+/// The way that a frame travels, as a tap sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// From the peer.
+    Received,
+    /// To the peer.
+    Sent,
+}
+
+pub(crate) type Tap = Arc<dyn Fn(Flow, &[u8]) + Send + Sync>;
+
+/// Two connected transports in this process. Each direction holds one frame.
+pub fn in_memory() -> (InMemory, InMemory) {
+    let (to_second, from_first) = mpsc::channel(0);
+    let (to_first, from_second) = mpsc::channel(0);
+    (
+        InMemory { input: from_second, output: to_second },
+        InMemory { input: from_first, output: to_first },
+    )
+}
+
+/// One end of [`in_memory`].
+#[derive(Debug)]
+pub struct InMemory {
+    input: mpsc::Receiver<String>,
+    output: mpsc::Sender<String>,
+}
+
+impl Stream for InMemory {
+    type Item = io::Result<Inbound>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.input.poll_next_unpin(cx).map(|frame| Some(Ok(Inbound::Frame(frame?.into()))))
+    }
+}
+
+impl Sink<String> for InMemory {
+    type Error = io::Error;
+
+    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.output.poll_ready(cx).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn start_send(mut self: Pin<&mut Self>, frame: String) -> io::Result<()> {
+        self.output.start_send(frame).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.output.poll_close_unpin(cx).map_err(io::Error::other)
+    }
+}
