@@ -1,0 +1,168 @@
+//! Reaching an agent at a `ws://` or `wss://` URL.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use acp_core::client::{Client, Connection};
+use acp_core::transport::Transport;
+use acp_core::{Limits, TokioRuntime};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tokio_tungstenite::tungstenite::Error as WsError;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::handshake::client::Request;
+use tokio_tungstenite::tungstenite::http::{HeaderName, HeaderValue};
+use tokio_util::either::Either;
+
+use crate::Key;
+use crate::key::invalid;
+use crate::socket::{self, Socket};
+use crate::watched::Watched;
+
+/// Connects to `remote` and initializes the agent there.
+///
+/// ```no_run
+/// # async fn example() -> acp_core::Result<()> {
+/// use acp_core::client::Client;
+/// use acp_transport_ws::{Key, Remote, connect};
+///
+/// let remote = Remote::new("wss://agent.example/acp")?.key(&Key::require_env()?)?;
+/// let agent = connect(Client::new("my-editor", "1.0"), &remote).await?;
+/// # Ok(()) }
+/// ```
+pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connection> {
+    let transport = remote.transport(client.current_limits()).await?;
+    client.connect(transport, TokioRuntime::current()).await
+}
+
+/// Where an agent is, and how to be admitted there.
+#[derive(Clone)]
+pub struct Remote {
+    request: Request,
+    roots: Option<RootCertStore>,
+}
+
+impl Remote {
+    /// The agent at `url`, which starts with `ws://` or `wss://` and usually ends with `/acp`.
+    pub fn new(url: &str) -> io::Result<Self> {
+        let request = url.trim().into_client_request().ok();
+        let request =
+            request.filter(|request| matches!(request.uri().scheme_str(), Some("ws" | "wss")));
+        let request = request.ok_or_else(|| {
+            invalid("the URL must look like wss://HOST/acp or ws://HOST:PORT/acp")
+        })?;
+        if request.uri().authority().is_some_and(|authority| authority.as_str().contains('@')) {
+            return Err(invalid("the URL must not hold credentials"));
+        }
+        Ok(Self { request, roots: None })
+    }
+
+    /// Presents `key` as a bearer token. Over `ws://` it travels unencrypted.
+    pub fn key(self, key: &Key) -> io::Result<Self> {
+        self.header("authorization", &format!("Bearer {}", key.expose()))
+    }
+
+    /// Adds a header to the handshake.
+    pub fn header(mut self, name: &str, value: &str) -> io::Result<Self> {
+        let mut value = HeaderValue::from_str(value).map_err(invalid)?;
+        value.set_sensitive(true);
+        self.request.headers_mut().append(HeaderName::try_from(name).map_err(invalid)?, value);
+        Ok(self)
+    }
+
+    /// Trusts the certificates in `pem`, in place of the system's.
+    pub fn trust(mut self, pem: &[u8]) -> io::Result<Self> {
+        let roots = self.roots.get_or_insert_with(RootCertStore::empty);
+        for certificate in CertificateDer::pem_slice_iter(pem) {
+            roots.add(certificate.map_err(invalid)?).map_err(invalid)?;
+        }
+        if roots.is_empty() {
+            Err(invalid("there is no certificate in PEM form"))
+        } else {
+            Ok(self)
+        }
+    }
+
+    /// Opens the WebSocket and returns it as a transport, for a proxy. A client uses [`connect`].
+    pub async fn transport(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
+        let opened = tokio::time::timeout(limits.handshake, self.open(limits)).await;
+        let opened = opened.unwrap_or_else(|_| {
+            Err(io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out"))
+        });
+        opened.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot connect to {}: {error}", self.address()))
+        })
+    }
+
+    fn address(&self) -> &str {
+        self.request.uri().authority().map_or("", |authority| authority.as_str())
+    }
+
+    async fn open(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
+        let uri = self.request.uri();
+        let (host, is_secure) = (
+            uri.host().unwrap_or_default().trim_matches(['[', ']']),
+            uri.scheme_str() == Some("wss"),
+        );
+        let stream =
+            TcpStream::connect((host, uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 })))
+                .await?;
+        stream.set_nodelay(true)?;
+        let stream = if is_secure {
+            let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
+            Either::Left(Box::new(self.connector()?.connect(name, stream).await?))
+        } else {
+            Either::Right(stream)
+        };
+
+        // Each handshake needs a nonce of its own.
+        let mut request = self.request.clone();
+        let nonce = tokio_tungstenite::tungstenite::handshake::client::generate_key();
+        request
+            .headers_mut()
+            .insert("sec-websocket-key", HeaderValue::try_from(nonce).map_err(invalid)?);
+        let config = socket::config(limits, 64 << 10);
+        match tokio_tungstenite::client_async_with_config(
+            request,
+            Watched::new(stream),
+            Some(config),
+        )
+        .await
+        {
+            Ok((socket, _)) => Ok(Socket::new(socket, limits, None)),
+            Err(WsError::Http(response)) => {
+                let body = String::from_utf8_lossy(response.body().as_deref().unwrap_or_default());
+                let reason: String = body.trim().chars().take(200).collect();
+                Err(io::Error::other(format!(
+                    "the server answered {} {reason:?}",
+                    response.status()
+                )))
+            }
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    fn connector(&self) -> io::Result<TlsConnector> {
+        let roots = self.roots.clone().unwrap_or_else(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            roots
+        });
+        let config =
+            ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
+                .with_safe_default_protocol_versions()
+                .map_err(io::Error::other)?
+                .with_root_certificates(roots)
+                .with_no_client_auth();
+        Ok(Arc::new(config).into())
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").field("address", &self.address()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,21 @@
+#![cfg_attr(all(feature = "client", feature = "server"), doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(all(feature = "client", feature = "server")),
+    doc = "The WebSocket transport of ACP."
+)]
+
+#[cfg(feature = "client")]
+mod client;
+mod key;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(any(feature = "client", feature = "server"))]
+mod socket;
+#[cfg(any(feature = "client", feature = "server"))]
+mod watched;
+
+#[cfg(feature = "client")]
+pub use self::client::{Remote, connect};
+pub use self::key::Key;
+#[cfg(feature = "server")]
+pub use self::server::{Admission, Applicant, Listen, Listener, Refusal, Server, Service};

@@ -1,0 +1,189 @@
+//! A listener for programs that have no HTTP server of their own.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use axum::extract::ConnectInfo;
+use axum::routing::get;
+use axum::{Extension, Router};
+use futures_util::future::select;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto};
+use tokio_util::either::Either;
+
+use super::Server;
+use crate::key::invalid;
+
+/// Sockets that have not been admitted yet. More wait in the kernel's queue.
+const HANDSHAKES: usize = 4096;
+const HEAD_BYTES: usize = 64 << 10;
+
+/// Where and how to listen. An address such as `"127.0.0.1:8765"` converts to one.
+#[derive(Clone)]
+pub struct Listen {
+    address: String,
+    tls: Option<TlsAcceptor>,
+    tls_ends_at_proxy: bool,
+}
+
+impl Listen {
+    /// Plain `ws://` at `HOST:PORT`, which must be loopback. Port 0 picks a free one.
+    pub fn new(address: impl Into<String>) -> Self {
+        Self { address: address.into(), tls: None, tls_ends_at_proxy: false }
+    }
+
+    /// Serves `wss://`, at any address, with a certificate chain and its private key in PEM form.
+    pub fn tls(mut self, chain: &[u8], private_key: &[u8]) -> io::Result<Self> {
+        let chain =
+            CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().map_err(invalid)?;
+        let private_key = PrivateKeyDer::from_pem_slice(private_key)
+            .map_err(|_| invalid("there is no private key in PEM form"))?;
+        let config =
+            ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
+                .with_safe_default_protocol_versions()
+                .and_then(|config| {
+                    config.with_no_client_auth().with_single_cert(chain, private_key)
+                })
+                .map_err(invalid)?;
+        self.tls = Some(Arc::new(config).into());
+        Ok(self)
+    }
+
+    /// Allows plain `ws://` at any address, because a proxy in front provides TLS.
+    #[must_use]
+    pub fn tls_ends_at_proxy(mut self) -> Self {
+        self.tls_ends_at_proxy = true;
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Listen {
+    fn from(address: T) -> Self {
+        Self::new(address)
+    }
+}
+
+impl fmt::Debug for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listen").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+/// A bound socket that serves `GET /acp`, and `GET /health` without a key.
+#[derive(Debug)]
+#[must_use = "nothing is served until it runs"]
+pub struct Listener {
+    server: Server,
+    socket: TcpListener,
+    address: SocketAddr,
+    listen: Listen,
+}
+
+impl Server {
+    /// Binds the address. Fails with [`io::ErrorKind::PermissionDenied`] rather than send keys and
+    /// prompts unencrypted over a network.
+    pub async fn listen(&self, listen: impl Into<Listen>) -> io::Result<Listener> {
+        let listen = listen.into();
+        let socket = bind(&listen).await;
+        let socket = socket.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {}: {error}", listen.address))
+        })?;
+        Ok(Listener { server: self.clone(), address: socket.local_addr()?, socket, listen })
+    }
+}
+
+async fn bind(listen: &Listen) -> io::Result<TcpListener> {
+    let address = tokio::net::lookup_host(&listen.address)
+        .await?
+        .min()
+        .ok_or(io::ErrorKind::AddrNotAvailable)?;
+    if !address.ip().to_canonical().is_loopback()
+        && listen.tls.is_none()
+        && !listen.tls_ends_at_proxy
+    {
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "off loopback, use TLS or say that it ends at a proxy",
+        ));
+    }
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(HANDSHAKES as u32)
+}
+
+impl Listener {
+    /// The URL for clients.
+    pub fn url(&self) -> String {
+        format!("{}://{}/acp", if self.listen.tls.is_some() { "wss" } else { "ws" }, self.address)
+    }
+
+    /// Serves until Ctrl-C or SIGTERM, then [shuts down](Server::shut_down).
+    pub async fn run(self) {
+        self.run_until(termination()).await;
+    }
+
+    /// Serves until `stop` completes, then [shuts down](Server::shut_down).
+    pub async fn run_until(self, stop: impl Future<Output = ()>) {
+        select(pin!(stop), pin!(self.accept_all())).await;
+        drop(self.socket);
+        self.server.shut_down().await;
+    }
+
+    async fn accept_all(&self) {
+        let app = self.server.router().route("/health", get(async || "ok"));
+        let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+        while let Ok(place) = handshakes.clone().acquire_owned().await {
+            match self.socket.accept().await {
+                Ok((stream, peer)) => {
+                    let app = app.clone().layer(Extension(ConnectInfo(peer)));
+                    let served = timeout(
+                        self.server.service.limits().handshake,
+                        handshake(stream, self.listen.tls.clone(), app),
+                    );
+                    tokio::spawn(async move { drop((served.await, place)) });
+                }
+                Err(error) => {
+                    // Usually no descriptor is free, and trying again at once would spin.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+}
+
+/// Returns once the socket is upgraded or closed.
+async fn handshake(stream: TcpStream, tls: Option<TlsAcceptor>, app: Router) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let stream = match tls {
+        Some(tls) => Either::Left(Box::new(Box::pin(tls.accept(stream)).await?)),
+        None => Either::Right(stream),
+    };
+    let http = http1::Builder::new()
+        .max_buf_size(HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(app));
+    http.with_upgrades().await.map_err(io::Error::other)
+}
+
+async fn termination() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) =
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
+    {
+        select(pin!(terminate.recv()), pin!(tokio::signal::ctrl_c())).await;
+        return;
+    }
+    tokio::signal::ctrl_c().await.ok();
+}

@@ -1,0 +1,200 @@
+//! Serving `GET /acp`.
+
+mod admission;
+mod listen;
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use acp_core::agent::{AgentServer, Peer, Principal};
+use acp_core::transport::Transport;
+use acp_core::{Limits, Runtime, TokioRuntime, async_trait};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::{
+    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
+    SEC_WEBSOCKET_VERSION, UPGRADE,
+};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use self::admission::tokens;
+pub use self::admission::{Admission, Applicant, Refusal};
+pub use self::listen::{Listen, Listener};
+use crate::socket::{self, Socket};
+use crate::watched::Watched;
+
+const SUBPROTOCOL: &str = "acp.v1";
+/// Most of what an idle connection costs. Clients send little, so it can be small.
+const READ_BYTES: usize = 8 << 10;
+
+const NOT_WEBSOCKET: Refusal = Refusal {
+    status: StatusCode::UPGRADE_REQUIRED,
+    reason: "ACP is served here over WebSocket, version 13, only",
+};
+const FULL: Refusal = Refusal {
+    status: StatusCode::SERVICE_UNAVAILABLE,
+    reason: "the limit `connections` was reached",
+};
+const UNAVAILABLE: Refusal = Refusal {
+    status: StatusCode::SERVICE_UNAVAILABLE,
+    reason: "the server cannot admit anyone now",
+};
+
+/// What a [`Server`] gives each admitted connection to: an [`AgentServer`], or a gateway.
+#[async_trait]
+pub trait Service: Send + Sync + 'static {
+    /// The limits for frames, connections, handshakes and keep-alive.
+    fn limits(&self) -> &Limits;
+
+    /// Serves one connection. When the server shuts down, the transport's input ends.
+    async fn serve(self: Arc<Self>, transport: Box<dyn Transport>, peer: Peer) -> io::Result<()>;
+}
+
+#[async_trait]
+impl Service for AgentServer {
+    fn limits(&self) -> &Limits {
+        self.current_limits()
+    }
+
+    async fn serve(self: Arc<Self>, transport: Box<dyn Transport>, peer: Peer) -> io::Result<()> {
+        Self::serve(self, transport, TokioRuntime::current(), peer).await
+    }
+}
+
+/// Admits WebSocket connections to one agent. Clones are the same server.
+///
+/// A disconnect cancels the connection's turns and frees its sessions. Stored ones can be loaded
+/// again.
+#[derive(Clone)]
+pub struct Server {
+    service: Arc<dyn Service>,
+    admission: Arc<Admission>,
+    places: Arc<Semaphore>,
+    stop: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Server {
+    /// Serves `service` to those whom `admission` admits.
+    pub fn new(service: impl Service, admission: Admission) -> Self {
+        Self::shared(Arc::new(service), admission)
+    }
+
+    /// As [`new`](Self::new), for a service that is also used elsewhere.
+    pub fn shared(service: Arc<dyn Service>, admission: Admission) -> Self {
+        let places =
+            Arc::new(Semaphore::new(service.limits().connections.min(Semaphore::MAX_PERMITS)));
+        Self {
+            service,
+            admission: Arc::new(admission),
+            places,
+            stop: CancellationToken::new(),
+            connections: TaskTracker::new(),
+        }
+    }
+
+    /// `GET /acp`, to merge into an axum app.
+    ///
+    /// The app's own listener then decides TLS, `TCP_NODELAY` and how long a request's head may take.
+    pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        let server = self.clone();
+        Router::new().route(
+            "/acp",
+            get(async move |request: Request| server.upgrade(request.into_parts().0).await),
+        )
+    }
+
+    /// How many connections are open.
+    pub fn connections(&self) -> usize {
+        self.connections.len()
+    }
+
+    /// Refuses new connections, and returns when the open ones have settled their turns and closed.
+    pub async fn shut_down(&self) {
+        self.stop.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+    }
+
+    /// WS-1
+    async fn upgrade(self, mut request: Parts) -> Result<Response, Refusal> {
+        let admitted =
+            timeout(self.service.limits().handshake, self.admission.admit(&request)).await;
+        let principal = admitted
+            .unwrap_or(Err(UNAVAILABLE))
+            .inspect_err(|refusal| tracing::debug!(refusal.reason, "refused"))?;
+
+        let has = |name, wanted| {
+            tokens(&request.headers, name).any(|token| token.eq_ignore_ascii_case(wanted))
+        };
+        let is_websocket = request.method == Method::GET
+            && has(UPGRADE, "websocket")
+            && has(SEC_WEBSOCKET_VERSION, "13");
+        let nonce =
+            request.headers.get(SEC_WEBSOCKET_KEY).filter(|_| is_websocket).ok_or(NOT_WEBSOCKET)?;
+        let accept = [(SEC_WEBSOCKET_ACCEPT, derive_accept_key(nonce.as_bytes()))];
+        // Never the subprotocol that carries the key.
+        let subprotocol = has(SEC_WEBSOCKET_PROTOCOL, SUBPROTOCOL)
+            .then_some([(SEC_WEBSOCKET_PROTOCOL, SUBPROTOCOL)]);
+        let upgrade = request.extensions.remove::<OnUpgrade>().ok_or(NOT_WEBSOCKET)?;
+        if self.stop.is_cancelled() {
+            return Err(UNAVAILABLE);
+        }
+        let place = self.places.clone().try_acquire_owned().map_err(|_| FULL)?;
+
+        let id = format!("{:032x}", TokioRuntime::current().random());
+        let connection = self
+            .clone()
+            .connection(upgrade, principal)
+            .instrument(tracing::info_span!("websocket", id));
+        self.connections.spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!(%error, "the connection failed");
+            }
+            drop(place);
+        });
+        let switch = [(CONNECTION, "upgrade"), (UPGRADE, "websocket")];
+        Ok((
+            StatusCode::SWITCHING_PROTOCOLS,
+            switch,
+            accept,
+            subprotocol,
+            [("acp-connection-id", id)],
+            (),
+        )
+            .into_response())
+    }
+
+    async fn connection(self, upgrade: OnUpgrade, principal: Principal) -> io::Result<()> {
+        let limits = self.service.limits();
+        let stream = Watched::new(TokioIo::new(
+            timeout(limits.handshake, upgrade).await?.map_err(io::Error::other)?,
+        ));
+        let config = socket::config(limits, READ_BYTES);
+        let socket =
+            Box::pin(WebSocketStream::from_raw_socket(stream, Role::Server, Some(config))).await;
+        // A child token, so that connections do not contend for one lock.
+        let stop = Box::pin(self.stop.child_token().cancelled_owned());
+        let transport = Box::new(Socket::new(socket, limits, Some(stop)));
+        self.service.serve(transport, Peer::remote(principal)).await
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("admission", &self.admission).finish_non_exhaustive()
+    }
+}

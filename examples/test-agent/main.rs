@@ -1,0 +1,49 @@
+//! An agent that echoes, with commands that put a client or a transport through its paces.
+
+mod commands;
+
+use acp_core::agent::AgentServer;
+use acp_core::store::MemoryStore;
+use acp_transport_ws::{Admission, Key, Listen, Server};
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+/// An ACP agent for testing clients. Whoever can prompt it can run any program.
+#[derive(Parser)]
+struct Options {
+    /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Admit web pages from this origin
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// Allow plain ws:// off loopback, because a proxy in front provides TLS
+    #[arg(long)]
+    tls_ends_at_proxy: bool,
+    /// Run without a store: no load, resume, list or delete
+    #[arg(long)]
+    no_history: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::from_default_env())
+        .with_writer(std::io::stderr)
+        .init();
+    let agent = AgentServer::new("test-agent", "0.1.0", commands::prompt);
+    let agent = if options.no_history { agent.closable() } else { agent.store(MemoryStore::new()) };
+
+    let Some(listen) = options.listen.map(Listen::new) else {
+        return Ok(acp_transport_stdio::serve(agent).await?);
+    };
+    let listen = if options.tls_ends_at_proxy { listen.tls_ends_at_proxy() } else { listen };
+    let admission = Admission::key(Key::require_env()?);
+    let admission =
+        options.allow_origin.iter().try_fold(admission, |it, origin| it.allow_origin(origin))?;
+    let listener = Server::new(agent, admission).listen(listen).await?;
+    eprintln!("listening on {}", listener.url());
+    listener.run().await;
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! `acp connect`.
+
+use std::process::ExitCode;
+
+use acp_core::agent::Peer;
+use acp_core::proxy::Proxy;
+use acp_core::{Limits, TokioRuntime};
+use anyhow::Result;
+
+use crate::target::Credentials;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// The agent's address, such as `wss://HOST/acp`
+    url: String,
+    #[command(flatten)]
+    credentials: Credentials,
+}
+
+pub(crate) async fn run(options: Options) -> Result<ExitCode> {
+    let limits = Limits::default();
+    let agent = options.credentials.remote(&options.url)?.transport(&limits).await?;
+    let editor = acp_transport_stdio::transport(&limits)?;
+    Proxy::new().relay(editor, agent, TokioRuntime::current(), Peer::local()).await?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,198 @@
+//! `acp prompt`.
+
+mod output;
+mod permission;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle};
+use acp_core::types::{AuthMethod, ErrorCode, PromptResponse, StopReason};
+use acp_core::{Limits, TokioRuntime};
+use acp_workspace::{Disk, Processes};
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::FutureExt;
+use tokio::signal::ctrl_c;
+use tokio::sync::OnceCell;
+
+use self::output::Output;
+use self::permission::Policy;
+use crate::target::Target;
+use crate::text;
+
+const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// What to say to the agent
+    text: String,
+    /// The session's folder: files are served within it, and commands start in it
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    cwd: PathBuf,
+    /// How to answer permission requests [default: ask on a terminal, else deny]
+    #[arg(long, value_name = "POLICY")]
+    permissions: Option<Policy>,
+    /// Continue this stored session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Log in by this method first
+    #[arg(long, value_name = "METHOD")]
+    login: Option<String>,
+    /// Print every event to stdout as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// With --url, offer this machine's files and terminals to the remote agent
+    #[arg(long)]
+    share_workspace: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// What there is to stop, as far as the run has come.
+#[derive(Default)]
+struct Progress {
+    agent: OnceCell<Connection>,
+    turn: OnceCell<TurnHandle>,
+}
+
+pub(crate) async fn run(options: Options) -> Result<ExitCode> {
+    let progress = Progress::default();
+    let mut conversation = Box::pin(converse(&options, &progress));
+    let outcome = tokio::select! {
+        // The signals first, so that their handlers are in place before the agent starts.
+        biased;
+        _ = ctrl_c() => {
+            if let Some(turn) = progress.turn.get() {
+                turn.cancel();
+                tokio::select! {
+                    _ = ctrl_c() => return Ok(INTERRUPTED.into()),
+                    _ = tokio::time::timeout(Limits::default().peer_settle(), &mut conversation) => {}
+                }
+            }
+            Ok(INTERRUPTED.into())
+        }
+        () = termination() => Err(anyhow!("terminated")),
+        ended = &mut conversation => ended.map(|()| ExitCode::SUCCESS),
+    };
+    drop(conversation);
+    let Some(agent) = progress.agent.get() else { return outcome };
+    tokio::select! {
+        _ = ctrl_c() => Ok(INTERRUPTED.into()),
+        () = agent.close() => outcome.map_err(|error| with_login_help(error, agent)),
+    }
+}
+
+/// The agent has a process group of its own, so these would not reach it.
+async fn termination() {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        if let (Ok(mut terminate), Ok(mut hang_up)) =
+            (signal(SignalKind::terminate()), signal(SignalKind::hangup()))
+        {
+            tokio::select! { _ = terminate.recv() => return, _ = hang_up.recv() => return }
+        }
+    }
+    std::future::pending().await
+}
+
+async fn converse(options: &Options, progress: &Progress) -> Result<()> {
+    let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    let policy =
+        options.permissions.unwrap_or(if is_attended { Policy::Ask } else { Policy::Deny });
+    let shares_workspace = options.target.url.is_none() || options.share_workspace;
+    let cwd = match options.cwd.canonicalize() {
+        Ok(cwd) if cwd.is_dir() => cwd,
+        _ if shares_workspace => bail!("--cwd: {} is not a folder", options.cwd.display()),
+        // It is a folder of the agent's machine.
+        _ => options.cwd.clone(),
+    };
+
+    let mut client = Client::new("acp", env!("CARGO_PKG_VERSION"));
+    if shares_workspace {
+        client = client.read_files(Disk::new());
+        if policy != Policy::Deny {
+            client = client.write_files(Disk::new()).terminals(Processes);
+        }
+    }
+    let transport = options.target.open(client.current_limits()).await?;
+    let agent = progress
+        .agent
+        .get_or_try_init(|| client.connect(transport, TokioRuntime::current()))
+        .await?;
+    if let Some(method) = &options.login {
+        agent.authenticate(&**method).await.context("cannot log in")?;
+    }
+
+    let capabilities = &agent.hello().agent_capabilities;
+    let can_resume = capabilities.session_capabilities.resume.is_some();
+    let mut session = match options.session.as_deref() {
+        None => agent.new_session(cwd).await?,
+        Some(id) if can_resume => agent.resume_session(id, cwd).await?,
+        Some(id) => agent.load_session(id, cwd).await.context("cannot continue the session")?,
+    };
+    let mut output = Output::new(&session, options.json, can_resume || capabilities.load_session);
+    progress.turn.get_or_try_init(|| session.prompt(&options.text)).await?;
+    let ended = follow(&mut session, &mut output, policy).await;
+    output.finish().await?;
+    match ended?.stop_reason {
+        StopReason::EndTurn => Ok(()),
+        other => bail!("the turn ended with `{}`", text::line(other.as_str())),
+    }
+}
+
+async fn follow(
+    session: &mut Session,
+    output: &mut Output,
+    policy: Policy,
+) -> Result<PromptResponse> {
+    loop {
+        // What has arrived together is written together, and nothing waits for more to arrive.
+        let event = match session.next().now_or_never() {
+            Some(event) => event,
+            None => {
+                output.flush().await?;
+                session.next().await
+            }
+        };
+        let event = event.context("the session ended")?;
+        if !matches!(event, Event::Update { origin: Origin::Replay, .. }) {
+            output.show(&event).await?;
+        }
+        match event {
+            Event::Permission(request) => {
+                output.flush().await?;
+                policy.decide(&request, output.tool_call(&request.tool_call().tool_call_id)).await;
+            }
+            Event::TurnEnded(ended) => return Ok(ended?),
+            Event::Update { .. } => {}
+        }
+    }
+}
+
+fn with_login_help(error: anyhow::Error, agent: &Connection) -> anyhow::Error {
+    if error
+        .downcast_ref::<acp_core::Error>()
+        .is_none_or(|error| error.code() != ErrorCode::AUTH_REQUIRED)
+    {
+        return error;
+    }
+    let ways = agent.hello().auth_methods.iter().filter_map(|method| match method {
+        AuthMethod::Agent(method) => {
+            let about =
+                method.description.as_ref().map(|about| format!(": {about}")).unwrap_or_default();
+            Some(format!(
+                "\n  {}",
+                text::line(&format!("--login {}   {}{about}", method.id, method.name))
+            ))
+        }
+        _ => None,
+    });
+    match ways.collect::<String>() {
+        ways if ways.is_empty() => anyhow!(
+            "{error:#}\nThe agent needs a login. Log in with its own command, then try again."
+        ),
+        ways => anyhow!("{error:#}\nThe agent needs a login. Try again with one of:{ways}"),
+    }
+}

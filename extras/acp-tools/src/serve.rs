@@ -1,0 +1,108 @@
+//! `acp serve`.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use acp_core::agent::Peer;
+use acp_core::proxy::Proxy;
+use acp_core::transport::Transport;
+use acp_core::{AUTH_KEY_VARIABLE, Limits, TokioRuntime, async_trait};
+use acp_transport_stdio::{Program, child_transport};
+use acp_transport_ws::{Admission, Key, Listen, Server, Service};
+use anyhow::{Context, Result};
+
+use crate::target::{self, KeySource};
+use crate::text;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Where to listen; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8765")]
+    listen: String,
+    #[command(flatten)]
+    key: KeySource,
+    /// Admit web pages from this origin; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// Serve wss:// with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Allow plain ws:// off loopback, because a proxy in front provides TLS
+    #[arg(long, conflicts_with = "tls_cert")]
+    tls_ends_at_proxy: bool,
+    /// The most agent processes, and so connections, at one time
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    max_children: usize,
+    /// The agent's program and its arguments
+    #[arg(last = true, required = true, value_name = "AGENT")]
+    command: Vec<OsString>,
+}
+
+struct Gateway {
+    program: Program,
+    proxy: Proxy,
+    limits: Limits,
+}
+
+#[async_trait]
+impl Service for Gateway {
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    async fn serve(self: Arc<Self>, client: Box<dyn Transport>, peer: Peer) -> io::Result<()> {
+        let relayed = async {
+            let agent = child_transport(&self.program, &self.limits)?;
+            self.proxy.relay(client, agent, TokioRuntime::current(), peer).await
+        };
+        if let Err(error) = relayed.await {
+            text::note(&error.to_string());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn run(options: Options) -> Result<ExitCode> {
+    let program = target::program(&options.command)?;
+    program.find()?;
+    let given_key = options.key.read()?;
+    let key = given_key.clone().map_or_else(Key::generate, Ok)?;
+    let admission = options
+        .allow_origin
+        .iter()
+        .try_fold(Admission::key(key.clone()), |it, origin| it.allow_origin(origin))?;
+
+    let mut listen = Listen::new(options.listen);
+    if let Some((chain, private_key)) = options.tls_cert.zip(options.tls_key) {
+        listen = listen
+            .tls(&target::read(&chain)?, &target::read(&private_key)?)
+            .context("cannot set up TLS")?;
+    } else if options.tls_ends_at_proxy {
+        listen = listen.tls_ends_at_proxy();
+    }
+    let mut limits = Limits::default();
+    limits.connections = options.max_children;
+    let server = Server::new(Gateway { program, proxy: Proxy::new(), limits }, admission);
+    let listener = server.listen(listen).await.map_err(|error| match error.to_string() {
+        text if text.contains("TLS") => {
+            anyhow::anyhow!("{text} (--tls-cert and --tls-key, or --tls-ends-at-proxy)")
+        }
+        _ => error.into(),
+    })?;
+
+    if given_key.is_none() {
+        text::note(&format!(
+            "no key was set, so this run's is {AUTH_KEY_VARIABLE}={}",
+            key.expose()
+        ));
+    }
+    text::note(&format!("listening on {}", listener.url()));
+    listener.run().await;
+    Ok(ExitCode::SUCCESS)
+}
