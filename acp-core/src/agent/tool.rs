@@ -84,6 +84,22 @@ impl Turn {
         self.session().send(self.fence(), update).await?;
         Ok(ToolCallHandle { turn: self.clone(), call: Box::new(call), scope })
     }
+
+    /// Announces a tool call, [asks](ToolCallHandle::ask), and [runs](Approved::run) it if allowed.
+    /// `None` means that it was denied.
+    pub async fn run_tool<T, F>(
+        &self,
+        tool: Tool,
+        run: impl FnOnce(ToolOutput) -> F,
+    ) -> Result<Option<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        match self.tool_call(tool).await?.ask().await? {
+            Permission::Allowed(approved) => approved.run(run).await.map(Some),
+            Permission::Denied => Ok(None),
+        }
+    }
 }
 
 /// A tool call that has been announced and has not run. If it never does, it fails with the turn.

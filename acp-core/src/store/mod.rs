@@ -100,7 +100,7 @@ pub struct Record {
 pub struct Batch {
     /// Names the session, and replaces its record.
     pub record: Record,
-    /// Appended to the transcript. Each is the JSON text of one session update.
+    /// Appended to the transcript. Each is one session update, as one line of JSON.
     pub entries: Vec<String>,
     /// Replaces the agent's saved state, if given.
     pub state: Option<Json>,

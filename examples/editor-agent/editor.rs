@@ -1,0 +1,147 @@
+//! The agent itself.
+
+use acp_core::agent::{Agent, AgentServer, Command, OpenKind, Setup, Tool, ToolOutput, Turn};
+use acp_core::types::*;
+use acp_core::{Error, Result, async_trait};
+use acp_mcp_client::{Connector, McpServers};
+use acp_workspace::Disk;
+use serde_json::json;
+
+/// Each with its name, what follows that, and what it does.
+const COMMANDS: [[&str; 3]; 5] = [
+    ["read", "PATH", "Show a file"],
+    ["write", "PATH TEXT", "Replace a file's text"],
+    ["edit", "PATH OLD NEW", "Replace one piece of a file"],
+    ["run", "PROGRAM ARGS…", "Run a program in the terminal"],
+    ["mcp", "SERVER TOOL JSON", "Call an MCP tool"],
+];
+
+pub(crate) fn server() -> AgentServer {
+    let commands = COMMANDS.map(|[name, hint, about]| {
+        AvailableCommand::new(name, about).with_input(UnstructuredCommandInput::new(hint))
+    });
+    let modes = [SessionMode::new("work", "Work"), SessionMode::new("read-only", "Read only")];
+    let voices = vec![
+        SessionConfigSelectOption::new("plain", "Plain"),
+        SessionConfigSelectOption::new("loud", "Loud"),
+    ];
+    AgentServer::new("editor-agent", "0.1.0", Editor)
+        .commands(commands)
+        .modes(SessionModeState::new("work", modes))
+        .config_option(SessionConfigOption::new(
+            "voice",
+            "Echo voice",
+            SessionConfigSelect::new("plain", voices),
+        ))
+        .images()
+        .embedded_resources()
+        .additional_directories()
+        .mcp_http()
+        .local_files(Disk::new())
+}
+
+struct Editor;
+
+struct Session {
+    mcp: McpServers,
+    has_title: bool,
+}
+
+#[async_trait]
+impl Agent for Editor {
+    type Session = Session;
+
+    async fn open(&self, setup: &Setup) -> Result<Session> {
+        Ok(Session {
+            mcp: Connector::new().connect(setup).await?,
+            has_title: setup.kind() != OpenKind::New,
+        })
+    }
+
+    async fn prompt(&self, session: &mut Session, turn: &Turn) -> Result<StopReason> {
+        let line = turn.prompt().first().and_then(ContentBlock::as_text).unwrap_or_default();
+        if !std::mem::replace(&mut session.has_title, true) {
+            turn.session().set_title(line.chars().take(60).collect::<String>()).await?;
+        }
+        if !line.starts_with('/') {
+            return echo(turn).await;
+        }
+        match command(turn, &session.mcp, line).await {
+            Ok(Some(said)) => turn.say(said).await?,
+            Ok(None) => turn.say("denied").await?,
+            Err(error) => turn.say(format!("error: {error}")).await?,
+        }
+        Ok(StopReason::EndTurn)
+    }
+
+    async fn close(&self, session: Session) {
+        session.mcp.close().await;
+    }
+}
+
+async fn echo(turn: &Turn) -> Result<StopReason> {
+    let is_loud = turn.session().config("voice") == Some("loud".into());
+    for block in turn.prompt() {
+        match block {
+            ContentBlock::Text(text) if is_loud => turn.say(text.text.to_uppercase()).await?,
+            ContentBlock::Text(text) => turn.say(&text.text).await?,
+            ContentBlock::ResourceLink(link) => turn.say(&link.uri).await?,
+            _ => {}
+        }
+    }
+    Ok(StopReason::EndTurn)
+}
+
+/// What to say, or `None` if the user refused.
+async fn command(turn: &Turn, mcp: &McpServers, line: &str) -> Result<Option<String>> {
+    let words = shlex::split(line).ok_or_else(|| Error::other("a quote is not closed"))?;
+    let files = turn.files();
+    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["/read", path] => {
+            let tool = Tool::new(format!("Read {path}"), &json!({ "path": path }));
+            turn.run_tool(tool.kind(ToolKind::Read).location(path).scope("/read"), |_| {
+                files.read(path)
+            })
+            .await
+        }
+        _ if turn.session().mode() == Some("read-only".into()) => {
+            Err(Error::other("this mode allows only /read"))
+        }
+        ["/write", path, text] => {
+            let tool = Tool::new(format!("Write {path}"), &json!({ "path": path, "text": text }));
+            let write =
+                |_| async move { files.write(path, text).await.map(|()| "written".to_owned()) };
+            turn.run_tool(tool.kind(ToolKind::Edit).location(path).scope("/write"), write).await
+        }
+        ["/edit", path, old, new] => {
+            let tool =
+                Tool::new(format!("Edit {path}"), &json!({ "path": path, "old": old, "new": new }));
+            let edit = |output: ToolOutput| async move {
+                output.show(files.edit(path, old, new).await?).await?;
+                Ok("edited".to_owned())
+            };
+            turn.run_tool(tool.kind(ToolKind::Edit).location(path).scope("/edit"), edit).await
+        }
+        ["/run", program, ref arguments @ ..] => {
+            let tool = Tool::new(
+                format!("Run {program}"),
+                &json!({ "program": program, "args": arguments }),
+            );
+            let command = Command::new(program).args(arguments.iter().copied());
+            let run = |output: ToolOutput| async move {
+                let terminal = turn.terminal(command).await?;
+                output.show_terminal(&terminal).await?;
+                terminal.wait().await?;
+                Ok(terminal.output().await?.output)
+            };
+            turn.run_tool(tool.kind(ToolKind::Execute).scope(format!("/run {program}")), run).await
+        }
+        ["/mcp", server, tool, arguments] => {
+            Ok(mcp.call(turn, server, tool, &arguments.parse()?).await?.map(|output| output.text()))
+        }
+        _ => Err(Error::other(format!(
+            "try {}",
+            COMMANDS.map(|[name, hint, _]| format!("/{name} {hint}")).join(", ")
+        ))),
+    }
+}

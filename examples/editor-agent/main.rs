@@ -1,0 +1,83 @@
+//! A whole editor integration without a model: commands stand where its tool calls would.
+
+mod editor;
+
+use std::path::PathBuf;
+
+use acp_core::agent::{Principal, RemoteAccess};
+use acp_core::store::SessionStore;
+use acp_store_sqlite::SqliteStore;
+use acp_transport_ws::{Admission, Key, Server};
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+/// An ACP agent that reads, writes and edits files, runs commands and calls MCP tools.
+#[derive(Parser)]
+struct Options {
+    /// The file that holds the sessions [default: in the user's data folder]
+    #[arg(long, value_name = "FILE")]
+    store: Option<PathBuf>,
+    /// Do not ask for approval in sessions that are not sealed
+    #[arg(long)]
+    unattended: bool,
+    /// Unseal this session, if no turn is running in it, and exit
+    #[arg(long, value_name = "SESSION")]
+    adopt: Option<String>,
+    /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Let remote clients reach the disk under this folder
+    #[arg(long, value_name = "DIR")]
+    allow_root: Vec<PathBuf>,
+    /// Let remote clients start this MCP server: a program with its arguments
+    #[arg(long, value_name = "COMMAND")]
+    allow_mcp_command: Vec<String>,
+    /// Let remote clients set this variable for such a server
+    #[arg(long, value_name = "NAME")]
+    allow_mcp_variable: Vec<String>,
+    /// Let remote clients name MCP servers at this host
+    #[arg(long, value_name = "HOST")]
+    allow_mcp_host: Vec<String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let default_file = || Some(dirs::data_local_dir()?.join("acp-editor-agent/sessions.db"));
+    let file = options
+        .store
+        .clone()
+        .or_else(default_file)
+        .context("there is no data folder; give --store")?;
+    let store =
+        SqliteStore::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
+    if let Some(session) = options.adopt {
+        ensure!(
+            store.adopt(&Principal::owner(), &session.into()).await?,
+            "there is no such session"
+        );
+        return Ok(());
+    }
+
+    let agent = editor::server().store(store).remote_access(remote_access(&options)?);
+    let agent = if options.unattended { agent.unattended() } else { agent };
+    let Some(address) = options.listen else { return Ok(acp_transport_stdio::serve(agent).await?) };
+    let listener = Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
+    eprintln!("listening on {}", listener.url());
+    listener.run().await;
+    Ok(())
+}
+
+fn remote_access(options: &Options) -> Result<RemoteAccess> {
+    let mut access = RemoteAccess::new();
+    for root in &options.allow_root {
+        access = access.allow_root(std::path::absolute(root)?);
+    }
+    for command in &options.allow_mcp_command {
+        access = access.allow_mcp_command(
+            shlex::split(command).context("--allow-mcp-command: a quote is not closed")?,
+        );
+    }
+    access = options.allow_mcp_variable.iter().fold(access, RemoteAccess::allow_mcp_variable);
+    Ok(options.allow_mcp_host.iter().fold(access, RemoteAccess::allow_mcp_host))
+}
