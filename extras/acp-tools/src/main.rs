@@ -1,8 +1,10 @@
 //! The `acp` command.
 
+mod check;
 mod connect;
 mod prompt;
 mod serve;
+mod signals;
 mod target;
 mod text;
 
@@ -21,6 +23,8 @@ enum Command {
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.
     Connect(connect::Options),
+    /// Report which rules of the protocol an agent keeps.
+    Check(check::Options),
 }
 
 impl Command {
@@ -29,6 +33,7 @@ impl Command {
             Self::Prompt(options) => prompt::run(options).await,
             Self::Serve(options) => serve::run(options).await,
             Self::Connect(options) => connect::run(options).await,
+            Self::Check(options) => check::run(options).await,
         }
     }
 }

@@ -18,10 +18,9 @@ use tokio::sync::OnceCell;
 
 use self::output::Output;
 use self::permission::Policy;
+use crate::signals::{INTERRUPTED, termination};
 use crate::target::Target;
 use crate::text;
-
-const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -81,20 +80,6 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
         _ = ctrl_c() => Ok(INTERRUPTED.into()),
         () = agent.close() => outcome.map_err(|error| with_login_help(error, agent)),
     }
-}
-
-/// The agent has a process group of its own, so these would not reach it.
-async fn termination() {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        if let (Ok(mut terminate), Ok(mut hang_up)) =
-            (signal(SignalKind::terminate()), signal(SignalKind::hangup()))
-        {
-            tokio::select! { _ = terminate.recv() => return, _ = hang_up.recv() => return }
-        }
-    }
-    std::future::pending().await
 }
 
 async fn converse(options: &Options, progress: &Progress) -> Result<()> {

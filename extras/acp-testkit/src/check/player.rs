@@ -1,0 +1,270 @@
+//! Plays one scenario on one connection.
+
+use std::time::Duration;
+
+use acp_core::transport::{Flow, Inbound, Transport};
+use acp_core::{BoxFuture, Runtime};
+use futures_util::future::{Either, select};
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+
+use super::frames::{Conversation, Inspection};
+use super::pattern::Bindings;
+use super::{Checker, Scenario, Step, Verdict};
+use crate::Transcript;
+
+/// An agent that sends more than this in one scenario is not followed further.
+const MOST_BYTES: usize = 64 << 20;
+
+/// Why a scenario ends early.
+type Stop = String;
+
+pub(super) struct Player<'a> {
+    checker: &'a mut Checker,
+    transport: Box<dyn Transport>,
+    runtime: &'a dyn Runtime,
+    conversation: Conversation,
+    bindings: Bindings,
+    transcript: Transcript,
+    last_sent: String,
+    window: Vec<Value>,
+    /// How many frames of the window it took to meet the last `Await`.
+    awaited: usize,
+    received_bytes: usize,
+    is_cancelling: bool,
+}
+
+impl<'a> Player<'a> {
+    pub(super) fn new(
+        checker: &'a mut Checker,
+        transport: Box<dyn Transport>,
+        runtime: &'a dyn Runtime,
+    ) -> Self {
+        let mut bindings = Bindings::default();
+        bindings.0.insert("cwd".into(), json!(checker.options.cwd.to_string_lossy()));
+        bindings.0.extend(
+            checker.options.slow_prompt.iter().map(|text| ("slowPrompt".into(), json!(text))),
+        );
+        let (conversation, transcript, last_sent, window) = Default::default();
+        Self {
+            checker,
+            transport,
+            runtime,
+            conversation,
+            bindings,
+            transcript,
+            last_sent,
+            window,
+            awaited: 0,
+            received_bytes: 0,
+            is_cancelling: false,
+        }
+    }
+
+    pub(super) async fn play(mut self, scenario: &Scenario) -> Transcript {
+        for (index, step) in scenario.steps.iter().enumerate() {
+            if let Err(reason) = self.take(step).await {
+                for rule in scenario.steps[index..].iter().filter_map(Step::rule) {
+                    self.checker.report.record(rule, Verdict::Skipped, &reason, &[]);
+                }
+                break;
+            }
+        }
+        let transcript = std::mem::take(&mut self.transcript);
+        self.delete_sessions().await.ok();
+        select(self.transport.close(), self.runtime.sleep(self.checker.options.deadline)).await;
+        transcript
+    }
+
+    async fn take(&mut self, step: &Step) -> Result<(), Stop> {
+        match step {
+            Step::Send { frame } => {
+                let frame = self
+                    .bindings
+                    .fill(frame)
+                    .map_err(|_| "it needs a slow prompt (--slow-prompt)")?;
+                if frame["method"] != "initialize" {
+                    self.log_in().await?;
+                }
+                self.window.clear();
+                self.send(&frame).await
+            }
+            Step::SendText { text } => {
+                self.window.clear();
+                self.send_text(text.to_string()).await
+            }
+            Step::Await { pattern, rule } => {
+                let came = self.wait_for(pattern).await;
+                if self.window.iter().any(|frame| frame["error"]["code"] == -32000) {
+                    return Err("the agent needs a login (--login)".into());
+                }
+                rule.iter().for_each(|rule| {
+                    self.judge(rule, came.is_ok(), came.as_ref().err().map_or("", String::as_str))
+                });
+                came
+            }
+            Step::Listen { milliseconds, keep } => {
+                if !keep {
+                    self.window.drain(..self.awaited.min(self.window.len()));
+                }
+                let mut deadline = self.runtime.sleep(Duration::from_millis(*milliseconds));
+                while self.receive(&mut deadline).await? {}
+                Ok(())
+            }
+            Step::Check { pattern, rule } => {
+                let is_kept = self.window_matches(pattern);
+                self.judge(rule, is_kept, "the agent's frames are not as the rule asks");
+                Ok(())
+            }
+            Step::Need { pattern, .. } if self.window_matches(pattern) => Ok(()),
+            Step::Need { otherwise, .. } => {
+                match self.window.iter().find_map(|frame| frame["error"]["message"].as_str()) {
+                    Some(message) => Err(format!(
+                        "{otherwise}: {}",
+                        message.chars().take(200).collect::<String>()
+                    )),
+                    None => Err(otherwise.to_string()),
+                }
+            }
+        }
+    }
+
+    fn window_matches(&mut self, pattern: &Value) -> bool {
+        self.bindings.matches(pattern, Some(&json!(self.window)))
+    }
+
+    fn judge(&mut self, rule: &'static str, is_kept: bool, reason: &str) {
+        let last: Vec<_> = self.window[self.window.len().saturating_sub(3)..]
+            .iter()
+            .map(Value::to_string)
+            .collect();
+        let frames: Vec<_> =
+            std::iter::once(&self.last_sent).chain(&last).map(String::as_str).collect();
+        self.checker.report.judge(rule, is_kept, reason, &frames);
+    }
+
+    async fn wait_for(&mut self, pattern: &Value) -> Result<(), Stop> {
+        let is_in_turn = self.conversation.asked.values().any(|method| method == "session/prompt");
+        let patience = if is_in_turn {
+            self.checker.options.turn_deadline
+        } else {
+            self.checker.options.deadline
+        };
+        let (mut deadline, mut next) = (self.runtime.sleep(patience), 0);
+        loop {
+            if let Some(offset) = self.window[next..]
+                .iter()
+                .position(|frame| self.bindings.matches(pattern, Some(frame)))
+            {
+                self.awaited = next + offset + 1;
+                self.checker.report.is_reachable = true;
+                return Ok(());
+            }
+            next = self.window.len();
+            if !self.receive(&mut deadline).await? {
+                return Err(format!("no answer came within {patience:?}"));
+            }
+        }
+    }
+
+    /// Takes one frame into the window. Returns false at the deadline.
+    async fn receive(&mut self, deadline: &mut BoxFuture<'static, ()>) -> Result<bool, Stop> {
+        let frame = match select(deadline, self.transport.next()).await {
+            Either::Left(_) => return Ok(false),
+            Either::Right((Some(Ok(Inbound::Frame(frame))), _))
+                if self.received_bytes < MOST_BYTES =>
+            {
+                frame
+            }
+            Either::Right((Some(Ok(_)), _)) => {
+                return Err("the agent sent more than the checker takes".into());
+            }
+            Either::Right((Some(Err(error)), _)) => return Err(error.to_string()),
+            Either::Right((None, _)) => return Err("the agent closed the connection".into()),
+        };
+        self.received_bytes += frame.len();
+        self.transcript.tap()(Flow::Received, &frame);
+        let text = String::from_utf8_lossy(&frame);
+        let mut inspection =
+            Inspection { checker: self.checker, conversation: &mut self.conversation, text: &text };
+        let Some(message) = inspection.frame(str::from_utf8(&frame).is_ok()) else {
+            return Ok(true);
+        };
+        if let (Some(method), Some(id)) = (message["method"].as_str(), message.get("id")) {
+            let (member, outcome) = self.refuse(method, &message["params"]);
+            self.send_text(json!({ "jsonrpc": "2.0", "id": id, member: outcome }).to_string())
+                .await?;
+        }
+        self.window.push(message);
+        Ok(true)
+    }
+
+    /// The checker allows no tool and serves no method.
+    fn refuse(&self, method: &str, params: &Value) -> (&'static str, Value) {
+        if method != "session/request_permission" {
+            return ("error", json!({ "code": -32601, "message": "Method not found" }));
+        }
+        let options = || params["options"].as_array().into_iter().flatten();
+        let is_unambiguous = |option: &Value| {
+            options().filter(|other| other["optionId"] == option["optionId"]).count() == 1
+        };
+        let outcome = match options()
+            .find(|option| option["kind"] == "reject_once" && is_unambiguous(option))
+        {
+            Some(option) if !self.is_cancelling => {
+                json!({ "outcome": "selected", "optionId": option["optionId"] })
+            }
+            _ => json!({ "outcome": "cancelled" }),
+        };
+        ("result", json!({ "outcome": outcome }))
+    }
+
+    async fn send(&mut self, frame: &Value) -> Result<(), Stop> {
+        let method = frame["method"].as_str().unwrap_or_default();
+        self.conversation
+            .asked
+            .extend(frame.get("id").map(|id| (id.to_string(), method.to_owned())));
+        self.is_cancelling |= matches!(method, "session/cancel" | "session/close");
+        self.last_sent = frame.to_string();
+        self.send_text(self.last_sent.clone()).await
+    }
+
+    async fn send_text(&mut self, frame: String) -> Result<(), Stop> {
+        self.transcript.tap()(Flow::Sent, frame.as_bytes());
+        match select(self.transport.send(frame), self.runtime.sleep(self.checker.options.deadline))
+            .await
+        {
+            Either::Left((sent, _)) => sent.map_err(|error| error.to_string()),
+            Either::Right(_) => Err("the agent does not read its input".into()),
+        }
+    }
+
+    /// A request of the checker's own, outside any scenario.
+    async fn call(&mut self, method: &str, params: Value) -> Result<(), Stop> {
+        self.window.clear();
+        self.send(&json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params }))
+            .await?;
+        self.wait_for(&json!({ "id": method, "method": "$absent" })).await
+    }
+
+    async fn log_in(&mut self) -> Result<(), Stop> {
+        let Some(method) =
+            self.checker.options.login.clone().filter(|_| !self.bindings.0.contains_key("login"))
+        else {
+            return Ok(());
+        };
+        self.bindings.0.insert("login".into(), json!(method));
+        self.call("authenticate", json!({ "methodId": method })).await
+    }
+
+    /// The check's sessions should not stay in the user's history.
+    async fn delete_sessions(&mut self) -> Result<(), Stop> {
+        if self.conversation.hello["agentCapabilities"]["sessionCapabilities"]["delete"].is_object()
+        {
+            for session in self.conversation.sessions.clone() {
+                self.call("session/delete", json!({ "sessionId": session })).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The vocabulary in which the scenarios are written: runs of steps, then patterns, then params.
+
+use serde_json::{Value, json};
+
+use super::{Scenario, Step};
+
+pub(super) const SHORT_PROMPT: &str = "Reply with one word, and use no tools.";
+
+pub(super) type Steps = Vec<Step>;
+
+pub(super) fn scenario<const N: usize>(name: &'static str, steps: [Steps; N]) -> Scenario {
+    Scenario { name, steps: steps.concat() }
+}
+
+pub(super) fn initialize() -> Steps {
+    let hello = json!({ "protocolVersion": 1, "clientCapabilities": {}, "clientInfo": { "name": "acp-check", "version": "1" } });
+    let agreed = answer(0, json!({ "result": { "protocolVersion": 1 } }));
+    [
+        ask("INIT-2", 0, "initialize", hello),
+        check("INIT-2", succeeded(0)),
+        need(agreed, "the agent does not speak version 1"),
+    ]
+    .concat()
+}
+
+pub(super) fn open() -> Steps {
+    open_with(json!("$any"), "")
+}
+
+pub(super) fn open_with(capabilities: Value, otherwise: &'static str) -> Steps {
+    let gate =
+        if capabilities.is_object() { need(offers(capabilities), otherwise) } else { Vec::new() };
+    let created = [
+        check("INIT-7", not(failed(1, -32601))),
+        need(answer(1, json!({ "result": session() })), "session/new failed"),
+    ];
+    [initialize(), gate, ask("INIT-7", 1, "session/new", setup()), created.concat()].concat()
+}
+
+pub(super) fn short_turn() -> Steps {
+    [
+        call(2, "session/prompt", prompt(SHORT_PROMPT)),
+        need(succeeded(2), "the prompt failed"),
+        listen(200, false),
+    ]
+    .concat()
+}
+
+pub(super) fn slow_turn() -> Steps {
+    let is_running = need(not(answer(2, json!({}))), "the slow prompt ended too soon");
+    [request(2, "session/prompt", prompt("$slowPrompt")), listen(500, true), is_running].concat()
+}
+
+pub(super) fn request(id: impl Into<Value>, method: &str, params: Value) -> Steps {
+    vec![Step::Send {
+        frame: json!({ "jsonrpc": "2.0", "id": id.into(), "method": method, "params": params }),
+    }]
+}
+
+pub(super) fn notify(method: &str, params: Value) -> Steps {
+    vec![Step::Send { frame: json!({ "jsonrpc": "2.0", "method": method, "params": params }) }]
+}
+
+pub(super) fn wait(rule: impl Into<Option<&'static str>>, id: impl Into<Value>) -> Steps {
+    vec![Step::Await {
+        pattern: json!({ "id": id.into(), "method": "$absent" }),
+        rule: rule.into(),
+    }]
+}
+
+/// A request that must be answered.
+pub(super) fn ask(
+    rule: &'static str,
+    id: impl Into<Value> + Clone,
+    method: &str,
+    params: Value,
+) -> Steps {
+    [request(id.clone(), method, params), wait(rule, id)].concat()
+}
+
+pub(super) fn call(id: i64, method: &str, params: Value) -> Steps {
+    [request(id, method, params), wait(None, id)].concat()
+}
+
+pub(super) fn listen(milliseconds: u64, keep: bool) -> Steps {
+    vec![Step::Listen { milliseconds, keep }]
+}
+
+pub(super) fn check(rule: &'static str, pattern: Value) -> Steps {
+    vec![Step::Check { pattern, rule }]
+}
+
+pub(super) fn need(pattern: Value, otherwise: &'static str) -> Steps {
+    vec![Step::Need { pattern, otherwise }]
+}
+
+pub(super) fn saw(frame: Value) -> Value {
+    json!({ "$contains": frame })
+}
+
+pub(super) fn not(pattern: Value) -> Value {
+    json!({ "$not": pattern })
+}
+
+pub(super) fn answer(id: impl Into<Value>, mut rest: Value) -> Value {
+    (rest["id"], rest["method"]) = (id.into(), json!("$absent"));
+    saw(rest)
+}
+
+pub(super) fn succeeded(id: impl Into<Value>) -> Value {
+    answer(id, json!({ "result": "$any" }))
+}
+
+pub(super) fn failed(id: i64, code: i32) -> Value {
+    answer(id, json!({ "error": { "code": code } }))
+}
+
+pub(super) fn stopped(id: i64, reason: impl Into<Value>) -> Value {
+    answer(id, json!({ "result": { "stopReason": reason.into() } }))
+}
+
+pub(super) fn offers(capabilities: Value) -> Value {
+    answer(0, json!({ "result": { "agentCapabilities": capabilities } }))
+}
+
+pub(super) fn update(kind: impl Into<Value>) -> Value {
+    json!({ "method": "session/update", "params": { "update": { "sessionUpdate": kind.into() } } })
+}
+
+/// An update that belongs to a turn or a replay.
+pub(super) fn output() -> Value {
+    update(
+        json!({ "$anyOf": ["user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update"] }),
+    )
+}
+
+pub(super) fn session() -> Value {
+    json!({ "sessionId": "$session" })
+}
+
+pub(super) fn setup() -> Value {
+    json!({ "cwd": "$cwd", "mcpServers": [] })
+}
+
+pub(super) fn reopen() -> Value {
+    json!({ "sessionId": "$session", "cwd": "$cwd", "mcpServers": [] })
+}
+
+pub(super) fn text(words: &str) -> Value {
+    json!({ "type": "text", "text": words })
+}
+
+pub(super) fn prompt(words: &str) -> Value {
+    json!({ "sessionId": "$session", "prompt": [text(words)] })
+}

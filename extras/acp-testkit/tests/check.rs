@@ -1,0 +1,255 @@
+//! The checker passes a correct agent, and catches each fault in a table of them.
+
+use std::sync::Arc;
+
+use acp_core::Runtime;
+use acp_core::agent::{AgentServer, Login, Peer, Turn};
+use acp_core::transport::{InMemory, Inbound, in_memory};
+use acp_core::types::{AuthMethodAgent, StopReason};
+use acp_testkit::check::*;
+use acp_testkit::{Sim, Value, json};
+use futures_util::future::select;
+use futures_util::{SinkExt, StreamExt};
+
+/// Changes a frame on its way, in either direction, and returns the frames to pass on.
+type Fault = fn(Value) -> Vec<Value>;
+
+fn options() -> Options {
+    let mut options = Options::new("/project");
+    options.slow_prompt = Some(REFERENCE_SLOW_PROMPT.into());
+    options
+}
+
+fn check(
+    agent: fn(Sim) -> AgentServer,
+    options: Options,
+    fault: Fault,
+    scenarios: &[Scenario],
+) -> Report {
+    let sim = Sim::new(1);
+    let (mut checker, agent) = (Checker::new(options), Arc::new(agent(sim.clone())));
+    for scenario in scenarios {
+        let ((ours, front), (back, theirs)) = (in_memory(), in_memory());
+        let serving = agent.clone().serve(theirs, sim.clone(), Peer::local());
+        sim.spawn(Box::pin(async { drop(serving.await) }));
+        sim.spawn(Box::pin(tamper(front, back, fault)));
+        sim.run(checker.play(scenario, ours, &sim));
+    }
+    checker.report().clone()
+}
+
+/// A string that a fault returns is sent as raw text.
+async fn tamper(front: InMemory, back: InMemory, fault: Fault) {
+    let ((to_checker, from_checker), (to_agent, from_agent)) = (front.split(), back.split());
+    let pump = async |mut from: futures_util::stream::SplitStream<_>,
+                      mut to: futures_util::stream::SplitSink<InMemory, String>| {
+        while let Some(Ok(Inbound::Frame(frame))) = from.next().await {
+            let text = || json!(String::from_utf8_lossy(&frame));
+            for frame in serde_json::from_slice(&frame).map_or_else(|_| vec![text()], fault) {
+                to.send(frame.as_str().map_or(frame.to_string(), String::from)).await.ok();
+            }
+        }
+    };
+    select(Box::pin(pump(from_checker, to_agent)), Box::pin(pump(from_agent, to_checker))).await;
+}
+
+fn of_the_specification() -> Vec<Scenario> {
+    scenarios().into_iter().filter(|scenario| !scenario.is_own_choice()).collect()
+}
+
+/// Replaces what is at `pointer`, in the frames that have it.
+fn set(mut frame: Value, pointer: &str, value: Value) -> Vec<Value> {
+    frame.pointer_mut(pointer).into_iter().for_each(|old| *old = value.clone());
+    vec![frame]
+}
+
+fn swap(frame: Value, pointer: &str, old: impl Into<Value>, new: impl Into<Value>) -> Vec<Value> {
+    if frame.pointer(pointer) == Some(&old.into()) {
+        set(frame, pointer, new.into())
+    } else {
+        vec![frame]
+    }
+}
+
+fn lose(frame: Value, pointer: &str, value: impl Into<Value>) -> Vec<Value> {
+    if frame.pointer(pointer) == Some(&value.into()) { vec![] } else { vec![frame] }
+}
+
+/// Sends `extra` after the frames that have `value` at `pointer`.
+fn add(frame: Value, pointer: &str, value: impl Into<Value>, extra: Value) -> Vec<Value> {
+    if frame.pointer(pointer) == Some(&value.into()) { vec![frame, extra] } else { vec![frame] }
+}
+
+fn twice(frame: Value, pointer: &str, value: impl Into<Value>) -> Vec<Value> {
+    add(frame.clone(), pointer, value, frame)
+}
+
+fn call(id: Value, method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+/// Makes every request of `method` go to the agent as another one.
+fn instead(frame: Value, method: &str, other: &str, params: Value) -> Vec<Value> {
+    if frame["method"] == method {
+        vec![call(frame["id"].clone(), other, params)]
+    } else {
+        vec![frame]
+    }
+}
+
+const STOP: &str = "/result/stopReason";
+const KIND: &str = "/params/update/sessionUpdate";
+
+fn chunk() -> Value {
+    let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": "late" } });
+    json!({ "jsonrpc": "2.0", "method": "session/update", "params": { "sessionId": "s", "update": update } })
+}
+
+const FAULTS: &[(&str, Fault)] = &[
+    ("RPC-1", |it| set(it, "/params/update/content/text", json!(7))),
+    ("RPC-2", |it| twice(it, STOP, "end_turn")),
+    ("RPC-3", |it| swap(it, "/error/code", -32601, "unknown")),
+    ("RPC-4", |mut it| {
+        if it["method"] == "_check/unknown" && it.get("id").is_none() {
+            it["id"] = Value::Null;
+        }
+        vec![it]
+    }),
+    ("RPC-5", |it| {
+        add(it, STOP, "end_turn", json!({ "jsonrpc": "2.0", "method": "_a", "params": 7 }))
+    }),
+    ("RPC-6", |it| add(it, KIND, "tool_call", call(json!(0.5), "_a", json!({})))),
+    ("RPC-7", |it| if it["error"]["code"] == -32700 { set(it, "/id", json!(0)) } else { vec![it] }),
+    ("RPC-8", |it| set(it, "/error/message", json!("a\nstack trace"))),
+    ("RPC-9", |it| set(it, "/params/update/locations/0/path", json!("notes"))),
+    ("STDIO-2", |it| add(it, KIND, "tool_call", json!("{"))),
+    ("STDIO-3", |it| add(it, KIND, "tool_call", json!("a log line"))),
+    ("INIT-2", |it| set(it, "/result/protocolVersion", json!(65535))),
+    ("INIT-5", |it| set(it, "/result/agentInfo", Value::Null)),
+    ("INIT-7", |it| swap(it, "/method", "session/new", "_other")),
+    ("INIT-8", |it| {
+        add(
+            it,
+            KIND,
+            "tool_call",
+            call(json!("r"), "fs/read_text_file", json!({ "sessionId": "s", "path": "/a" })),
+        )
+    }),
+    ("AUTH-2", |it| {
+        set(
+            it,
+            "/result/authMethods",
+            json!([{ "id": "a", "name": "A" }, { "id": "a", "name": "B" }]),
+        )
+    }),
+    ("SESS-1", |it| set(it, "/result/sessionId", json!("always the same"))),
+    ("SESS-6", |it| lose(it, KIND, "user_message_chunk")),
+    ("SESS-7", |it| swap(it, "/method", "session/resume", "session/load")),
+    ("SESS-8", |it| instead(it, "session/close", "session/close", json!({ "sessionId": "other" }))),
+    ("LIST-1", |it| {
+        swap(it, "/result/sessions", json!([]), json!([{ "sessionId": "s", "cwd": "/elsewhere" }]))
+    }),
+    ("LIST-3", |it| set(it, "/params/cursor", Value::Null)),
+    ("LIST-6", |it| set(it, "/result/sessions/0/updatedAt", json!("yesterday"))),
+    ("DEL-1", |it| swap(it, "/method", "session/delete", "session/close")),
+    ("DEL-2", |it| swap(it, "/params/sessionId", "00000000-0000-4000-8000-000000000000", 0)),
+    ("TURN-2", |it| swap(it, STOP, "end_turn", "done")),
+    ("TURN-3", |it| add(it, KIND, "tool_call", chunk())),
+    ("CONTENT-1", |it| swap(it, "/params/prompt/1/type", "resource_link", "unsupported")),
+    ("CANCEL-1", |it| lose(it, "/method", "session/cancel")),
+    ("CANCEL-2", |it| swap(it, STOP, "cancelled", "end_turn")),
+    ("CANCEL-3", |it| add(it, STOP, "cancelled", chunk())),
+    ("CANCEL-7", |it| lose(it, STOP, "cancelled")),
+    ("TOOL-2", |it| twice(it, KIND, "tool_call")),
+    ("PERM-2", |it| set(it, "/params/options/1/optionId", json!("allow"))),
+    ("CONF-1", |it| set(it, "/result/modes/currentModeId", json!("other"))),
+    (
+        "CONF-2",
+        |it| if it["id"] == 2 { set(it, "/result/configOptions", json!([])) } else { vec![it] },
+    ),
+    ("CONF-3", |it| {
+        set(
+            it,
+            "/result/configOptions",
+            json!([{ "id": "a", "name": "A", "type": "boolean", "currentValue": true }]),
+        )
+    }),
+    ("CONF-12", |it| set(it, "/result/modes/availableModes/1/id", json!("ask"))),
+    ("EXT-4", |it| swap(it, "/method", "_reference/progress", "reference/progress")),
+    ("EXT-5", |it| lose(it, "/method", "_check/unknown")),
+    ("EXT-6", |it| if it["method"] == "session/new" && it["id"] == 1 { vec![] } else { vec![it] }),
+    ("EXT-8", |it| swap(it, "/error/code", -32601, -32603)),
+];
+
+#[test]
+fn the_library_keeps_every_rule_and_every_choice_that_a_scenario_shows() {
+    let report = check(reference_agent, options(), |frame| vec![frame], &scenarios());
+    let shown = scenarios().into_iter().flat_map(|scenario| scenario.rules());
+    for rule in RULES.iter().map(|rule| rule.id).chain(shown) {
+        assert_eq!(report.verdict(rule), Verdict::Pass, "{rule}: {report:#?}");
+    }
+}
+
+#[test]
+fn a_faulty_agent_fails_each_rule() {
+    assert!(RULES.iter().map(|rule| rule.id).eq(FAULTS.iter().map(|(rule, _)| *rule)));
+    for (rule, (_, fault)) in RULES.iter().zip(FAULTS) {
+        let report = check(reference_agent, options(), *fault, &of_the_specification());
+        let finding =
+            report.findings().into_iter().find(|finding| finding.rule.id == rule.id).unwrap();
+        assert!(finding.verdict == Verdict::Fail && !finding.frames.is_empty(), "{finding:#?}");
+        assert!(report.has_failed() || rule.level != Level::Must);
+    }
+}
+
+#[test]
+fn only_a_must_fails_the_run() {
+    let report = check(
+        reference_agent,
+        options(),
+        |it| set(it, "/result/agentInfo", Value::Null),
+        &of_the_specification(),
+    );
+    assert!(report.verdict("INIT-5") == Verdict::Fail && !report.has_failed());
+}
+
+fn minimal(_: Sim) -> AgentServer {
+    AgentServer::new("minimal", "1", async |_: Turn| Ok(StopReason::EndTurn))
+}
+
+#[test]
+fn what_cannot_be_observed_is_skipped_with_the_reason() {
+    let report =
+        check(minimal, Options::new("/project"), |frame| vec![frame], &of_the_specification());
+    for (rule, reason) in
+        [("CANCEL-2", "slow prompt"), ("SESS-6", "session/load"), ("PERM-2", "sent nothing")]
+    {
+        let finding =
+            report.findings().into_iter().find(|finding| finding.rule.id == rule).unwrap();
+        assert!(
+            finding.verdict == Verdict::Skipped && finding.reason.contains(reason),
+            "{finding:?}"
+        );
+    }
+    assert!(!report.has_failed());
+}
+
+#[test]
+fn an_agent_that_needs_a_login_is_reported_as_such() {
+    let locked = |sim| {
+        minimal(sim).login(Login::new([AuthMethodAgent::new("key", "Key")], async |_, _| Ok(())))
+    };
+    let report =
+        check(locked, Options::new("/project"), |frame| vec![frame], &of_the_specification());
+    assert_eq!(
+        (report.verdict("TURN-2"), report.has_failed(), report.needs_login),
+        (Verdict::Skipped, false, Some(vec!["key".into()]))
+    );
+
+    let mut options = Options::new("/project");
+    options.login = Some("key".into());
+    assert_eq!(
+        check(locked, options, |frame| vec![frame], &of_the_specification()).verdict("TURN-2"),
+        Verdict::Pass
+    );
+}
