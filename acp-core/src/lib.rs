@@ -9,6 +9,8 @@ mod extensions;
 mod files;
 mod gates;
 mod limits;
+#[cfg(test)]
+mod machine_tests;
 pub mod proxy;
 pub mod rpc;
 mod runtime;

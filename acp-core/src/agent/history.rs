@@ -16,7 +16,7 @@ use crate::Result;
 /// use acp_core::agent::OwnHistory;
 /// use acp_core::types::{SessionInfo, SessionUpdate};
 ///
-/// let history = OwnHistory::new(async |_user, id| Ok(Some(SessionInfo::new(id, "/work"))))
+/// let history = OwnHistory::new(async |_user, id| Ok(Some(SessionInfo::new(id, "/project"))))
 ///     .resume()
 ///     .load(async |replay| replay.send(SessionUpdate::UserMessageChunk("Hello".into())).await);
 /// ```

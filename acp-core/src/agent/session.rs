@@ -135,7 +135,7 @@ impl SessionHandle {
         let may_send = move |machine: &mut AgentMachine, waker: &_, is_in_line| {
             machine.poll_may_send(self.id(), fence, bytes, waker, is_in_line)
         };
-        self.connection.link.send(bytes, may_send, send)
+        self.connection.link.send_paced(bytes, may_send, send)
     }
 
     /// Yields before it reports an error. That is where a cancelled handler is dropped, so a loop that

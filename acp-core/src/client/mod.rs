@@ -7,11 +7,11 @@ mod builder;
 mod connection;
 mod event;
 mod link;
-mod machine;
+pub(crate) mod machine;
 mod permission;
 mod session;
 mod tasks;
-mod terminals;
+pub(crate) mod terminals;
 mod view;
 
 pub use self::builder::Client;

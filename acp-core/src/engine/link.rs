@@ -52,19 +52,19 @@ impl<M: Machine> Link<M> {
         poll_fn(move |cx| poll(&mut self.lock(), cx.waker()))
     }
 
-    /// Waits for credit for `bytes`, then runs `send`.
+    /// Waits for credit for `bytes`, then runs `send`. A future that is dropped has sent nothing.
     ///
     /// `fence` runs first each time, and may fail the send or delay it. It is told whether the
     /// sender already stands in line, where delaying it would hold up everyone behind.
-    pub(crate) async fn send<T>(
+    pub(crate) fn send<T>(
         &self,
         bytes: usize,
         mut fence: impl FnMut(&mut M, &Waker, bool) -> Poll<Result<()>>,
         send: impl FnOnce(&mut M) -> Result<T>,
-    ) -> Result<T> {
-        let mut place = Place { link: self, ticket: None };
-        let mut send = Some(send);
-        let (sent, overdue) = poll_fn(|cx| {
+    ) -> impl Future<Output = Result<T>> {
+        let (mut place, mut send) = (Place { link: self, ticket: None }, Some(send));
+        poll_fn(move |cx| {
+            let place = &mut place;
             let mut machine = self.lock_at_now();
             ready!(fence(&mut machine, cx.waker(), place.ticket.is_some()))?;
             let rpc = machine.rpc();
@@ -72,15 +72,27 @@ impl<M: Machine> Link<M> {
             if rpc.outbox.is_closed() {
                 rpc.check_open()?;
             }
-            let overdue = rpc.now.saturating_sub(rpc.driven_at) > TIME_SLICE;
-            let send = send.take().expect("a finished future is not polled again");
-            Poll::Ready(send(&mut machine).map(|sent| (sent, overdue)))
+            Poll::Ready(send.take().expect("a finished future is not polled again")(&mut machine))
         })
-        .await?;
-        if overdue {
+    }
+
+    /// As `send`, for what can be sent in a loop that never waits. Such a loop would keep the driver
+    /// from writing its frames and from reading a cancel, so it yields now and then.
+    pub(crate) async fn send_paced(
+        &self,
+        bytes: usize,
+        fence: impl FnMut(&mut M, &Waker, bool) -> Poll<Result<()>>,
+        send: impl FnOnce(&mut M) -> Result<()>,
+    ) -> Result<()> {
+        let driver_waited = self.send(bytes, fence, |machine| {
+            send(machine)?;
+            let rpc = machine.rpc();
+            Ok(rpc.now.saturating_sub(rpc.driven_at))
+        });
+        if driver_waited.await? > TIME_SLICE {
             self.runtime.yield_now().await;
         }
-        Ok(sent)
+        Ok(())
     }
 
     pub(crate) async fn notify(&self, method: &str, params: impl Serialize) -> Result<()> {
@@ -91,7 +103,7 @@ impl<M: Machine> Link<M> {
             machine.rpc().outbox.push(frame, Class::Call);
             Ok(())
         };
-        self.send(bytes, Self::unfenced, push).await
+        self.send_paced(bytes, Self::unfenced, push).await
     }
 
     pub(crate) fn unfenced(_: &mut M, _: &Waker, _: bool) -> Poll<Result<()>> {

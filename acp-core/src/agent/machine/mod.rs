@@ -8,8 +8,6 @@ mod config;
 mod journal;
 mod output;
 mod session;
-#[cfg(test)]
-mod tests;
 mod turn;
 
 use std::collections::{BTreeMap, VecDeque};

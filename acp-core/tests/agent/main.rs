@@ -1,0 +1,12 @@
+//! The agent role against a scripted client, on the simulated runtime.
+
+mod bounds;
+mod callbacks;
+mod extensions;
+mod history;
+mod login;
+mod permissions;
+mod settings;
+mod store;
+mod support;
+mod turns;

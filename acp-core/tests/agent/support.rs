@@ -1,0 +1,163 @@
+pub(crate) use std::future::pending;
+pub(crate) use std::sync::Arc;
+use std::sync::Mutex;
+pub(crate) use std::time::Duration;
+
+pub(crate) use acp_core::agent::*;
+pub(crate) use acp_core::store::MemoryStore;
+pub(crate) use acp_core::types::StopReason::EndTurn;
+pub(crate) use acp_core::{Error, ErrorKind, Limits, Result, Runtime, async_trait, types};
+pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
+
+pub(crate) const ASK: &str = "session/request_permission";
+
+/// Runs `test` under several task orders.
+#[track_caller]
+pub(crate) fn simulate(test: impl AsyncFn(World)) {
+    for seed in 0..20 {
+        let sim = Sim::new(seed);
+        sim.run(test(World { sim: sim.clone(), log: Arc::default() }));
+    }
+}
+
+/// What a test and its handlers share.
+#[derive(Clone)]
+pub(crate) struct World {
+    pub(crate) sim: Sim,
+    log: Arc<Mutex<Vec<String>>>,
+}
+
+impl World {
+    pub(crate) fn agent<F>(
+        &self,
+        prompt: impl Fn(Turn, Self) -> F + Send + Sync + 'static,
+    ) -> AgentServer
+    where
+        F: Future<Output = Result<types::StopReason>> + Send,
+    {
+        let world = self.clone();
+        AgentServer::new("agent", "1", move |turn| prompt(turn, world.clone()))
+    }
+
+    /// Says the prompt back, except that it waits for ever at `wait`.
+    pub(crate) fn echo(&self) -> AgentServer {
+        self.agent(async |turn, _| {
+            for text in turn.texts() {
+                turn.say(text).await?;
+                if text == "wait" {
+                    pending::<()>().await;
+                }
+            }
+            Ok(EndTurn)
+        })
+    }
+
+    /// A client with files and terminals, and its session.
+    pub(crate) async fn open(&self, agent: impl Into<Arc<AgentServer>>) -> (ScriptedPeer, Value) {
+        let mut client = ScriptedPeer::client_of(agent, &self.sim);
+        let session = client
+            .start_session(
+                json!({ "fs": { "readTextFile": true, "writeTextFile": true }, "terminal": true }),
+            )
+            .await;
+        (client, session)
+    }
+
+    /// An initialized client with no capabilities.
+    pub(crate) async fn join(
+        &self,
+        agent: impl Into<Arc<AgentServer>>,
+        peer: Peer,
+    ) -> ScriptedPeer {
+        let mut client = ScriptedPeer::client_as(peer, agent, &self.sim);
+        client.call("initialize", json!({ "protocolVersion": 1 })).await;
+        client
+    }
+
+    pub(crate) async fn pass(&self, seconds: u64) {
+        self.sim.sleep(Duration::from_secs(seconds)).await;
+    }
+
+    pub(crate) fn seconds(&self) -> u64 {
+        self.sim.now().as_secs()
+    }
+
+    pub(crate) fn note(&self, event: impl Into<String>) {
+        self.log.lock().unwrap().push(event.into());
+    }
+
+    pub(crate) fn notes(&self) -> Vec<String> {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// Notes `event` when it is dropped.
+    pub(crate) fn on_drop(&self, event: &'static str) -> impl Drop + Send + use<> {
+        struct Guard(World, &'static str);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                self.0.note(self.1);
+            }
+        }
+        Guard(self.clone(), event)
+    }
+}
+
+/// Shorthands for what most tests do.
+pub(crate) trait Script {
+    async fn cancel(&mut self, session: &Value);
+    async fn select(&mut self, request: &Value, option: &str);
+    async fn reopen(&mut self, how: &str, session: &Value) -> Value;
+    /// The stop reason, or the error's code.
+    async fn ending(&mut self, turn: i64) -> Value;
+    async fn turn(&mut self, session: &Value, text: &str) -> Value;
+    /// What has been read: the kind of each update, the method of each request, and `answer`.
+    fn kinds(&self) -> Vec<&str>;
+}
+
+impl Script for ScriptedPeer {
+    async fn cancel(&mut self, session: &Value) {
+        self.notify("session/cancel", json!({ "sessionId": session })).await;
+    }
+
+    async fn select(&mut self, request: &Value, option: &str) {
+        self.respond(request, json!({ "outcome": { "outcome": "selected", "optionId": option } }))
+            .await;
+    }
+
+    async fn reopen(&mut self, how: &str, session: &Value) -> Value {
+        self.call(
+            &format!("session/{how}"),
+            json!({ "sessionId": session, "cwd": "/project", "mcpServers": [] }),
+        )
+        .await
+    }
+
+    async fn ending(&mut self, turn: i64) -> Value {
+        let response = self.response(turn).await;
+        response.pointer("/result/stopReason").unwrap_or(code(&response)).clone()
+    }
+
+    async fn turn(&mut self, session: &Value, text: &str) -> Value {
+        let turn = self.prompt(session, text).await;
+        self.ending(turn).await
+    }
+
+    fn kinds(&self) -> Vec<&str> {
+        let kinds = self.received().iter().map(|frame| {
+            frame["params"]["update"]["sessionUpdate"].as_str().or(frame["method"].as_str())
+        });
+        kinds.map(|kind| kind.unwrap_or("answer")).collect()
+    }
+}
+
+pub(crate) fn code(response: &Value) -> &Value {
+    &response["error"]["code"]
+}
+
+pub(crate) fn message(response: &Value) -> &str {
+    response["error"]["message"].as_str().unwrap_or_default()
+}
+
+pub(crate) fn new_session() -> Value {
+    json!({ "cwd": "/project", "mcpServers": [] })
+}

@@ -1,0 +1,8 @@
+//! The client role, against a scripted agent and against our own, on the simulated runtime.
+
+mod callbacks;
+mod connection;
+mod pair;
+mod proxy;
+mod sessions;
+mod support;

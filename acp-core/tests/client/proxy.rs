@@ -1,0 +1,160 @@
+//! The proxy, between a scripted client and a scripted agent.
+
+use acp_core::Error;
+use acp_core::agent::{Peer, Principal};
+use acp_core::proxy::{Proxy, Side};
+use acp_core::rpc::Message;
+
+use crate::support::*;
+
+/// A client and its agent.
+struct Pair(ScriptedPeer, ScriptedPeer);
+
+impl Pair {
+    fn new(sim: &Sim, proxy: &Proxy, peer: Peer) -> Self {
+        let ((client, front), (back, agent)) = (in_memory(), in_memory());
+        let (proxy, runtime) = (proxy.clone(), sim.clone());
+        sim.spawn(Box::pin(async move { drop(proxy.relay(front, back, runtime, peer).await) }));
+        Self(ScriptedPeer::new(client), ScriptedPeer::new(agent))
+    }
+
+    /// With the session `s` in a turn that has asked for permission. Also returns the prompt and the
+    /// question.
+    async fn asking(sim: &Sim, proxy: &Proxy) -> (Self, Value, Value) {
+        let Self(mut client, mut agent) = Self::new(sim, proxy, Peer::local());
+        join(
+            client.call("session/new", json!({})),
+            answer(&mut agent, "session/new", json!({ "sessionId": "s" })),
+        )
+        .await;
+        client.prompt(&json!("s"), "go").await;
+        let prompt = agent.expect("session/prompt").await;
+        ask(&mut agent, &["allow_once"]).await;
+        let question = client.expect("session/request_permission").await;
+        (Self(client, agent), prompt, question)
+    }
+}
+
+#[test]
+fn frames_pass_as_they_are_on_one_line_and_bad_ones_do_not() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) = Pair::new(&sim, &Proxy::new(), Peer::local());
+        client.send_text("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"a\nb\"}").await;
+        assert_eq!(client.next().await.unwrap()["error"]["code"], -32700);
+        client
+            .send_text("{\"id\":1,\n\"jsonrpc\":\"2.0\",\"method\":\"new/one\",\"params\":[1.10]}")
+            .await;
+        let request = agent.next().await.unwrap();
+        assert_eq!(
+            agent.transcript().to_string(),
+            "<- {\"id\":1, \"jsonrpc\":\"2.0\",\"method\":\"new/one\",\"params\":[1.10]}\n"
+        );
+        agent.send_text("a banner").await;
+        agent.respond(&request, json!(7)).await;
+        assert_eq!(client.next().await.unwrap()["result"], 7);
+    });
+}
+
+#[test]
+fn an_inspector_can_refuse_a_request() {
+    simulate(async |sim| {
+        let proxy = Proxy::new().inspect(|side, message| match message {
+            Message::Request { .. } if side == Side::Agent => Err(Error::other("no callbacks")),
+            _ => Ok(()),
+        });
+        let Pair(_client, mut agent) = Pair::new(&sim, &proxy, Peer::local());
+        assert_eq!(
+            agent.call("terminal/create", json!({})).await["error"]["message"],
+            "no callbacks"
+        );
+    });
+}
+
+#[test]
+fn a_takeover_settles_the_old_turn_first_and_its_late_approval_goes_nowhere() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut old, mut old_agent), prompt, question) = Pair::asking(&sim, &proxy).await;
+        let Pair(mut new, mut new_agent) = Pair::new(&sim, &proxy, Peer::local());
+        new.request("session/resume", json!({ "sessionId": "s" })).await;
+        old_agent.expect("session/cancel").await;
+        old.respond(&question, json!({ "outcome": { "outcome": "selected", "optionId": "0" } }))
+            .await;
+        let settle = async {
+            pass(&sim, 3).await;
+            old_agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
+        };
+        let forwarded_at = async {
+            (answer(&mut new_agent, "session/resume", json!({})).await, sim.now().as_secs()).1
+        };
+        assert_eq!(join(settle, forwarded_at).await.1, 3);
+
+        let late = old.prompt(&json!("s"), "mine").await;
+        assert_eq!(old.response(late).await["error"]["code"], -32002);
+        drop(old);
+        while old_agent.next().await.is_some() {}
+        assert!(!old_agent.transcript().to_string().contains("selected"));
+    });
+}
+
+#[test]
+fn a_claim_that_fails_gives_the_session_back_and_another_principals_takes_nothing() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut old, mut old_agent), prompt, _) = Pair::asking(&sim, &proxy).await;
+        for peer in [Peer::remote(Principal::new("other")), Peer::local()] {
+            let Pair(mut new, mut new_agent) = Pair::new(&sim, &proxy, peer.clone());
+            let load = new.request("session/load", json!({ "sessionId": "s" })).await;
+            if !peer.is_remote() {
+                old_agent.expect("session/cancel").await;
+                old_agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
+            }
+            new_agent.expect("session/load").await;
+            new_agent
+                .send(json!({ "id": load, "error": { "code": -32002, "message": "unknown" } }))
+                .await;
+            new.response(load).await;
+        }
+        pass(&sim, 0).await;
+        old.prompt(&json!("s"), "mine").await;
+        old_agent.expect("session/prompt").await;
+        assert_eq!(sim.now(), Duration::ZERO);
+    });
+}
+
+#[test]
+fn a_disconnect_cancels_and_an_agent_that_does_not_stop_is_ended() {
+    simulate(async |sim| {
+        let (Pair(client, mut agent), ..) = Pair::asking(&sim, &Proxy::new()).await;
+        drop(client);
+        agent.expect("session/cancel").await;
+        assert_eq!(agent.next().await.unwrap()["result"]["outcome"]["outcome"], "cancelled");
+        assert_eq!((agent.next().await, sim.now().as_secs()), (None, 10));
+    });
+}
+
+#[test]
+fn an_agent_that_dies_fails_its_pending_requests() {
+    simulate(async |sim| {
+        let (Pair(mut client, agent), prompt, _) = Pair::asking(&sim, &Proxy::new()).await;
+        drop(agent);
+        assert_eq!(client.response(prompt["id"].as_i64().unwrap()).await["error"]["code"], -32603);
+        assert_eq!(client.next().await, None);
+    });
+}
+
+#[test]
+fn a_client_that_does_not_read_holds_the_agent_back_and_can_still_cancel() {
+    simulate(async |sim| {
+        let (Pair(mut client, mut agent), ..) = Pair::asking(&sim, &Proxy::new()).await;
+        let flood = Box::pin(async {
+            for _ in 0..100 {
+                say(&mut agent, &"x".repeat(1 << 14)).await;
+            }
+            panic!("nothing held it back");
+        });
+        drop(futures_util::future::select(flood, sim.sleep(Duration::from_secs(1))).await);
+        client.notify("session/cancel", json!({ "sessionId": "s" })).await;
+        agent.expect("session/cancel").await;
+    });
+}

@@ -1,0 +1,102 @@
+pub(crate) use std::sync::{Arc, Mutex};
+pub(crate) use std::time::Duration;
+
+pub(crate) use acp_core::client::*;
+pub(crate) use acp_core::transport::in_memory;
+pub(crate) use acp_core::{ErrorKind, Limits, Result, Runtime, async_trait, types};
+pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
+pub(crate) use futures_util::future::join;
+
+/// Runs `test` under several task orders.
+#[track_caller]
+pub(crate) fn simulate(test: impl AsyncFn(Sim)) {
+    for seed in 0..20 {
+        let sim = Sim::new(seed);
+        sim.run(test(sim.clone()));
+    }
+}
+
+pub(crate) fn client() -> Client {
+    Client::new("client", "1")
+}
+
+/// Answers the next request of `method`, and returns its params.
+pub(crate) async fn answer(agent: &mut ScriptedPeer, method: &str, result: Value) -> Value {
+    let request = agent.expect(method).await;
+    agent.respond(&request, result).await;
+    request["params"].clone()
+}
+
+pub(crate) async fn connect(
+    sim: &Sim,
+    client: Client,
+    capabilities: Value,
+) -> (Connection, ScriptedPeer) {
+    let (ours, theirs) = in_memory();
+    let mut agent = ScriptedPeer::new(theirs);
+    let hello = json!({ "protocolVersion": 1, "agentCapabilities": capabilities, "authMethods": [{ "id": "key", "name": "Key" }] });
+    let (connection, _) =
+        join(client.connect(ours, sim.clone()), answer(&mut agent, "initialize", hello)).await;
+    (connection.unwrap(), agent)
+}
+
+/// A session called `s`, with an agent that can close it.
+pub(crate) async fn open(sim: &Sim, client: Client) -> (Connection, Session, ScriptedPeer) {
+    let (connection, mut agent) =
+        connect(sim, client, json!({ "sessionCapabilities": { "close": {} } })).await;
+    let (session, _) = join(
+        connection.new_session("/project"),
+        answer(&mut agent, "session/new", json!({ "sessionId": "s" })),
+    )
+    .await;
+    (connection, session.unwrap(), agent)
+}
+
+pub(crate) async fn say(agent: &mut ScriptedPeer, text: &str) {
+    let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
+    agent.notify("session/update", json!({ "sessionId": "s", "update": update })).await;
+}
+
+/// Asks for permission, with options whose ids are `0`, `1` and so on.
+pub(crate) async fn ask(agent: &mut ScriptedPeer, kinds: &[&str]) -> i64 {
+    let options: Vec<_> = kinds
+        .iter()
+        .zip(0..)
+        .map(|(kind, id)| json!({ "optionId": format!("{id}"), "name": kind, "kind": kind }))
+        .collect();
+    agent
+        .request(
+            "session/request_permission",
+            json!({ "sessionId": "s", "toolCall": { "toolCallId": "t" }, "options": options }),
+        )
+        .await
+}
+
+pub(crate) async fn question(session: &mut Session) -> PermissionRequest {
+    match session.next().await {
+        Some(Event::Permission(request)) => request,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// The next event in a few words.
+pub(crate) async fn next(session: &mut Session) -> String {
+    match session.next().await {
+        Some(Event::Update {
+            update: types::SessionUpdate::AgentMessageChunk(chunk),
+            origin,
+            ..
+        }) => {
+            format!("{origin:?} {}", chunk.content.as_text().unwrap())
+        }
+        Some(Event::Update { update, .. }) => update.tag().into(),
+        Some(Event::Permission(_)) => "permission".into(),
+        Some(Event::TurnEnded(Ok(response))) => response.stop_reason.to_string(),
+        Some(Event::TurnEnded(Err(error))) => format!("{:?}", error.kind()),
+        None => "none".into(),
+    }
+}
+
+pub(crate) async fn pass(sim: &Sim, seconds: u64) {
+    sim.sleep(Duration::from_secs(seconds)).await;
+}

@@ -1,0 +1,243 @@
+//! Two scripted clients of one agent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_core::agent::{AgentServer, OwnHistory, Peer};
+use acp_core::store::MemoryStore;
+use acp_core::transport::in_memory;
+use acp_core::types::SessionInfo;
+use acp_core::{Limits, Runtime};
+use acp_testkit::{Sim, Value, json};
+
+use super::ledger::Ledger;
+use super::script::{SCRIPTS, Scripted};
+use super::wire::Wire;
+
+const UNSENT_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    New,
+    Prompt,
+    Cancel,
+    CancelRequest,
+    Close,
+    Delete,
+    Load,
+    Resume,
+    Garbage,
+    Read,
+    Answer,
+    Step,
+    Wait,
+    Disconnect,
+}
+
+/// The first byte is the seed. Each later three are an action, its connection and its argument.
+pub(crate) fn run(bytes: &[u8]) {
+    use Action::*;
+    const ACTIONS: &[Action] = &[
+        New,
+        Prompt,
+        Prompt,
+        Prompt,
+        Cancel,
+        Cancel,
+        CancelRequest,
+        Close,
+        Delete,
+        Load,
+        Resume,
+        Resume,
+        Garbage,
+        Read,
+        Read,
+        Read,
+        Read,
+        Answer,
+        Answer,
+        Answer,
+        Step,
+        Step,
+        Step,
+        Step,
+        Step,
+        Step,
+        Wait,
+        Wait,
+        Disconnect,
+    ];
+    let Some((seed, actions)) = bytes.split_first() else { return };
+    let mut world = World::new(*seed);
+    for [action, connection, argument] in actions.as_chunks().0 {
+        world.act(*connection, ACTIONS[usize::from(*action) % ACTIONS.len()], *argument);
+    }
+    world.finish();
+}
+
+pub(crate) struct World {
+    sim: Sim,
+    agent: Arc<AgentServer>,
+    ledger: Ledger,
+    /// Each with a number that no other connection has had.
+    clients: Vec<(usize, Wire)>,
+    sessions: Vec<Value>,
+    last_number: usize,
+}
+
+impl World {
+    /// With one session, which the first client has open. Odd seeds have a store.
+    pub(crate) fn new(seed: u8) -> Self {
+        let (sim, ledger, is_stored) = (Sim::new(seed.into()), Ledger::default(), seed % 2 == 1);
+        let mut limits = Limits::default();
+        limits.unsent_bytes = UNSENT_BYTES;
+        let (tapped, agent) =
+            (ledger.clone(), Scripted { sim: sim.clone(), ledger: ledger.clone(), is_stored });
+        let agent = AgentServer::new("model", "1", agent)
+            .limits(limits)
+            .tap(move |flow, frame| tapped.observe(flow, frame));
+        let history = OwnHistory::new(async |_, id| Ok(Some(SessionInfo::new(id, "/project"))))
+            .resume()
+            .delete(async |_, _| Ok(()));
+        let agent = Arc::new(if is_stored {
+            agent.store(MemoryStore::new())
+        } else {
+            agent.own_history(history)
+        });
+
+        let mut world =
+            Self { sim, agent, ledger, clients: Vec::new(), sessions: Vec::new(), last_number: 0 };
+        world.clients = vec![world.connect(), world.connect()];
+        world.act(0, Action::New, 0);
+        world.drain();
+        world
+    }
+
+    fn connect(&mut self) -> (usize, Wire) {
+        let (ours, theirs) = in_memory();
+        let serving = self.agent.clone().serve(theirs, self.sim.clone(), Peer::local());
+        self.sim.spawn(Box::pin(async { drop(serving.await) }));
+        let (mut wire, all) = (
+            Wire::new(ours),
+            json!({ "fs": { "readTextFile": true, "writeTextFile": true }, "terminal": true }),
+        );
+        wire.send(json!({ "id": 0, "method": "initialize", "params": { "protocolVersion": 1, "clientCapabilities": all } }));
+        self.last_number += 1;
+        (self.last_number, wire)
+    }
+
+    /// The low bit of `connection` picks the client, and the others pick the session.
+    pub(crate) fn act(&mut self, connection: u8, action: Action, argument: u8) {
+        let (index, argument) = (usize::from(connection % 2), usize::from(argument));
+        let session =
+            self.sessions.get(usize::from(connection / 2) % self.sessions.len().max(1)).cloned();
+        self.last_number += 1;
+        let (id, (number, wire)) = (format!("r{}", self.last_number), &mut self.clients[index]);
+        let mut params =
+            json!({ "sessionId": session, "cwd": "/project", "_meta": { "connection": number } });
+        let mut request = |method: &str, params| {
+            wire.send(json!({ "id": id, "method": method, "params": params }))
+        };
+        match action {
+            Action::New => request("session/new", params),
+            Action::Close => request("session/close", params),
+            Action::Delete => request("session/delete", params),
+            Action::Load => request("session/load", params),
+            Action::Resume => request("session/resume", params),
+            Action::Prompt => {
+                params["prompt"] = json!([{ "type": "text", "text": format!("{id} {}", SCRIPTS[argument % SCRIPTS.len()]) }]);
+                request("session/prompt", params);
+            }
+            Action::Cancel => wire.send(json!({ "method": "session/cancel", "params": params })),
+            Action::CancelRequest => wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": wire.awaited.last() } })),
+            Action::Garbage => wire.send_text(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
+            Action::Read => (0..=argument % 8).for_each(|_| _ = self.read(index)),
+            Action::Answer => _ = self.answer(index, argument),
+            Action::Step => (0..=argument % 16).for_each(|_| _ = self.step()),
+            Action::Wait => self.wait([60, 300, 6000, 25_000][argument % 4]),
+            Action::Disconnect => self.clients[index] = self.connect(),
+        }
+        self.check();
+    }
+
+    fn step(&mut self) -> bool {
+        let pumped =
+            self.clients.iter_mut().filter_map(|(_, wire)| wire.pump().then_some(())).count() > 0;
+        let stepped = self.sim.step();
+        self.check();
+        pumped || stepped
+    }
+
+    fn wait(&self, millis: u64) {
+        self.sim.run(self.sim.sleep(Duration::from_millis(millis)));
+    }
+
+    fn read(&mut self, index: usize) -> bool {
+        let message = self.clients[index].1.read();
+        self.sessions.extend(
+            message.iter().filter_map(|message| message.pointer("/result/sessionId").cloned()),
+        );
+        message.is_some()
+    }
+
+    /// One in four answers is an error.
+    fn answer(&mut self, index: usize, argument: usize) -> bool {
+        let wire = &mut self.clients[index].1;
+        let Some(question) = wire.questions.pop_front() else { return false };
+        if argument % 4 == 3 {
+            wire.send(json!({ "id": question["id"], "error": { "code": 1, "message": "no" } }));
+            return true;
+        }
+        self.ledger
+            .facts()
+            .allowed
+            .extend(question["params"]["toolCall"]["title"].as_str().map(String::from));
+        let outcome = json!({ "outcome": "selected", "optionId": "allow" });
+        wire.send(json!({ "id": question["id"], "result": { "outcome": outcome, "content": "", "terminalId": "t" } }));
+        true
+    }
+
+    fn check(&self) {
+        let facts = self.ledger.facts();
+        assert!(facts.breaches.is_empty(), "{:?}", facts.breaches);
+        assert!(
+            facts.unwritten.values().all(|bytes| *bytes <= UNSENT_BYTES as isize),
+            "the outbox passed its bound"
+        );
+    }
+
+    /// Plays attentive clients until nothing moves, with the clock stopped.
+    fn drain(&mut self) {
+        while [self.step(), self.read(0), self.read(1), self.answer(0, 0), self.answer(1, 0)]
+            .contains(&true)
+        {}
+    }
+
+    /// Once every turn is cancelled, every request must be answered. Once the clients have left,
+    /// nothing may remain.
+    pub(crate) fn finish(mut self) {
+        for (_, wire) in &mut self.clients {
+            for id in wire.awaited.clone() {
+                wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": id } }));
+            }
+        }
+        for millis in [100, 100, 8000, 8000, 0] {
+            self.drain();
+            self.wait(millis);
+        }
+        self.drain();
+        assert!(
+            self.clients.iter().all(|(_, wire)| wire.awaited.is_empty()),
+            "a request was never answered"
+        );
+        self.clients.clear();
+        self.wait(100);
+        self.check();
+        assert_eq!(
+            (self.sim.tasks(), self.agent.open_sessions()),
+            (0, 0),
+            "something was left behind"
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! What really happened inside the agent, and the invariants that tie that to the wire.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use acp_core::transport::Flow;
+use acp_testkit::Value;
+
+/// Turns go by the id of their prompt.
+#[derive(Default)]
+pub(crate) struct Facts {
+    /// How many pieces of each turn's work are alive.
+    work: BTreeMap<String, usize>,
+    /// How many states the agent has for each session.
+    states: BTreeMap<String, usize>,
+    /// The connection and session of each turn whose handler has not returned.
+    pub(crate) unfinished: BTreeMap<String, (Value, Value)>,
+    cancelled: BTreeSet<String>,
+    answered: BTreeSet<String>,
+    pub(crate) allowed: BTreeSet<String>,
+    /// The bytes of each turn's text that have been said and not yet written.
+    pub(crate) unwritten: BTreeMap<String, isize>,
+    /// A panic in a handler would be caught, so breaches are collected.
+    pub(crate) breaches: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Ledger(Arc<Mutex<Facts>>);
+
+/// Counts as alive until it is dropped.
+pub(crate) struct Alive(Ledger, fn(&mut Facts) -> &mut BTreeMap<String, usize>, String);
+
+impl Drop for Alive {
+    fn drop(&mut self) {
+        *self.1(&mut self.0.facts()).entry(self.2.clone()).or_default() -= 1;
+    }
+}
+
+impl Facts {
+    fn require(&mut self, holds: bool, breach: &str, subject: &str) {
+        if !holds {
+            self.breaches.push(format!("{breach}: {subject}"));
+        }
+    }
+}
+
+impl Ledger {
+    pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.0.lock().unwrap()
+    }
+
+    pub(crate) fn work(&self, turn: &str) -> Alive {
+        *self.facts().work.entry(turn.into()).or_default() += 1;
+        Alive(self.clone(), |facts| &mut facts.work, turn.into())
+    }
+
+    pub(crate) fn state(&self, session: &str) -> Alive {
+        let mut facts = self.facts();
+        let earlier = facts.states.insert(session.into(), 1).unwrap_or(0);
+        facts.require(earlier == 0, "two owners", session);
+        Alive(self.clone(), |facts| &mut facts.states, session.into())
+    }
+
+    pub(crate) fn tool_starts(&self, turn: &str) {
+        let mut facts = self.facts();
+        let is_live = facts.allowed.contains(turn)
+            && !facts.cancelled.contains(turn)
+            && !facts.answered.contains(turn);
+        facts.require(is_live, "a tool ran without a live approval", turn);
+    }
+
+    /// For the agent's tap. Each frame of the model's names its connection in `_meta`.
+    pub(crate) fn observe(&self, flow: Flow, frame: &[u8]) {
+        let Ok(message) = serde_json::from_slice::<Value>(frame) else { return };
+        let (mut facts, params) = (self.facts(), &message["params"]);
+        let (id, place) = (
+            message["id"].as_str().unwrap_or_default(),
+            (params["_meta"].clone(), params["sessionId"].clone()),
+        );
+        match (flow, message["method"].as_str()) {
+            (Flow::Received, Some("session/prompt")) => {
+                drop(facts.unfinished.insert(id.into(), place))
+            }
+            (Flow::Received, Some("session/cancel")) => {
+                let turns: Vec<_> = facts
+                    .unfinished
+                    .iter()
+                    .filter(|(_, it)| **it == place)
+                    .map(|(turn, _)| turn.clone())
+                    .collect();
+                facts.cancelled.extend(turns);
+            }
+            (Flow::Sent, Some("session/update"))
+                if let Some(turn) = params["update"]["messageId"].as_str() =>
+            {
+                let is_late = facts.answered.contains(turn)
+                    && params["update"]["sessionUpdate"] == "agent_thought_chunk";
+                facts.require(!is_late, "output after the answer", turn);
+                *facts.unwritten.entry(turn.into()).or_default() -=
+                    params["update"]["content"]["text"].as_str().map_or(0, str::len) as isize;
+            }
+            (Flow::Sent, None) => {
+                facts.answered.insert(id.into());
+                if let Some(reason) = message["result"]["stopReason"].as_str() {
+                    let (is_quiet, is_cancelled) = (
+                        facts.work.get(id).is_none_or(|work| *work == 0),
+                        facts.cancelled.contains(id),
+                    );
+                    facts.require(is_quiet, "answered while its work was alive", id);
+                    facts.require(!is_cancelled || reason == "cancelled", "a cancel was lost", id);
+                }
+            }
+            _ => {}
+        }
+    }
+}

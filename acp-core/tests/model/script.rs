@@ -1,0 +1,124 @@
+//! An agent that does what its prompt spells out, and checks nothing.
+
+use std::future::pending;
+use std::time::Duration;
+
+use acp_core::agent::{Agent, Command, Permission, Setup, Tool, Turn};
+use acp_core::types::{ContentChunk, StopReason};
+use acp_core::{Error, Result, Runtime, async_trait};
+use acp_testkit::Sim;
+
+use super::ledger::{Alive, Ledger};
+
+/// Each letter is one thing that `Scripted::perform` does.
+pub(crate) const SCRIPTS: &[&str] = &[
+    "s", "ds.", "l", "a", "A.", "Aw", "hs.", "ps.", "bs", "rs", "Ws", "t", "df", "h!", "ks", "zs",
+    "dhpaWts", "ak.",
+];
+
+pub(crate) struct Scripted {
+    pub(crate) sim: Sim,
+    pub(crate) ledger: Ledger,
+    /// A store would replay a turn's output after its answer, rightly, so that is told apart.
+    pub(crate) is_stored: bool,
+}
+
+#[async_trait]
+impl Agent for Scripted {
+    type Session = Alive;
+
+    async fn open(&self, setup: &Setup) -> Result<Alive> {
+        let state = self.ledger.state(setup.session().id().as_str());
+        self.sim.yield_now().await;
+        Ok(state)
+    }
+
+    async fn prompt(&self, _: &mut Alive, turn: &Turn) -> Result<StopReason> {
+        let (name, script) =
+            turn.texts().next().and_then(|text| text.split_once(' ')).expect("a name and a script");
+        let _handler = self.ledger.work(name);
+        for letter in script.chars() {
+            self.perform(letter, turn, name.to_owned()).await?;
+        }
+        self.ledger.facts().unfinished.remove(name);
+        Ok(StopReason::EndTurn)
+    }
+}
+
+impl Scripted {
+    async fn perform(&self, letter: char, turn: &Turn, name: String) -> Result<()> {
+        let (sim, ledger, is_stored) = (self.sim.clone(), self.ledger.clone(), self.is_stored);
+        let nap = |millis| self.sim.sleep(Duration::from_millis(millis));
+        let say = {
+            let (ledger, name) = (ledger.clone(), name.clone());
+            async move |turn: Turn| {
+                let chunk = ContentChunk::new("x".repeat(100)).with_message_id(&*name);
+                if is_stored { turn.say(chunk).await } else { turn.think(chunk).await }?;
+                *ledger.facts().unwritten.entry(name).or_default() += 100;
+                Ok(())
+            }
+        };
+        match letter {
+            's' => say(turn.clone()).await?,
+            'l' => loop {
+                say.clone()(turn.clone()).await.ok();
+            },
+            'w' => nap(100).await,
+            '.' => pending().await,
+            'f' => return Err(Error::other("failed")),
+            '!' => std::panic::resume_unwind(Box::new(())),
+            'r' => drop(turn.files().read("a").await),
+            'W' => drop(turn.files().write("a", "").await),
+            't' => drop(turn.terminal(Command::new("a")).await?.wait().await),
+            'd' | 'z' => {
+                let work = ledger.work(&name);
+                turn.defer(async move |turn| {
+                    sim.sleep(Duration::from_millis(if letter == 'z' { 7000 } else { 50 })).await;
+                    say(turn).await.map(|()| drop(work))
+                });
+            }
+            'h' => {
+                let (hold, work) = (turn.hold(), ledger.work(&name));
+                self.sim.spawn(Box::pin(async move {
+                    hold.cancelled().await;
+                    sim.sleep(Duration::from_millis(50)).await;
+                    say(hold.clone()).await.ok();
+                    drop(work);
+                }));
+            }
+            'p' => {
+                let work = ledger.work(&name);
+                drop(turn.spawn(async move { pending::<Result<()>>().await.map(|()| drop(work)) }));
+            }
+            'b' => {
+                let work = ledger.work(&name);
+                turn.blocking(move || drop(work)).await?;
+            }
+            // Keeps the turn's handle, and uses it whenever.
+            'k' => {
+                let (turn, later) = (turn.clone(), nap(200));
+                self.sim.spawn(Box::pin(async move { drop((later.await, say(turn).await)) }));
+            }
+            // Runs a tool, in the handler or later on a task that the turn does not know.
+            'a' | 'A' => {
+                let Permission::Allowed(approved) =
+                    turn.tool_call(Tool::new(&name, &())).await?.ask().await?
+                else {
+                    return Ok(());
+                };
+                let tool = approved.run(move |_| {
+                    ledger.tool_starts(&name);
+                    let work = ledger.work(&name);
+                    async move { Ok(drop((sim.sleep(Duration::from_millis(100)).await, work))) }
+                });
+                if letter == 'a' {
+                    return tool.await;
+                }
+                let later = self.sim.yield_now();
+                self.sim.spawn(Box::pin(async move { drop((later.await, tool.await)) }));
+            }
+            _ => unreachable!("not in any script"),
+        }
+        Ok(())
+    }
+}

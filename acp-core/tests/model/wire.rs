@@ -1,0 +1,61 @@
+//! A peer that sends and reads only when the model says so, and never waits.
+
+use std::collections::VecDeque;
+
+use acp_core::transport::{InMemory, Inbound};
+use acp_testkit::{Value, json};
+use futures_util::{FutureExt, SinkExt, StreamExt};
+
+pub(crate) struct Wire {
+    transport: InMemory,
+    unsent: VecDeque<String>,
+    /// The ids of our requests that have no answer yet.
+    pub(crate) awaited: Vec<Value>,
+    /// The other side's requests that we have not answered.
+    pub(crate) questions: VecDeque<Value>,
+}
+
+impl Wire {
+    pub(crate) fn new(transport: InMemory) -> Self {
+        Self { transport, unsent: VecDeque::new(), awaited: Vec::new(), questions: VecDeque::new() }
+    }
+
+    pub(crate) fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = json!("2.0");
+        self.awaited.extend(message.get("id").filter(|_| message.get("method").is_some()).cloned());
+        self.send_text(message.to_string());
+    }
+
+    pub(crate) fn send_text(&mut self, frame: String) {
+        self.unsent.push_back(frame);
+        self.pump();
+    }
+
+    /// Hands over one frame if the pipe has room.
+    pub(crate) fn pump(&mut self) -> bool {
+        let frame = self.unsent.front().cloned();
+        let is_sent =
+            frame.is_some_and(|frame| self.transport.feed(frame).now_or_never().is_some());
+        is_sent && self.unsent.pop_front().is_some()
+    }
+
+    pub(crate) fn read(&mut self) -> Option<Value> {
+        let Inbound::Frame(frame) = self.transport.next().now_or_never()??.ok()? else {
+            return None;
+        };
+        let message: Value = serde_json::from_slice(&frame).expect("a frame is not JSON");
+        match (message.get("method"), message.get("id")) {
+            (Some(_), Some(_)) => self.questions.push_back(message.clone()),
+            (None, Some(id)) if !id.is_null() => {
+                let index = self.awaited.iter().position(|awaited| awaited == id);
+                self.awaited.remove(
+                    index.unwrap_or_else(|| {
+                        panic!("a second answer, or one to no request: {message}")
+                    }),
+                );
+            }
+            _ => {}
+        }
+        Some(message)
+    }
+}

@@ -1,0 +1,74 @@
+//! Real child processes, played by shell scripts.
+#![cfg(unix)]
+
+use std::process::Command;
+
+use acp_core::client::{Client, Connection};
+use acp_core::{ErrorKind, Result};
+use acp_transport_stdio::{Program, spawn};
+
+const GREET: &str = r#"read line; echo '{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1}}'"#;
+
+async fn start(script: &str) -> Result<Connection> {
+    spawn(Client::new("test", "1"), Program::new("sh").args(["-c", script])).await
+}
+
+#[tokio::test]
+async fn a_death_is_reported_with_the_status_and_the_end_of_a_long_stderr() {
+    let agent = start(&format!("{GREET}; read line; yes noise | head -n 200000 >&2; printf 'out of \\033coffee' >&2; exit 3")).await;
+    let error = agent.unwrap().new_session("/").await.unwrap_err();
+    let shown = error.to_string();
+    assert!(
+        shown.contains("exit status: 3")
+            && shown.ends_with("out of \\u{1b}coffee")
+            && shown.len() < 1000,
+        "{shown}"
+    );
+    assert_eq!(error.kind(), ErrorKind::Disconnected);
+}
+
+#[tokio::test]
+async fn a_death_is_noticed_even_if_a_grandchild_keeps_the_pipes() {
+    assert!(start("sleep 600 & exit 4").await.unwrap_err().message().contains("exit status: 4"));
+}
+
+#[tokio::test]
+async fn a_missing_program_and_another_protocol_are_named() {
+    let missing = spawn(Client::new("test", "1"), Program::new("no-such-agent")).await;
+    assert!(missing.unwrap_err().message().contains("no-such-agent"));
+    assert!(
+        start(r"read line; printf 'Content-Length: 2\r\n\r\n{}'; cat")
+            .await
+            .unwrap_err()
+            .message()
+            .contains("LSP")
+    );
+}
+
+#[tokio::test]
+async fn banners_and_terminal_escapes_are_skipped() {
+    start(&format!(r"echo starting; printf '\033]0;title\007loading...'; {GREET}; cat"))
+        .await
+        .unwrap();
+}
+
+/// The grandchild holds a named pipe open, so the end of that is the end of the grandchild.
+#[test]
+fn closing_or_dropping_the_runtime_ends_a_whole_group_that_ignores_the_end_of_input() {
+    for closes in [true, false] {
+        let folder = tempfile::tempdir().unwrap();
+        let fifo = folder.path().join("alive");
+        assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+        let script = format!("trap '' TERM; exec 3> {fifo:?}; sleep 600 & {GREET}; sleep 600");
+        let watcher = std::thread::spawn(move || std::fs::read(fifo));
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let agent = runtime.block_on(start(&script)).unwrap();
+        if closes {
+            runtime.block_on(agent.close())
+        } else {
+            drop(runtime)
+        }
+        assert_eq!(watcher.join().unwrap().unwrap(), b"");
+    }
+}

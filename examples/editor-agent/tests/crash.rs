@@ -1,0 +1,111 @@
+//! The editor agent as a real process, killed at every point of a turn.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+
+/// Dropping it is `kill -9`.
+struct Agent {
+    child: Child,
+    frames: Lines<BufReader<ChildStdout>>,
+}
+
+impl Agent {
+    fn start(folder: &Path) -> Self {
+        let program = std::env::current_exe()
+            .unwrap()
+            .ancestors()
+            .nth(2)
+            .unwrap()
+            .join("examples/editor-agent");
+        let mut child = Command::new(program)
+            .arg("--store")
+            .arg(folder.join("s.db"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut agent =
+            Self { frames: BufReader::new(child.stdout.take().unwrap()).lines(), child };
+        agent.call("initialize", json!({ "protocolVersion": 1 }));
+        agent
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = json!("2.0");
+        writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
+    }
+
+    /// The frames that a request leads to, as far as they are taken. Every tool is allowed.
+    fn request(&mut self, method: &str, params: Value) -> impl Iterator<Item = Value> + use<'_> {
+        self.send(json!({ "id": 1, "method": method, "params": params }));
+        let mut is_answered = false;
+        std::iter::from_fn(move || {
+            let frame: Value =
+                serde_json::from_str(&(!is_answered).then(|| self.frames.next())??.unwrap())
+                    .unwrap();
+            if frame["method"] == "session/request_permission" {
+                self.send(json!({ "id": frame["id"], "result": { "outcome": { "outcome": "selected", "optionId": "allow" } } }));
+            }
+            is_answered = frame.get("method").is_none();
+            Some(frame)
+        })
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.request(method, params).last().unwrap()["result"].clone()
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+/// The agent runs on while the test reads, so the kill falls at a different point each time.
+#[test]
+fn whenever_it_is_killed_answered_turns_survive_and_no_tool_call_stays_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut setup = Agent::start(folder.path())
+        .call("session/new", json!({ "cwd": folder.path(), "mcpServers": [] }));
+    setup["cwd"] = json!(folder.path());
+    let (mut answered, mut failed_calls) = (Vec::new(), 0);
+    for round in 0..40 {
+        let mut agent = Agent::start(folder.path());
+        let replay: Vec<_> = agent.request("session/load", setup.clone()).collect();
+        assert!(replay.last().unwrap()["result"].is_object(), "{replay:?}");
+        let updates: Vec<_> = replay.iter().map(|frame| &frame["params"]["update"]).collect();
+
+        let texts: Vec<_> =
+            updates.iter().filter_map(|update| update["content"]["text"].as_str()).collect();
+        assert!(
+            answered
+                .iter()
+                .all(|prompt: &String| texts.windows(2).any(|pair| pair == [prompt, "written"])),
+            "{texts:?}"
+        );
+        let statuses = updates.iter().filter_map(|update| {
+            Some((update["toolCallId"].as_str()?, update["status"].as_str()?))
+        });
+        let statuses: std::collections::HashMap<_, _> = statuses.collect();
+        assert!(
+            statuses.values().all(|status| ["completed", "failed"].contains(status)),
+            "{statuses:?}"
+        );
+        failed_calls += statuses.values().filter(|status| **status == "failed").count();
+
+        let text = format!("/write a.txt {round}");
+        let prompt = json!({ "sessionId": setup["sessionId"], "prompt": [{ "type": "text", "text": text }] });
+        if agent
+            .request("session/prompt", prompt)
+            .take(round % 8)
+            .any(|frame| frame["result"]["stopReason"] == "end_turn")
+        {
+            answered.push(text);
+        }
+    }
+    assert!(!answered.is_empty() && failed_calls > 0, "the kills missed a case");
+}

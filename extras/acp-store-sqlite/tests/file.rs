@@ -1,0 +1,120 @@
+//! The store in real files.
+
+use std::fs;
+
+use acp_core::TokioRuntime;
+use acp_core::agent::{Agent, AgentServer, Principal, Setup, Turn};
+use acp_core::store::{Batch, Record, SessionStore, StoreError};
+use acp_core::types::*;
+use acp_core::{Result, async_trait};
+use acp_store_sqlite::{OpenError, SqliteStore};
+use acp_testkit::{ScriptedPeer, json, store_contract};
+
+#[tokio::test]
+async fn it_keeps_the_contract_in_a_private_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqliteStore::open(folder.path().join("new/sessions.db")).unwrap();
+    store_contract(&store).await;
+    #[cfg(unix)]
+    for entry in fs::read_dir(folder.path().join("new")).unwrap() {
+        assert_eq!(
+            std::os::unix::fs::MetadataExt::mode(&entry.unwrap().metadata().unwrap()) & 0o077,
+            0
+        );
+    }
+}
+
+#[test]
+fn a_newer_or_foreign_file_is_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let (newer, foreign, text) =
+        (folder.path().join("newer"), folder.path().join("foreign"), folder.path().join("text"));
+    drop(SqliteStore::open(&newer).unwrap());
+    rusqlite::Connection::open(&newer).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    rusqlite::Connection::open(&foreign)
+        .unwrap()
+        .execute_batch("CREATE TABLE notes (text)")
+        .unwrap();
+    fs::write(&text, "someone's notes").unwrap();
+
+    let contents = || [&newer, &foreign, &text].map(|file| fs::read(file).unwrap());
+    let before = contents();
+    assert!(matches!(SqliteStore::open(&newer), Err(OpenError::NewerFormat(2))));
+    assert!(matches!(SqliteStore::open(&foreign), Err(OpenError::Foreign)));
+    assert!(SqliteStore::open(&text).is_err() && contents() == before);
+}
+
+#[test]
+fn many_can_create_one_file_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    std::thread::scope(|scope| {
+        (0..8).for_each(|_| {
+            drop(scope.spawn(|| SqliteStore::open(folder.path().join("s.db")).unwrap()))
+        })
+    });
+}
+
+#[tokio::test]
+async fn a_turn_blocks_adoption_only_while_its_process_lives_and_the_later_claim_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || SqliteStore::open(folder.path().join("s.db")).unwrap();
+    let ((first, second, third), user, id) =
+        ((open(), open(), open()), Principal::owner(), SessionId::from("s"));
+    let record = Record { info: SessionInfo::new(&id, "/"), in_turn: true, notes: Json::default() };
+    let stale = first.create(&user, &record, true).await.unwrap();
+    second.claim(&user, &id, false).await.unwrap();
+    assert_eq!(
+        first.append(stale, &Batch { record, entries: Vec::new(), state: None }).await,
+        Err(StoreError::Superseded)
+    );
+
+    assert_eq!(third.adopt(&user, &id).await, Err(StoreError::Busy));
+    drop(second);
+    assert_eq!(third.adopt(&user, &id).await, Ok(true));
+}
+
+/// Says the state that it was given.
+struct Reader;
+
+#[async_trait]
+impl Agent for Reader {
+    type Session = String;
+
+    async fn open(&self, setup: &Setup) -> Result<String> {
+        Ok(setup.saved()?.unwrap_or_default())
+    }
+
+    async fn prompt(&self, state: &mut String, turn: &Turn) -> Result<StopReason> {
+        turn.say(&*state).await?;
+        turn.run_tool(acp_core::agent::Tool::new("Is it sealed?", &()), async |_| Ok(())).await?;
+        Ok(StopReason::EndTurn)
+    }
+}
+
+/// The file has one sealed session in the mode `code`, whose process died while a tool call was
+/// open. It must never be regenerated: it stands for what users have on their disks.
+#[tokio::test]
+async fn a_version_1_file_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("s.db"), include_bytes!("version-1.db")).unwrap();
+    let agent = AgentServer::new("reader", "1", Reader)
+        .modes(SessionModeState::new(
+            "ask",
+            [SessionMode::new("ask", "Ask"), SessionMode::new("code", "Code")],
+        ))
+        .additional_directories()
+        .store(SqliteStore::open(folder.path().join("s.db")).unwrap())
+        .unattended();
+
+    let mut client = ScriptedPeer::client_of(agent, &TokioRuntime::current());
+    client.call("initialize", json!({ "protocolVersion": 1 })).await;
+    let session =
+        client.call("session/list", json!({})).await["result"]["sessions"][0]["sessionId"].clone();
+    client
+        .call("session/load", json!({ "sessionId": session, "cwd": "/project", "mcpServers": [] }))
+        .await;
+    client.prompt(&session, "go").await;
+    client.expect("session/request_permission").await;
+    let frames = client.transcript().to_string();
+    insta::assert_snapshot!(frames.split_inclusive('\n').skip(2).collect::<String>());
+}
