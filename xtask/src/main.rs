@@ -1,6 +1,10 @@
 //! Maintenance commands, run as `cargo xtask COMMAND`.
 
+mod bench;
+mod cargo;
 mod codegen;
+mod interop;
+mod outside;
 mod repo;
 mod vendor;
 
@@ -15,11 +19,20 @@ enum Command {
     Vendor(Mode),
     /// Generates `acp-types/src/generated` from the vendored schema.
     Codegen(Mode),
+    /// Runs our programs against an agent and a client on the official Rust SDK.
+    Interop,
+    /// Measures speed and memory beside the official Rust SDK.
+    Bench(bench::Options),
+    /// Packages the crates, and builds with them and with this repository's URL as a user would.
+    Outside,
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Vendor(mode) => vendor::run(mode),
         Command::Codegen(mode) => codegen::run(mode),
+        Command::Interop => interop::run(),
+        Command::Bench(options) => bench::run(options),
+        Command::Outside => outside::run(),
     }
 }

@@ -1,0 +1,30 @@
+//! `bench-client TURNS PROMPT PROGRAM`: the counterpart of `sdk-peer client`, with the same output.
+
+use std::time::Instant;
+
+use acp_core::client::{Client, Event};
+use acp_core::types::StopReason;
+use acp_transport_stdio::{Program, spawn};
+use anyhow::{Context, bail, ensure};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let [turns, prompt, program] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        bail!("TURNS PROMPT PROGRAM")
+    };
+    let agent = spawn(Client::new("bench", "0"), Program::new(program)).await?;
+    let mut session = agent.new_session("/").await?;
+    let (start, mut bytes) = (Instant::now(), 0);
+    for _ in 0..turns.parse()? {
+        session.prompt(prompt).await?;
+        let end = loop {
+            match session.next().await.context("the session ended")? {
+                Event::TurnEnded(end) => break end?,
+                event => bytes += event.text().map_or(0, str::len),
+            }
+        };
+        ensure!(end.stop_reason == StopReason::EndTurn);
+    }
+    println!("{} {bytes}", start.elapsed().as_secs_f64());
+    Ok(())
+}

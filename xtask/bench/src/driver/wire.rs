@@ -1,0 +1,191 @@
+//! Frames on a pipe or a WebSocket, with blocking I/O and no library in between.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+pub(crate) const KEY: &str = "bench";
+pub(crate) const BUFFER_BYTES: usize = 256 << 10;
+
+const TEXT: u8 = 0x81;
+const PING: u8 = 0x89;
+const PONG: u8 = 0x8A;
+
+pub(crate) struct Wire {
+    reader: Box<dyn Read + Send>,
+    writer: Box<dyn Write + Send>,
+    is_websocket: bool,
+    input: Vec<u8>,
+    /// The part of `input` that has been read and not taken.
+    unread: Range<usize>,
+    output: Vec<u8>,
+    fragments: Vec<u8>,
+}
+
+/// One descriptor for both directions.
+struct Socket(Arc<TcpStream>);
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&*self.0).read(buffer)
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (&*self.0).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Wire {
+    pub(crate) fn lines(
+        reader: impl Read + Send + 'static,
+        writer: impl Write + Send + 'static,
+    ) -> Self {
+        Self::new(Box::new(reader), Box::new(writer), BUFFER_BYTES)
+    }
+
+    fn new(
+        reader: Box<dyn Read + Send>,
+        writer: Box<dyn Write + Send>,
+        buffer_bytes: usize,
+    ) -> Self {
+        let (output, fragments) = Default::default();
+        Self {
+            reader,
+            writer,
+            is_websocket: false,
+            input: vec![0; buffer_bytes],
+            unread: 0..0,
+            output,
+            fragments,
+        }
+    }
+
+    pub(crate) fn websocket(address: &str, buffer_bytes: usize) -> Result<Self> {
+        let stream = Arc::new(TcpStream::connect(address)?);
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+        let mut wire =
+            Self::new(Box::new(Socket(stream.clone())), Box::new(Socket(stream)), buffer_bytes);
+        write!(
+            wire.output,
+            "GET /acp HTTP/1.1\r\nHost: {address}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+             Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nAuthorization: Bearer {KEY}\r\n\r\n"
+        )?;
+        ensure!(wire.receive()?.starts_with(b"HTTP/1.1 101"), "the upgrade was refused");
+        while wire.receive()? != b"\r" {}
+        wire.is_websocket = true;
+        Ok(wire)
+    }
+
+    /// Queues a frame. It is written when the driver next has to wait.
+    pub(crate) fn send(&mut self, parts: &[&str]) {
+        if self.is_websocket {
+            // The mask is all zeros, which changes nothing.
+            let length: usize = parts.iter().map(|part| part.len()).sum();
+            match u16::try_from(length) {
+                Ok(short @ ..126) => self.output.extend([TEXT, 0x80 | short as u8]),
+                Ok(medium) => {
+                    self.output.extend([TEXT, 0xFE].into_iter().chain(medium.to_be_bytes()))
+                }
+                Err(_) => self
+                    .output
+                    .extend([TEXT, 0xFF].into_iter().chain((length as u64).to_be_bytes())),
+            }
+            self.output.extend([0; 4]);
+        }
+        parts.iter().for_each(|part| self.output.extend_from_slice(part.as_bytes()));
+        self.output.extend((!self.is_websocket).then_some(b'\n'));
+    }
+
+    /// Gives a sign of life without reading.
+    pub(crate) fn pong(&mut self) -> Result<()> {
+        self.output.extend([PONG, 0x80, 0, 0, 0, 0]);
+        self.flush()
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.writer.write_all(&self.output)?;
+        self.output.clear();
+        Ok(())
+    }
+
+    pub(crate) fn receive(&mut self) -> Result<&[u8]> {
+        if self.is_websocket { self.receive_message() } else { self.receive_line() }
+    }
+
+    fn receive_line(&mut self) -> Result<&[u8]> {
+        let mut scanned = 0;
+        loop {
+            if let Some(at) =
+                memchr::memchr(b'\n', &self.input[self.unread.start + scanned..self.unread.end])
+            {
+                let line = self.take(scanned + at + 1)?;
+                return Ok(&self.input[line.start..line.end - 1]);
+            }
+            scanned = self.unread.len();
+            self.fill()?;
+        }
+    }
+
+    fn receive_message(&mut self) -> Result<&[u8]> {
+        self.fragments.clear();
+        loop {
+            let at = self.take(2)?.start;
+            let (first, short) = (self.input[at], usize::from(self.input[at + 1]));
+            let extended = self.take(match short {
+                126 => 2,
+                127 => 8,
+                _ => 0,
+            })?;
+            let length = self.input[extended]
+                .iter()
+                .map(|byte| usize::from(*byte))
+                .reduce(|high, low| high << 8 | low);
+            let payload = self.take(length.unwrap_or(short))?;
+            match first {
+                TEXT => return Ok(&self.input[payload]),
+                PING => self.pong()?,
+                _ => {
+                    ensure!(first & 0x0F <= 1, "the server closed the connection");
+                    self.fragments.extend_from_slice(&self.input[payload]);
+                    if first & 0x80 != 0 {
+                        return Ok(&self.fragments);
+                    }
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, count: usize) -> Result<Range<usize>> {
+        while self.unread.len() < count {
+            self.fill()?;
+        }
+        self.unread.start += count;
+        Ok(self.unread.start - count..self.unread.start)
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        self.flush()?;
+        if self.unread.start > 0 {
+            self.input.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+        }
+        if self.unread.end == self.input.len() {
+            self.input.resize(2 * self.input.len(), 0);
+        }
+        let count = self.reader.read(&mut self.input[self.unread.end..])?;
+        ensure!(count > 0, "the connection ended");
+        self.unread.end += count;
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! The counterpart of `test-agent`, for the commands that the tests and the benchmark use.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::*;
+use agent_client_protocol::{
+    Agent, ByteStreams, Client, ConnectTo, Result, on_receive_notification, on_receive_request,
+};
+use axum::serve::ListenerExt;
+use tokio::net::unix::pipe;
+use tokio::sync::Notify;
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+
+use crate::Outcome;
+
+/// tokio's pipes are the SDK's fast set-up; its own `Stdio` goes through a pool of threads.
+pub(crate) async fn on_pipes(is_deaf: bool) -> Outcome {
+    let input = pipe::Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?;
+    let output = pipe::Sender::from_owned_fd(std::io::stdout().as_fd().try_clone_to_owned()?)?;
+    Ok(agent(is_deaf).connect_to(ByteStreams::new(output.compat_write(), input.compat())).await?)
+}
+
+pub(crate) async fn listen(address: &str) -> Outcome {
+    let listener = tokio::net::TcpListener::bind(address).await?;
+    eprintln!("listening on ws://{}/acp", listener.local_addr()?);
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    Ok(axum::serve(
+        listener,
+        agent_client_protocol_http::AcpHttpServer::new(|| agent(false)).into_router(),
+    )
+    .await?)
+}
+
+/// A deaf agent ignores `session/cancel`, as one does that has no handler for it.
+fn agent(is_deaf: bool) -> impl ConnectTo<Client> {
+    static SESSIONS: AtomicU64 = AtomicU64::new(0);
+    let cancel = Arc::new(Notify::new());
+    let cancelled = cancel.clone();
+    Agent
+        .v1()
+        .on_receive_request(
+            async |_: InitializeRequest, responder, _| {
+                responder.respond(InitializeResponse::new(ProtocolVersion::V1))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |_: NewSessionRequest, responder, _| {
+                responder.respond(NewSessionResponse::new(format!(
+                    "{:032x}",
+                    SESSIONS.fetch_add(1, Ordering::Relaxed)
+                )))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            // Spawned, or a turn could not call back and would hold up every other session.
+            async move |request: PromptRequest, responder, client: ConnectionTo<Client>| {
+                let turn = turn(client.clone(), request, cancelled.clone());
+                client.spawn(async move { responder.respond(PromptResponse::new(turn.await?)) })
+            },
+            on_receive_request!(),
+        )
+        .on_receive_notification(
+            async move |_: CancelNotification, _| {
+                if !is_deaf {
+                    cancel.notify_waiters();
+                }
+                Ok(())
+            },
+            on_receive_notification!(),
+        )
+}
+
+async fn turn(
+    client: ConnectionTo<Client>,
+    request: PromptRequest,
+    cancelled: Arc<Notify>,
+) -> Result<StopReason> {
+    let PromptRequest { session_id, prompt, .. } = request;
+    let say = |text: String| {
+        let chunk = ContentChunk::new(ContentBlock::Text(TextContent::new(text)));
+        client.send_notification(SessionNotification::new(
+            session_id.clone(),
+            SessionUpdate::AgentMessageChunk(chunk),
+        ))
+    };
+    let read = |path: &str| {
+        client.send_request(ReadTextFileRequest::new(session_id.clone(), path)).block_task()
+    };
+    let number = |word: &str| word.parse::<usize>().unwrap_or_default();
+    let Some(ContentBlock::Text(TextContent { text, .. })) = prompt.into_iter().next() else {
+        return Ok(StopReason::EndTurn);
+    };
+    let words: Vec<_> = if text.starts_with('/') { text.split(' ').collect() } else { Vec::new() };
+    match words[..] {
+        ["/stream", count, bytes] => {
+            let dots = ".".repeat(number(bytes));
+            for digits in (0..number(count)).map(|index| index.to_string()) {
+                say([&digits, dots.get(digits.len()..).unwrap_or("")].concat())?;
+            }
+        }
+        ["/callbacks", count] => {
+            for _ in 0..number(count) {
+                read("/bench.txt").await?;
+            }
+            say("done".into())?;
+        }
+        ["/read", path] => say(read(path).await?.content)?,
+        ["/ask", _] => {
+            let options = vec![
+                PermissionOption::new("no", "No", PermissionOptionKind::RejectOnce),
+                PermissionOption::new("yes", "Yes", PermissionOptionKind::AllowOnce),
+            ];
+            let call = ToolCallUpdate::new("call", ToolCallUpdateFields::new());
+            let answer = client
+                .send_request(RequestPermissionRequest::new(session_id.clone(), call, options))
+                .block_task()
+                .await?;
+            let is_allowed = matches!(answer.outcome, RequestPermissionOutcome::Selected(it) if &*it.option_id.0 == "yes");
+            say(if is_allowed { "allowed" } else { "denied" }.into())?;
+        }
+        ["/sleep", millis] => {
+            let cancelled = cancelled.notified();
+            say("sleeping".into())?;
+            if tokio::time::timeout(Duration::from_millis(number(millis) as u64), cancelled)
+                .await
+                .is_ok()
+            {
+                return Ok(StopReason::Cancelled);
+            }
+        }
+        _ => say(text)?,
+    }
+    Ok(StopReason::EndTurn)
+}

@@ -1,0 +1,117 @@
+//! Runs turns, allows every tool and serves every file as `buffer`.
+//!
+//! It prints the seconds that the turns took, the bytes that were said, and the last chunk.
+
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::*;
+use agent_client_protocol::{
+    Agent, ByteStreams, Client, ConnectTo, on_receive_notification, on_receive_request,
+};
+use agent_client_protocol_http::HttpClient;
+use axum::http::{HeaderMap, header::AUTHORIZATION};
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+
+use crate::Outcome;
+
+pub(crate) async fn run(turns: usize, prompt: &str, agent: &[&str]) -> Outcome {
+    let (first, arguments) = agent.split_first().ok_or("no agent was given")?;
+    if first.starts_with("ws://") {
+        let key = HeaderMap::from_iter([(
+            AUTHORIZATION,
+            format!("Bearer {}", std::env::var("ACP_AUTH_KEY")?).parse()?,
+        )]);
+        let socket = HttpClient::builder_with_endpoint(first)
+            .configure_http(|http| http.no_proxy().default_headers(key))
+            .build()?;
+        return converse(socket, turns, prompt).await;
+    }
+    let mut child = tokio::process::Command::new(first)
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
+    let (stdin, stdout) =
+        child.stdin.take().zip(child.stdout.take()).ok_or("the agent has no pipes")?;
+    converse(ByteStreams::new(stdin.compat_write(), stdout.compat()), turns, prompt).await
+}
+
+async fn converse(
+    transport: impl ConnectTo<Client> + 'static,
+    turns: usize,
+    prompt: &str,
+) -> Outcome {
+    let said = Arc::new(Mutex::new((0, String::new())));
+    let heard = said.clone();
+    let client = Client
+        .v1()
+        .on_receive_notification(
+            async move |news: SessionNotification, _| {
+                if let SessionUpdate::AgentMessageChunk(ContentChunk {
+                    content: ContentBlock::Text(chunk),
+                    ..
+                }) = news.update
+                {
+                    let mut heard = heard.lock().unwrap();
+                    *heard = (heard.0 + chunk.text.len(), chunk.text);
+                }
+                Ok(())
+            },
+            on_receive_notification!(),
+        )
+        .on_receive_request(
+            async |question: RequestPermissionRequest, responder, _| {
+                let allow = question
+                    .options
+                    .into_iter()
+                    .find(|option| option.kind == PermissionOptionKind::AllowOnce);
+                let chosen = allow.map(|option| {
+                    RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(
+                        option.option_id,
+                    ))
+                });
+                responder.respond(RequestPermissionResponse::new(
+                    chosen.unwrap_or(RequestPermissionOutcome::Cancelled),
+                ))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |_: ReadTextFileRequest, responder, _| {
+                responder.respond(ReadTextFileResponse::new("buffer"))
+            },
+            on_receive_request!(),
+        );
+
+    let took = client.connect_with(transport, async |agent: ConnectionTo<Agent>| {
+        let reads =
+            ClientCapabilities::new().fs(FileSystemCapabilities::new().read_text_file(true));
+        agent
+            .send_request(InitializeRequest::new(ProtocolVersion::V1).client_capabilities(reads))
+            .block_task()
+            .await?;
+        let session =
+            agent.send_request(NewSessionRequest::new("/")).block_task().await?.session_id;
+        let start = Instant::now();
+        for _ in 0..turns {
+            let request = PromptRequest::new(
+                session.clone(),
+                vec![ContentBlock::Text(TextContent::new(prompt))],
+            );
+            assert_eq!(
+                agent.send_request(request).block_task().await?.stop_reason,
+                StopReason::EndTurn
+            );
+        }
+        Ok(start.elapsed())
+    });
+    let seconds = took.await?.as_secs_f64();
+    let (bytes, last) = &*said.lock().unwrap();
+    println!("{seconds} {bytes} {last}");
+    Ok(())
+}
