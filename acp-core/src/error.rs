@@ -120,8 +120,11 @@ impl Error {
     }
 
     pub(crate) fn unknown_session(id: &SessionId) -> Self {
-        Self::not_found(format!("the session {} was not found", quoted(id.as_str())))
-            .with_data(&serde_json::json!({ "sessionId": id }))
+        Self::lost_session(id, format!("the session {} was not found", quoted(id.as_str())))
+    }
+
+    pub(crate) fn lost_session(id: &SessionId, message: String) -> Self {
+        Self::not_found(message).with_data(&serde_json::json!({ "sessionId": id }))
     }
 
     pub(crate) fn cancelled(message: &str) -> Self {

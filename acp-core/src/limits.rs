@@ -8,7 +8,7 @@ const MIB: usize = 1024 * KIB;
 /// Every bound on memory and time. A refusal (-31000) names the field that caused it.
 ///
 /// Prompts, permission requests and waits for a terminal's exit have no deadline. JSON may nest
-/// fewer than 128 levels.
+/// fewer than 128 levels, and a list of the protocol may have 262,144 items.
 ///
 /// ```
 /// let mut limits = acp_core::Limits::default();

@@ -35,7 +35,14 @@ use crate::watched::Watched;
 /// ```
 pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connection> {
     let transport = remote.transport(client.current_limits()).await?;
-    client.connect(transport, TokioRuntime::current()).await
+    let patience = client.current_limits().handshake;
+    let connected =
+        tokio::time::timeout(patience, client.connect(transport, TokioRuntime::current())).await;
+    connected.map_err(|_| {
+        acp_core::Error::other(format_args!(
+            "the agent did not answer `initialize` within {patience:?}"
+        ))
+    })?
 }
 
 /// Where an agent is, and how to be admitted there.

@@ -48,6 +48,8 @@ pub(crate) struct Socket<S> {
     is_dead: bool,
     /// Ends the input early, for a server that shuts down.
     stop: Option<BoxFuture<'static, ()>>,
+    /// `stop` has fired, and the stream has not said so yet.
+    must_stop: bool,
     closing: Closing,
 }
 
@@ -73,6 +75,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
             is_listening: true,
             is_dead: false,
             stop,
+            must_stop: false,
             closing: Closing::Open(CloseCode::Normal),
         }
     }
@@ -94,7 +97,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
                 cx.waker().wake_by_ref();
                 return Ok(());
             }
-            self.is_dead = now >= expiry;
+            // A consumer that has paused would never hear of the shutdown.
+            self.is_dead = now >= expiry || (self.must_stop && !self.is_listening);
             if now >= self.next_ping {
                 self.next_ping = now + self.ping;
                 // A failure here shows in the next read or write.
@@ -106,6 +110,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
             }
             self.timer.as_mut().reset(self.next_ping.min(expiry));
         }
+        self.poll_stop(cx);
         if self.is_dead {
             return Err(io::Error::new(
                 io::ErrorKind::TimedOut,
@@ -113,6 +118,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
             ));
         }
         Ok(())
+    }
+
+    fn poll_stop(&mut self, cx: &mut Context<'_>) {
+        if self.stop.take_if(|stop| stop.poll_unpin(cx).is_ready()).is_some() {
+            self.must_stop = true;
+            cx.waker().wake_by_ref();
+        }
     }
 
     fn send_fragment(&mut self, kind: Data) -> io::Result<()> {
@@ -183,7 +195,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for Socket<S> {
     type Item = io::Result<Inbound>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if self.stop.take_if(|stop| stop.poll_unpin(cx).is_ready()).is_some() {
+        if std::mem::take(&mut self.must_stop) {
             (self.closing, self.is_listening) = (Closing::Open(CloseCode::Away), false);
             return Poll::Ready(None);
         }

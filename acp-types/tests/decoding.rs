@@ -219,3 +219,9 @@ fn an_update_changes_only_the_fields_it_has() {
     call.apply(ToolCallUpdate::new("1").with_content(["new".into()]));
     assert_eq!(call, before.with_content(["new".into()]));
 }
+
+#[test]
+fn a_list_has_a_limit() {
+    let create = json!({ "sessionId": "s", "command": "a", "args": vec![""; (1 << 18) + 1] });
+    assert_eq!(refusal::<CreateTerminalRequest>(create), "a list passes the limit of 262144 items");
+}

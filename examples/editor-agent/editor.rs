@@ -20,18 +20,16 @@ pub(crate) fn server() -> AgentServer {
     let commands = COMMANDS.map(|[name, hint, about]| {
         AvailableCommand::new(name, about).with_input(UnstructuredCommandInput::new(hint))
     });
-    let modes = [SessionMode::new("work", "Work"), SessionMode::new("read-only", "Read only")];
-    let voices = vec![
-        SessionConfigSelectOption::new("plain", "Plain"),
-        SessionConfigSelectOption::new("loud", "Loud"),
-    ];
+    let modes = [SessionMode::new("brief", "Brief"), SessionMode::new("aloud", "Think aloud")];
+    let titles = ["first", "latest"]
+        .map(|which| SessionConfigSelectOption::new(which, format!("The {which} prompt")));
     AgentServer::new("editor-agent", "0.1.0", Editor)
         .commands(commands)
-        .modes(SessionModeState::new("work", modes))
+        .modes(SessionModeState::new("brief", modes))
         .config_option(SessionConfigOption::new(
-            "voice",
-            "Echo voice",
-            SessionConfigSelect::new("plain", voices),
+            "title",
+            "Title",
+            SessionConfigSelect::new("first", titles.to_vec()),
         ))
         .images()
         .embedded_resources()
@@ -60,13 +58,22 @@ impl Agent for Editor {
 
     async fn prompt(&self, session: &mut Session, turn: &Turn) -> Result<StopReason> {
         let line = turn.prompt().first().and_then(ContentBlock::as_text).unwrap_or_default();
-        if !std::mem::replace(&mut session.has_title, true) {
+        if !std::mem::replace(&mut session.has_title, true)
+            || turn.session().config("title") == Some("latest".into())
+        {
             turn.session().set_title(line.chars().take(60).collect::<String>()).await?;
         }
-        if !line.starts_with('/') {
+        let name = line.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
+        let Some([name, hint, about]) =
+            COMMANDS.into_iter().find(|[known, ..]| Some(*known) == name)
+        else {
             return echo(turn).await;
+        };
+        if turn.session().mode() == Some("aloud".into()) {
+            turn.think(about).await?;
         }
-        match command(turn, &session.mcp, line).await {
+        let usage = Error::other(format!("write it as /{name} {hint}"));
+        match command(turn, &session.mcp, line, usage).await {
             Ok(Some(said)) => turn.say(said).await?,
             Ok(None) => turn.say("denied").await?,
             Err(error) => turn.say(format!("error: {error}")).await?,
@@ -80,10 +87,8 @@ impl Agent for Editor {
 }
 
 async fn echo(turn: &Turn) -> Result<StopReason> {
-    let is_loud = turn.session().config("voice") == Some("loud".into());
     for block in turn.prompt() {
         match block {
-            ContentBlock::Text(text) if is_loud => turn.say(text.text.to_uppercase()).await?,
             ContentBlock::Text(text) => turn.say(&text.text).await?,
             ContentBlock::ResourceLink(link) => turn.say(&link.uri).await?,
             _ => {}
@@ -93,7 +98,12 @@ async fn echo(turn: &Turn) -> Result<StopReason> {
 }
 
 /// What to say, or `None` if the user refused.
-async fn command(turn: &Turn, mcp: &McpServers, line: &str) -> Result<Option<String>> {
+async fn command(
+    turn: &Turn,
+    mcp: &McpServers,
+    line: &str,
+    usage: Error,
+) -> Result<Option<String>> {
     let words = shlex::split(line).ok_or_else(|| Error::other("a quote is not closed"))?;
     let files = turn.files();
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -103,9 +113,6 @@ async fn command(turn: &Turn, mcp: &McpServers, line: &str) -> Result<Option<Str
                 files.read(path)
             })
             .await
-        }
-        _ if turn.session().mode() == Some("read-only".into()) => {
-            Err(Error::other("this mode allows only /read"))
         }
         ["/write", path, text] => {
             let tool = Tool::new(format!("Write {path}"), &json!({ "path": path, "text": text }));
@@ -139,9 +146,6 @@ async fn command(turn: &Turn, mcp: &McpServers, line: &str) -> Result<Option<Str
         ["/mcp", server, tool, arguments] => {
             Ok(mcp.call(turn, server, tool, &arguments.parse()?).await?.map(|output| output.text()))
         }
-        _ => Err(Error::other(format!(
-            "try {}",
-            COMMANDS.map(|[name, hint, _]| format!("/{name} {hint}")).join(", ")
-        ))),
+        _ => Err(usage),
     }
 }

@@ -19,7 +19,8 @@ pub trait Agent: Send + Sync + 'static {
     /// What the agent keeps for each open session.
     type Session: Send + 'static;
 
-    /// Builds the state for a session that is new, loaded or resumed. An error refuses the request.
+    /// Builds the state for a session that is new, loaded or resumed. An error refuses the request,
+    /// and leaves the session closed even if it was open before.
     async fn open(&self, setup: &Setup) -> Result<Self::Session>;
 
     /// Runs one turn.

@@ -43,7 +43,12 @@ impl Role for ClientRole {
             &self.agent.0.client.extensions,
         );
         self.has_heard |= matches!(input, Some(Input::Response { .. }));
-        input
+        match input? {
+            Input::Malformed(malformed) => {
+                malformed.in_agent_output(self.has_heard).map(Input::Malformed)
+            }
+            input => Some(input),
+        }
     }
 
     fn start(&self, task: Task) {

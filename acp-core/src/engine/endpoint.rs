@@ -178,9 +178,17 @@ impl<P> Endpoint<P> {
     pub(crate) fn answer(&mut self, id: &RequestId, frame: String) {
         let Some(served) = self.served.remove(id) else { return };
         self.release(served.bytes);
+        // Small requests can have large replies, so those are held to the same limit.
+        let unsent = self.outbox.unsent().reply_bytes;
+        let fits = at_most(
+            "request_bytes",
+            self.limits.request_bytes,
+            if unsent == 0 { 0 } else { unsent + frame.len() },
+        );
         let frame = self
             .limits
             .check_frame(&frame)
+            .and(fits)
             .map_or_else(|error| rpc::failure(id, &error), |()| frame);
         self.outbox.push(frame, Class::Reply);
         // The last answer may let the connection close, even if it could not be queued.
@@ -193,7 +201,10 @@ impl<P> Endpoint<P> {
             tracing::warn!(error = %malformed.error, "bad frame");
         }
         let refusal = match &malformed.subject {
-            Subject::Request(id) if self.served.contains_key(id) => {
+            Subject::Either(RequestId::Number(id)) if self.pending.contains_key(id) => {
+                return vec![*id];
+            }
+            Subject::Request(id) | Subject::Either(id) if self.served.contains_key(id) => {
                 Some(rpc::failure(&RequestId::Null, &malformed.error))
             }
             _ => malformed.refusal(),

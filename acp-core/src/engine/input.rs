@@ -15,6 +15,7 @@ pub(crate) enum Input<C> {
     /// A request whose params are bad still takes its turn, since another refusal may come first.
     Request {
         id: RequestId,
+        method: Option<Method>,
         bytes: usize,
         call: Result<C>,
     },
@@ -61,7 +62,8 @@ impl<C: From<Custom>> Input<C> {
         match Message::parse(frame) {
             Ok(Message::Request { id, method, params }) => {
                 tracing::debug!(method = %quoted(&method), %id, bytes, "request");
-                let call = match Method::from_name(&method) {
+                let standard = Method::from_name(&method);
+                let call = match standard {
                     None => extensions.decode(&method, params, true).map(C::from),
                     Some(known) if !known.is_request() => Err(Error::invalid_request(format!(
                         "{known} is a notification and takes no id"
@@ -69,7 +71,7 @@ impl<C: From<Custom>> Input<C> {
                     Some(known) if known.direction() == direction => decode(known, params),
                     Some(_) => Err(Error::method_not_found(&method)),
                 };
-                Some(Self::Request { id, bytes, call })
+                Some(Self::Request { id, method: standard, bytes, call })
             }
             Ok(Message::Notification { method, params }) => {
                 tracing::trace!(method = %quoted(&method), bytes, "notification");

@@ -91,7 +91,8 @@ impl Holdings {
     pub(super) fn claim(&mut self, id: &SessionId) -> Claim {
         let was_held = matches!(self.sessions.get(id), Some(Holding::Held(_)));
         let mut claim = Claim { settling: Vec::new(), give_back: Vec::new(), was_held };
-        for holder in self.enter(id, true) {
+        // Whoever else holds the id of a session that is ours already has another session of that name.
+        for holder in if was_held { Vec::new() } else { self.enter(id, true) } {
             let ((settled, settling), (give_back, returned)) =
                 (oneshot::channel(), oneshot::channel());
             // A holder that is gone drops the eviction, which counts as settled.

@@ -5,9 +5,10 @@ use std::future::poll_fn;
 use std::io;
 use std::task::{Context, Poll};
 
-use acp_types::{RequestId, SessionId};
+use acp_types::{AgentCapabilities, RequestId, SessionId};
 use futures_util::future::{join, select};
 use futures_util::{SinkExt, StreamExt};
+use std::time::Duration;
 
 use super::leg::Leg;
 use super::owners::{Claim, Holdings};
@@ -18,6 +19,10 @@ use crate::{BoxFuture, Error, Result, Runtime};
 
 /// Frames read from one side before the other gets its turn.
 const FRAMES_PER_TURN: usize = 256;
+
+/// How long an agent may take to answer a remote client that has left. Closing the agent's transport
+/// then gives it a little more.
+const PARTING: Duration = Duration::from_secs(2);
 
 pub(super) struct Relay<'a> {
     pub(super) proxy: &'a Proxy,
@@ -30,6 +35,8 @@ pub(super) struct Relay<'a> {
     /// A request that waits for its claim. Nothing more is read from the client until it has gone.
     pub(super) parked: Option<(RequestId, SessionId, String)>,
     pub(super) has_heard_agent: bool,
+    pub(super) offer: Option<AgentCapabilities>,
+    is_remote: bool,
     /// Runs until a remote client has sent `initialize`.
     pub(super) handshake: Option<BoxFuture<'static, ()>>,
     /// Runs while the agent is expected to settle something.
@@ -52,6 +59,8 @@ pub(super) async fn run(
         claims: BTreeMap::new(),
         parked: None,
         has_heard_agent: false,
+        offer: None,
+        is_remote: peer.is_remote,
         handshake: peer.is_remote.then(|| runtime.sleep(proxy.limits.handshake)),
         patience: None,
     };
@@ -121,12 +130,17 @@ impl Relay<'_> {
     /// Each side is read at the pace of the other, and while it takes its own refusals.
     fn may_read(&mut self, side: Side) -> bool {
         let limit = self.proxy.limits.unsent_bytes;
+        // A claimant must not wait for the old owner's socket, so the turn's end is read ahead of it.
+        let reads_ahead = side == Side::Agent
+            && self.client.queued_bytes > limit
+            && self.holdings.unsettled().next().is_some();
+        let room = if reads_ahead { self.proxy.limits.frame_bytes } else { limit };
         let is_parked = side == Side::Client && self.parked.is_some();
         let leg = self.leg(side);
         leg.can_read
             && leg.refusal_bytes <= limit
             && !is_parked
-            && self.leg(side.other()).queued_bytes <= limit
+            && self.leg(side.other()).queued_bytes <= room
     }
 
     /// Returns how many frames it read, and whether the transport will wake us for more.
@@ -153,7 +167,7 @@ impl Relay<'_> {
         }
         if std::mem::take(&mut self.client.can_read) {
             self.cancel_turns(None);
-            self.fail_requests_of(Side::Agent, &Error::cancelled("the client has left"));
+            self.patience = None;
         }
         Ok(())
     }
@@ -172,9 +186,12 @@ impl Relay<'_> {
             self.patience = None;
             return Ok(());
         }
-        let patience = self
-            .patience
-            .get_or_insert_with(|| self.runtime.sleep(self.proxy.limits.peer_settle()));
+        let time = if self.is_remote && !self.client.can_read {
+            PARTING
+        } else {
+            self.proxy.limits.peer_settle()
+        };
+        let patience = self.patience.get_or_insert_with(|| self.runtime.sleep(time));
         match patience.as_mut().poll(cx) {
             Poll::Ready(()) => {
                 Err(Error::disconnected("the agent did not stop its work in time, and was ended"))

@@ -13,7 +13,7 @@ use super::relay::Relay;
 use crate::limits::at_most;
 use crate::rpc::{self, Malformed, Message, Payload, Subject, dialect};
 use crate::transport::Inbound;
-use crate::{Error, Result};
+use crate::{Error, Result, gates};
 
 /// The `sessionId` of params or of a result, read without copying the rest.
 fn session_of(payload: Payload<'_>) -> Option<SessionId> {
@@ -25,8 +25,14 @@ fn takes_over(method: Option<Method>) -> bool {
     matches!(method, Some(Method::SessionLoad | Method::SessionResume | Method::SessionDelete))
 }
 
-fn cancelled_permission(id: &RequestId) -> String {
-    rpc::response(id, &RequestPermissionResponse::new(CancelledPermissionOutcome::new()))
+/// The answer to a callback whose client has left or has lost the session (CANCEL-4).
+fn cut_off(id: &RequestId, method: Option<Method>) -> String {
+    match method {
+        Some(Method::SessionRequestPermission) => {
+            rpc::response(id, &RequestPermissionResponse::new(CancelledPermissionOutcome::new()))
+        }
+        _ => rpc::failure(id, &Error::cancelled("the client no longer has the session")),
+    }
 }
 
 impl Relay<'_> {
@@ -44,7 +50,14 @@ impl Relay<'_> {
         // Never forwarded: once made one line, it might be a message that we have not seen.
         let message = match Message::parse(line) {
             Ok(message) => message,
-            Err(malformed) => return self.reject(from, &malformed),
+            Err(malformed) => {
+                let fault = if from == Side::Agent {
+                    malformed.in_agent_output(self.has_heard_agent)
+                } else {
+                    Some(malformed)
+                };
+                return fault.iter().for_each(|fault| self.reject(from, fault));
+            }
         };
         let verdict = self.proxy.inspect.as_ref().map_or(Ok(()), |inspect| inspect(from, &message));
         let frame = dialect::one_line(str::from_utf8(line).unwrap_or_default().to_owned());
@@ -88,15 +101,23 @@ impl Relay<'_> {
     }
 
     fn reject(&mut self, from: Side, malformed: &Malformed) {
-        if from == Side::Agent && malformed.subject == Subject::Noise {
-            return;
-        }
-        malformed.refusal().into_iter().for_each(|frame| self.leg(from).refuse(frame));
         match &malformed.subject {
-            Subject::Response(id) => {
-                self.answer(from.other(), id, None, rpc::failure(id, &malformed.error))
+            Subject::Either(id) if self.leg(from.other()).asked.contains_key(id) => {}
+            _ => malformed.refusal().into_iter().for_each(|frame| self.leg(from).refuse(frame)),
+        }
+        match &malformed.subject {
+            Subject::Response(id) | Subject::Either(id)
+                if self.leg(from.other()).asked.contains_key(id) =>
+            {
+                self.answer(from.other(), id, None, rpc::failure(id, &malformed.error));
             }
-            Subject::Unknown => self.fail_requests_of(from.other(), &malformed.error),
+            Subject::Unknown => {
+                if from == Side::Agent {
+                    // The turns may be running still, and nobody would know of them any more.
+                    self.cancel_turns(None);
+                }
+                self.fail_requests_of(from.other(), &malformed.error);
+            }
             _ => {}
         }
     }
@@ -127,7 +148,7 @@ impl Relay<'_> {
                 .with_data(&serde_json::json!({ "sessionId": session })));
         }
         self.client.remember(id, asked, limits.requests)?;
-        match session.filter(|_| takes_over(method)) {
+        match session.filter(|_| self.is_claim(method)) {
             Some(session) => {
                 self.claims.insert(id.clone(), self.holdings.claim(&session));
                 self.parked = Some((id.clone(), session, frame));
@@ -137,16 +158,24 @@ impl Relay<'_> {
         Ok(())
     }
 
+    /// Whether a request would take its session from others. One that is bound to be refused does not.
+    fn is_claim(&self, method: Option<Method>) -> bool {
+        let is_served = |method| match &self.offer {
+            Some(offer) => gates::agent_lacks(method, offer).is_none(),
+            None => {
+                self.client.asked.values().any(|asked| asked.method == Some(Method::Initialize))
+            }
+        };
+        takes_over(method) && method.is_some_and(is_served)
+    }
+
     fn agent_request(&mut self, id: &RequestId, asked: Asked, frame: String) -> Result<()> {
         let is_lost = asked.session.as_ref().is_some_and(|session| self.holdings.is_lost(session));
-        if asked.method == Some(Method::SessionRequestPermission)
-            && (is_lost || !self.client.can_read)
-        {
-            self.agent.refuse(cancelled_permission(id));
+        let ends_a_command =
+            matches!(asked.method, Some(Method::TerminalKill | Method::TerminalRelease));
+        if !self.client.can_read || (is_lost && !ends_a_command) {
+            self.agent.refuse(cut_off(id, asked.method));
             return Ok(());
-        }
-        if !self.client.can_read {
-            return Err(Error::cancelled("the client has left"));
         }
         self.agent.remember(id, asked, self.proxy.limits.requests)?;
         self.client.send(frame);
@@ -163,6 +192,10 @@ impl Relay<'_> {
             return;
         };
         match (method, session, result, self.claims.remove(id)) {
+            (Some(Method::Initialize), _, Some(result), _) => {
+                self.offer =
+                    result.parse().ok().map(|hello: InitializeResponse| hello.agent_capabilities);
+            }
             (Some(Method::SessionNew), _, Some(result), _) => {
                 session_of(result).iter().for_each(|id| self.holdings.hold(id))
             }
@@ -206,25 +239,28 @@ impl Relay<'_> {
             .any(|asked| asked.method == Some(Method::SessionPrompt) || takes_over(asked.method))
     }
 
-    /// Does what a client does at a cancel, for one session or for all (CANCEL-4).
+    /// Cancels the turns of one session or of all, and answers what they wait for in the client's place.
     pub(super) fn cancel_turns(&mut self, session: Option<&SessionId>) {
-        let is = |method, asked: &Asked| {
-            asked.method == Some(method)
-                && session.is_none_or(|id| asked.session.as_ref() == Some(id))
-        };
-        let turns = self.client.asked.values().filter(|asked| is(Method::SessionPrompt, asked));
+        let is_meant = |asked: &Asked| session.is_none_or(|id| asked.session.as_ref() == Some(id));
+        let turns = self
+            .client
+            .asked
+            .values()
+            .filter(|asked| asked.method == Some(Method::SessionPrompt) && is_meant(asked));
         for session in turns.filter_map(|asked| asked.session.as_ref()) {
             rpc::notification(CancelNotification::METHOD, &CancelNotification::new(session))
                 .into_iter()
                 .for_each(|frame| self.agent.send(frame));
         }
-        let questions: Vec<_> = self
-            .agent
-            .asked
-            .extract_if(.., |_, asked| is(Method::SessionRequestPermission, asked))
-            .collect();
-        for (id, _) in questions {
-            self.agent.send(cancelled_permission(&id));
+        // The agent must still learn of a terminal that was made, so that it can release it.
+        let is_cut_off = |asked: &Asked| {
+            is_meant(asked)
+                && !(self.client.can_read && asked.method == Some(Method::TerminalCreate))
+        };
+        for (id, asked) in
+            self.agent.asked.extract_if(.., |_, asked| is_cut_off(asked)).collect::<Vec<_>>()
+        {
+            self.agent.send(cut_off(&id, asked.method));
         }
     }
 

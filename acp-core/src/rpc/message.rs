@@ -58,10 +58,14 @@ pub enum Subject {
     Request(RequestId),
     /// A response to this request, which fails. It is never answered.
     Response(RequestId),
+    /// A response if this id is awaited, and otherwise a request. It has an id and nothing else.
+    Either(RequestId),
     /// A notification or a blank line, which is dropped.
     Unanswerable,
     /// Text with no sign of JSON-RPC, such as a banner or a log line.
     Noise,
+    /// Another protocol's framing, or a log line that quotes it.
+    Foreign,
     /// Something that may have been the answer to any request.
     Unknown,
 }
@@ -112,11 +116,21 @@ impl Malformed {
         Self { error: Error::limit("frame_bytes", limit), subject }
     }
 
+    /// The same fault in a line of an agent's output, or nothing if the line is only noise. Once the
+    /// agent `has_answered`, it is known not to speak another protocol.
+    pub(crate) fn in_agent_output(self, has_answered: bool) -> Option<Self> {
+        match self.subject {
+            Subject::Foreign if !has_answered => Some(Self { subject: Subject::Unknown, ..self }),
+            Subject::Foreign | Subject::Noise => None,
+            _ => Some(self),
+        }
+    }
+
     /// The response that the sender is owed, if it is owed one.
     pub fn refusal(&self) -> Option<String> {
         match &self.subject {
-            Subject::Request(id) => Some(super::failure(id, &self.error)),
-            Subject::Noise | Subject::Unknown => {
+            Subject::Request(id) | Subject::Either(id) => Some(super::failure(id, &self.error)),
+            Subject::Noise | Subject::Foreign | Subject::Unknown => {
                 Some(super::failure(&RequestId::Null, &self.error))
             }
             Subject::Response(_) | Subject::Unanswerable => None,
@@ -126,7 +140,7 @@ impl Malformed {
     fn unreadable(frame: &[u8], cause: &str) -> Self {
         let parse_error = |message: &str| Error::new(ErrorCode::PARSE_ERROR, message);
         if let Some(framing) = dialect::foreign_framing(frame) {
-            return Self { error: parse_error(framing), subject: Subject::Unknown };
+            return Self { error: parse_error(framing), subject: Subject::Foreign };
         }
         if !frame.starts_with(b"{") && serde_json::from_slice::<&RawValue>(frame).is_ok() {
             return match frame {
@@ -198,7 +212,10 @@ impl<'a> Envelope<'a> {
     }
 
     fn into_message(self) -> Result<Message<'a>, Malformed> {
-        let Some(method) = self.method else { return self.into_response() };
+        let Some(method) = self.method.filter(|method| *method != "null" || !self.has_outcome)
+        else {
+            return self.into_response();
+        };
         let Some(method) = string(method) else {
             return Err(invalid(
                 Subject::Request(self.id().unwrap_or(RequestId::Null)),
@@ -252,7 +269,7 @@ impl<'a> Envelope<'a> {
                 Err(invalid(Subject::Response(id), "a response needs one result or one error"))
             }
             None => {
-                Err(invalid(Subject::Request(id), "a message needs a method, a result or an error"))
+                Err(invalid(Subject::Either(id), "a message needs a method, a result or an error"))
             }
         }
     }
@@ -341,6 +358,8 @@ mod tests {
         assert_eq!(outcome(r#"{"id":1,"result":{},"error":null}"#), Ok("{}".into()));
         assert_eq!(outcome(r#"{"id":1,"result":null,"error":{"code":7,"message":"m"}}"#), Err(7));
         assert_eq!(outcome(r#"{"id":1,"error":"boom"}"#), Err(-32603));
+        assert_eq!(outcome(r#"{"id":1,"method":null,"result":1}"#), Ok("1".into()));
+        assert_eq!(fault(br#"{"jsonrpc":"2.0","id":1}"#), (-32600, Subject::Either(1.into())));
         assert_eq!(
             fault(br#"{"id":1,"result":{},"error":{}}"#),
             (-32600, Subject::Response(1.into()))
@@ -370,7 +389,7 @@ mod tests {
     #[test]
     fn another_protocols_framing_is_named() {
         let malformed = Message::parse(b"Content-Length: 52\r").unwrap_err();
-        assert!(malformed.error.message().contains("LSP") && malformed.subject == Subject::Unknown);
+        assert!(malformed.error.message().contains("LSP") && malformed.subject == Subject::Foreign);
     }
 
     #[test]

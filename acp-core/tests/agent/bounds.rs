@@ -129,3 +129,18 @@ fn dialects_are_served_as_clean_input_and_deep_nesting_is_refused() {
         assert_eq!(client.kinds()[2..], ["agent_message_chunk", "answer", "answer"]);
     });
 }
+
+/// GAP-2
+#[test]
+fn bad_params_are_the_last_reason_to_refuse() {
+    simulate(async |world| {
+        let mut client = ScriptedPeer::client_of(world.echo(), &world.sim);
+        for (method, expected) in
+            [("session/new", -32600), ("_custom", -32600), ("initialize", -32602)]
+        {
+            assert_eq!(*code(&client.call(method, json!({})).await), expected);
+        }
+        client.start_session(json!({})).await;
+        assert_eq!(*code(&client.call("session/load", json!({})).await), -32601);
+    });
+}

@@ -39,6 +39,7 @@ fn nothing_but_an_offered_allow_option_runs_the_tool() {
             json!({ "result": { "outcome": { "outcome": "cancelled", "optionId": "allow" } } }),
             json!({ "result": { "outcome": "allow" } }),
             json!({ "result": null }),
+            json!({}),
             json!({ "error": { "code": -32800, "message": "no" } }),
             json!({ "error": { "code": 1, "message": "no" }, "result": selected("allow")["result"] }),
             selected("allow"),

@@ -143,3 +143,19 @@ fn commands_are_announced_after_the_session_is() {
         assert_eq!(client.kinds(), ["answer", "answer", "available_commands_update"]);
     });
 }
+
+#[test]
+fn a_change_with_a_close_right_behind_it_is_confirmed_and_kept() {
+    simulate(async |world| {
+        let (mut client, session) = world.open(moody(&world)).await;
+        let change = client
+            .request("session/set_mode", json!({ "sessionId": session, "modeId": "code" }))
+            .await;
+        client.call("session/close", json!({ "sessionId": session })).await;
+        assert_eq!(client.response(change).await["result"], json!({}));
+        assert_eq!(
+            client.reopen("resume", &session).await["result"]["modes"]["currentModeId"],
+            "code"
+        );
+    });
+}

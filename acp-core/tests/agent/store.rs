@@ -321,3 +321,70 @@ fn a_failed_write_fails_the_turn_with_its_cause_and_leaves_no_gap() {
         assert_eq!(client.said(), ["one", "two", "one", "two", "three"].repeat(2));
     });
 }
+
+#[test]
+fn a_process_can_take_back_a_session_that_another_has_claimed() {
+    simulate(async |world| {
+        let store = Arc::new(MemoryStore::new());
+        let (mut first, session) = world.open(world.echo().store(store.clone())).await;
+        let mut second = world.join(world.echo().store(store), Peer::local()).await;
+        second.reopen("load", &session).await;
+        assert_eq!(first.reopen("load", &session).await["result"], json!({}));
+        assert_eq!(
+            (first.turn(&session, "mine").await, second.turn(&session, "mine").await),
+            (json!("end_turn"), json!(-32002))
+        );
+    });
+}
+
+#[test]
+fn a_prompt_that_is_cancelled_at_once_is_still_in_the_history() {
+    simulate(async |world| {
+        let (mut client, session) = world.open(world.echo().store(MemoryStore::new())).await;
+        let turn = client.prompt(&session, "wait").await;
+        client.cancel(&session).await;
+        client.response(turn).await;
+        client.reopen("load", &session).await;
+        assert!(client.kinds().contains(&"user_message_chunk"));
+    });
+}
+
+#[test]
+fn a_history_that_lacks_the_end_of_a_turn_says_so_from_then_on() {
+    simulate(async |world| {
+        let (mut client, session) =
+            world.open(world.echo().store(MemoryStore::with_capacity(4096))).await;
+        assert_eq!(client.turn(&session, &"x".repeat(2000)).await, -32603);
+        assert!(
+            message(&client.call("session/close", json!({ "sessionId": session })).await)
+                .contains("full")
+        );
+        for _ in 0..2 {
+            assert_eq!(
+                client.reopen("load", &session).await["result"]["_meta"],
+                json!({ "acp-core/incomplete": true })
+            );
+        }
+    });
+}
+
+#[test]
+fn a_load_goes_on_after_the_end_of_input_while_it_is_read() {
+    simulate(async |world| {
+        let mut limits = Limits::default();
+        limits.unsent_bytes = 100;
+        let (mut client, session) =
+            world.open(world.echo().store(MemoryStore::new()).limits(limits)).await;
+        for _ in 0..10 {
+            client.turn(&session, "hi").await;
+        }
+        let load = client
+            .request("session/load", json!({ "sessionId": session, "cwd": "/project" }))
+            .await;
+        client.close().await;
+        while client.next().await.is_some() {
+            world.pass(1).await;
+        }
+        assert_eq!(client.response(load).await["result"], json!({}));
+    });
+}

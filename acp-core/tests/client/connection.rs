@@ -132,6 +132,8 @@ fn noise_and_unknown_notifications_get_no_answer() {
         let (_connection, _session, mut agent) = open(&sim, client()).await;
         for noise in [
             "warming up",
+            "POST /v1 HTTP/1.1",
+            "Content-Length: 7",
             "17",
             r#"{"level":"info"}"#,
             "",

@@ -18,6 +18,13 @@ impl Pair {
         Self(ScriptedPeer::new(client), ScriptedPeer::new(agent))
     }
 
+    async fn initialized(sim: &Sim, proxy: &Proxy, peer: Peer) -> Self {
+        let Self(mut client, mut agent) = Self::new(sim, proxy, peer);
+        let hello = json!({ "protocolVersion": 1, "agentCapabilities": { "loadSession": true } });
+        join(client.call("initialize", json!({})), answer(&mut agent, "initialize", hello)).await;
+        Self(client, agent)
+    }
+
     /// With the session `s` in a turn that has asked for permission. Also returns the prompt and the
     /// question.
     async fn asking(sim: &Sim, proxy: &Proxy) -> (Self, Value, Value) {
@@ -75,8 +82,8 @@ fn a_takeover_settles_the_old_turn_first_and_its_late_approval_goes_nowhere() {
     simulate(async |sim| {
         let proxy = Proxy::new();
         let (Pair(mut old, mut old_agent), prompt, question) = Pair::asking(&sim, &proxy).await;
-        let Pair(mut new, mut new_agent) = Pair::new(&sim, &proxy, Peer::local());
-        new.request("session/resume", json!({ "sessionId": "s" })).await;
+        let Pair(mut new, mut new_agent) = Pair::initialized(&sim, &proxy, Peer::local()).await;
+        new.request("session/load", json!({ "sessionId": "s" })).await;
         old_agent.expect("session/cancel").await;
         old.respond(&question, json!({ "outcome": { "outcome": "selected", "optionId": "0" } }))
             .await;
@@ -85,7 +92,7 @@ fn a_takeover_settles_the_old_turn_first_and_its_late_approval_goes_nowhere() {
             old_agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
         };
         let forwarded_at = async {
-            (answer(&mut new_agent, "session/resume", json!({})).await, sim.now().as_secs()).1
+            (answer(&mut new_agent, "session/load", json!({})).await, sim.now().as_secs()).1
         };
         assert_eq!(join(settle, forwarded_at).await.1, 3);
 
@@ -103,7 +110,7 @@ fn a_claim_that_fails_gives_the_session_back_and_another_principals_takes_nothin
         let proxy = Proxy::new();
         let (Pair(mut old, mut old_agent), prompt, _) = Pair::asking(&sim, &proxy).await;
         for peer in [Peer::remote(Principal::new("other")), Peer::local()] {
-            let Pair(mut new, mut new_agent) = Pair::new(&sim, &proxy, peer.clone());
+            let Pair(mut new, mut new_agent) = Pair::initialized(&sim, &proxy, peer.clone()).await;
             let load = new.request("session/load", json!({ "sessionId": "s" })).await;
             if !peer.is_remote() {
                 old_agent.expect("session/cancel").await;
@@ -156,5 +163,32 @@ fn a_client_that_does_not_read_holds_the_agent_back_and_can_still_cancel() {
         drop(futures_util::future::select(flood, sim.sleep(Duration::from_secs(1))).await);
         client.notify("session/cancel", json!({ "sessionId": "s" })).await;
         agent.expect("session/cancel").await;
+    });
+}
+
+#[test]
+fn a_takeover_does_not_wait_for_an_old_client_that_has_stalled() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(_stalled, mut old_agent), prompt, _) = Pair::asking(&sim, &proxy).await;
+        let read = old_agent.request("fs/read_text_file", json!({ "sessionId": "s" })).await;
+        say(&mut old_agent, &"x".repeat(1 << 20)).await;
+        let Pair(mut new, mut new_agent) = Pair::initialized(&sim, &proxy, Peer::local()).await;
+
+        // This one is not served, and so takes nothing.
+        join(
+            new.call("session/resume", json!({ "sessionId": "s" })),
+            answer(&mut new_agent, "session/resume", json!({})),
+        )
+        .await;
+        new.request("session/load", json!({ "sessionId": "s" })).await;
+        assert_eq!(old_agent.response(read).await["error"]["code"], -32800);
+        assert_eq!(
+            old_agent.call("fs/write_text_file", json!({ "sessionId": "s" })).await["error"]["code"],
+            -32800
+        );
+        old_agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
+        new_agent.expect("session/load").await;
+        assert_eq!(sim.now(), Duration::ZERO);
     });
 }

@@ -95,3 +95,13 @@ async fn a_large_message_arrives_whole() {
     sent.unwrap();
     assert_eq!(received.unwrap(), Inbound::Frame(text.into()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_reaches_a_consumer_that_has_paused() {
+    let ((ours, _theirs), start) = (duplex(4096), Instant::now());
+    let mut server = socket(ours, Role::Server).await;
+    server.stop = Some(Box::pin(async {}));
+    server.is_listening = false;
+    timeout(HOUR, pause(&mut server)).await.unwrap();
+    assert_eq!(start.elapsed().as_secs(), 5);
+}

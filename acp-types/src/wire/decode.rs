@@ -12,6 +12,9 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use super::Invalid;
 use crate::Json;
 
+/// An item can take 25 times its size on the wire, so the frame limit alone would not bound a list.
+const MOST_ITEMS: usize = 1 << 18;
+
 pub(crate) type Decoded<T> = Result<T, Invalid>;
 
 /// What may be done about a value that does not fit.
@@ -210,6 +213,11 @@ impl<T: Decode> Decode for Vec<T> {
         let mut items = Vec::with_capacity(1);
         while let Some(item) = seq.next_element_seed(Reader::new(repair.limit(Repair::Within)))? {
             match item {
+                Ok(_) if items.len() == MOST_ITEMS => {
+                    return Err(de::Error::custom(format_args!(
+                        "a list passes the limit of {MOST_ITEMS} items"
+                    )));
+                }
                 Ok(item) => items.push(item),
                 Err(_) if repair == Repair::SkipItems => {}
                 Err(invalid) => {

@@ -59,10 +59,17 @@ impl Label {
         // The token of `Bearer TOKEN` may be quoted alone. A value like `1` is no secret.
         let parts =
             values.into_iter().flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]);
-        Self {
-            name: name_of(server).into(),
-            secrets: parts.filter(|part| part.len() > 3).map(String::from).collect(),
-        }
+        let forms = parts.filter(|part| part.len() > 3).flat_map(|part| {
+            [
+                part.to_owned(),
+                part.escape_debug().to_string(),
+                part.replace('\\', "\\\\").replace('"', "\\\""),
+            ]
+        });
+        let mut secrets: Vec<_> = forms.collect();
+        // Blanking a short one first could hide a long one that contains it.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self { name: name_of(server).into(), secrets }
     }
 
     /// A server's own error may quote what it was given.
@@ -184,4 +191,24 @@ async fn reach(server: &McpServerHttp) -> Result<Service, Cause> {
         .build()?;
     let config = StreamableHttpClientTransportConfig::with_uri(&*server.url);
     Ok(().serve(StreamableHttpClientTransport::with_client(client, config)).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use acp_core::types::EnvVariable;
+
+    use super::*;
+
+    /// GAP-21
+    #[test]
+    fn secrets_are_blanked_whole_however_they_are_quoted() {
+        let env = [EnvVariable::new("USER", "admin"), EnvVariable::new("URL", "db://admin:hu\"sh")];
+        let label = Label::of(&McpServerStdio::new("m", "/m", [], env).into());
+        assert!(
+            label
+                .error(r#"db://admin:hu"sh "db://admin:hu\"sh""#)
+                .message()
+                .ends_with(r#"failed: … "…""#)
+        );
+    }
 }

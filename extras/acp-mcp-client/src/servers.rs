@@ -4,6 +4,7 @@ use acp_core::agent::{Tool, Turn};
 use acp_core::types::{ContentBlock, Json};
 use acp_core::{Error, Result};
 use futures_util::future::{join_all, try_join_all};
+use serde_json::{Map, Value};
 
 use crate::server::Server;
 
@@ -73,18 +74,15 @@ impl McpServers {
         tool: &str,
         arguments: &Json,
     ) -> Result<Option<McpOutput>> {
-        let found = self.0.iter().find(|it| it.label.name == server);
-        let found = found.ok_or_else(|| {
-            Error::invalid_params(format!("there is no MCP server called {server:?}"))
-        })?;
-        let object = arguments
-            .parse()
-            .map_err(|_| Error::invalid_params("a tool's arguments must be a JSON object"))?;
         // Quoted, so that no other server and tool spell the same scope.
         let name = format!("the tool {tool:?} of {server:?}");
-        let call = Tool::new(format!("Call {name}"), &object).scope(name);
+        let call = Tool::new(format!("Call {name}"), arguments).scope(name);
         let output = turn.run_tool(call, |shown| async move {
-            let result = found.call(turn, tool, object).await?;
+            let found = self.0.iter().find(|it| it.label.name == server);
+            let found = found.ok_or_else(|| {
+                Error::invalid_params(format!("there is no MCP server called {server:?}"))
+            })?;
+            let result = found.call(turn, tool, as_object(arguments)?).await?;
             // The two protocols write content blocks alike.
             let content = Json::new(&result.content)?.parse()?;
             let output = McpOutput {
@@ -107,6 +105,26 @@ impl McpServers {
     /// Closes the transports, and waits until the processes have ended.
     pub async fn close(self) {
         join_all(self.0.into_iter().map(Server::close)).await;
+    }
+}
+
+/// The MCP library takes numbers of 64 bits. Rounding a longer one would change what was approved.
+fn as_object(arguments: &Json) -> Result<Map<String, Value>> {
+    fn is_exact(value: &Value) -> bool {
+        match value {
+            Value::Number(number) => {
+                !number.is_f64() || number.as_f64().is_some_and(|it| it.abs() < i64::MAX as f64)
+            }
+            Value::Array(items) => items.iter().all(is_exact),
+            Value::Object(members) => members.values().all(is_exact),
+            _ => true,
+        }
+    }
+    match arguments.parse() {
+        Ok(Value::Object(members)) if members.values().all(is_exact) => Ok(members),
+        _ => Err(Error::invalid_params(
+            "a tool's arguments must be a JSON object, with no number beyond 64 bits",
+        )),
     }
 }
 

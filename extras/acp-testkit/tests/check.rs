@@ -38,7 +38,7 @@ fn check(
     checker.report().clone()
 }
 
-/// A string that a fault returns is sent as raw text.
+/// A string that a fault returns is sent as raw text, and null ends the connection.
 async fn tamper(front: InMemory, back: InMemory, fault: Fault) {
     let ((to_checker, from_checker), (to_agent, from_agent)) = (front.split(), back.split());
     let pump = async |mut from: futures_util::stream::SplitStream<_>,
@@ -46,6 +46,9 @@ async fn tamper(front: InMemory, back: InMemory, fault: Fault) {
         while let Some(Ok(Inbound::Frame(frame))) = from.next().await {
             let text = || json!(String::from_utf8_lossy(&frame));
             for frame in serde_json::from_slice(&frame).map_or_else(|_| vec![text()], fault) {
+                if frame.is_null() {
+                    return;
+                }
                 to.send(frame.as_str().map_or(frame.to_string(), String::from)).await.ok();
             }
         }
@@ -252,4 +255,46 @@ fn an_agent_that_needs_a_login_is_reported_as_such() {
         check(locked, options, |frame| vec![frame], &of_the_specification()).verdict("TURN-2"),
         Verdict::Pass
     );
+}
+
+#[test]
+fn a_crash_a_silence_or_a_missing_method_is_not_mistaken_for_a_skip() {
+    let faults: [(&str, Fault); 4] = [
+        (
+            "CANCEL-2",
+            |it| if it["method"] == "session/cancel" { vec![Value::Null] } else { vec![it] },
+        ),
+        ("RPC-2", |it| lose(it, "/method", "session/load")),
+        ("INIT-7", |it| swap(it, "/method", "session/prompt", "_other")),
+        ("SESS-6", |it| swap(it, KIND, "user_message_chunk", "agent_thought_chunk")),
+    ];
+    for (rule, fault) in faults {
+        assert_eq!(
+            check(reference_agent, options(), fault, &of_the_specification()).verdict(rule),
+            Verdict::Fail,
+            "{rule}"
+        );
+    }
+}
+
+#[test]
+fn what_the_specification_allows_is_not_held_against_an_agent() {
+    let liberties: [Fault; 2] = [
+        |it| lose(it, "/method", "$/cancel_request"),
+        |it| {
+            if it["params"]["update"]["content"]["text"] == "Done" {
+                vec![json!(it.to_string().replace("Done", r"\ud83e"))]
+            } else {
+                vec![it]
+            }
+        },
+    ];
+    for liberty in liberties {
+        assert!(
+            check(reference_agent, options(), liberty, &of_the_specification())
+                .findings()
+                .iter()
+                .all(|it| it.verdict == Verdict::Pass)
+        );
+    }
 }

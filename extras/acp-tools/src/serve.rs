@@ -1,7 +1,7 @@
 //! `acp serve`.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use acp_transport_ws::{Admission, Key, Listen, Server, Service};
 use anyhow::{Context, Result};
 
 use crate::target::{self, KeySource};
-use crate::text;
+use crate::{signals, text};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -103,6 +103,12 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
         ));
     }
     text::note(&format!("listening on {}", listener.url()));
-    listener.run().await;
+    // Children have process groups of their own, so a terminal that closes does not reach them. Without
+    // a terminal SIGHUP is left alone, since `nohup` relies on that.
+    if io::stderr().is_terminal() {
+        listener.run_until(async { tokio::select! { _ = tokio::signal::ctrl_c() => {}, () = signals::termination() => {} } }).await;
+    } else {
+        listener.run().await;
+    }
     Ok(ExitCode::SUCCESS)
 }

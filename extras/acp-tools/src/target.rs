@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use acp_core::Limits;
+use acp_core::client::{Client, Connection};
 use acp_core::transport::Transport;
 use acp_transport_stdio::{Program, child_transport};
 use acp_transport_ws::{Key, Remote};
@@ -38,6 +39,13 @@ pub(crate) struct KeySource {
 }
 
 impl Target {
+    pub(crate) async fn connect(&self, client: Client) -> Result<Connection> {
+        Ok(match &self.url {
+            Some(url) => acp_transport_ws::connect(client, &self.credentials.remote(url)?).await?,
+            None => acp_transport_stdio::spawn(client, program(&self.command)?).await?,
+        })
+    }
+
     pub(crate) async fn open(&self, limits: &Limits) -> Result<Box<dyn Transport>> {
         Ok(match &self.url {
             Some(url) => Box::new(self.credentials.remote(url)?.transport(limits).await?),

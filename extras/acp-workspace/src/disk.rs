@@ -5,6 +5,7 @@ use acp_core::types::{ReadTextFileRequest, WriteTextFileRequest};
 use acp_core::{Error, Limits, ReadFiles, Result, Roots, WriteFiles, async_trait};
 use cap_std::fs::{Dir, Metadata};
 use cap_tempfile::TempFile;
+use tokio::sync::Semaphore;
 
 use crate::confine::locate;
 
@@ -64,7 +65,9 @@ async fn within<T: Send + 'static>(
     path: PathBuf,
     access: impl FnOnce(&Dir, &Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let roots = roots.clone();
+    // Each access may hold a whole file, and an agent can ask for a thousand at once.
+    static ACCESSES: Semaphore = Semaphore::const_new(4);
+    let (roots, permit) = (roots.clone(), ACCESSES.acquire().await.map_err(Error::other)?);
     let job = move || {
         locate(&roots, &path).and_then(|(root, relative)| access(&root, &relative)).map_err(
             |error| match error.kind() {
@@ -75,7 +78,9 @@ async fn within<T: Send + 'static>(
             },
         )
     };
-    tokio::task::spawn_blocking(job).await.map_err(Error::other)?
+    let outcome = tokio::task::spawn_blocking(job).await;
+    drop(permit);
+    outcome.map_err(Error::other)?
 }
 
 /// Opening a pipe or a device could block for ever.

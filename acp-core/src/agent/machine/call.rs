@@ -110,19 +110,4 @@ impl Call {
             other => return Err(Error::method_not_found(other.name())),
         })
     }
-
-    /// The optional method that this is, if it is one.
-    pub(super) fn gated_method(&self) -> Option<Method> {
-        match self {
-            Self::Logout => Some(Method::Logout),
-            Self::List(_) => Some(Method::SessionList),
-            Self::Close(_) => Some(Method::SessionClose),
-            Self::Delete(_) => Some(Method::SessionDelete),
-            Self::Open(_, opening) if opening.kind == OpenKind::Load => Some(Method::SessionLoad),
-            Self::Open(_, opening) if opening.kind == OpenKind::Resume => {
-                Some(Method::SessionResume)
-            }
-            _ => None,
-        }
-    }
 }

@@ -15,6 +15,8 @@ pub(crate) struct Applied {
     pub(crate) attachment: Arc<Attachment>,
     pub(crate) change: Change,
     previous: SessionConfigValue,
+    /// The options just after the change, for an answer that comes after the session has closed.
+    options: Vec<SessionConfigOption>,
 }
 
 impl Session {
@@ -70,7 +72,11 @@ impl AgentMachine {
         let previous =
             previous.ok_or_else(|| not_offered("config option", change.option.as_str()))?;
         session.edit_settings(|settings| settings.set(&change.option, &change.value))?;
-        self.start_errand(request, Errand::Changed(Applied { attachment, change, previous }));
+        let options = session.visible_options(&attachment);
+        self.start_errand(
+            request,
+            Errand::Changed(Applied { attachment, change, previous, options }),
+        );
         Ok(())
     }
 
@@ -91,30 +97,35 @@ impl AgentMachine {
         applied: Applied,
         verdict: Result<()>,
     ) {
-        let Applied { attachment, change, previous } = applied;
-        let Ok(session) = self.fenced(&attachment.id, Fence::Session(attachment.number)) else {
-            return self.rpc.fail(request, &Error::unknown_session(&attachment.id));
-        };
-        if let Err(error) = verdict {
+        let Applied { attachment, change, previous, mut options } = applied;
+        if let Ok(session) = self.fenced(&attachment.id, Fence::Session(attachment.number)) {
             let key =
                 |value: &SessionConfigValue| (value.as_bool(), value.as_str().map(String::from));
-            if session.settings.value(&change.option).as_ref().map(key) == Some(key(&change.value))
+            if verdict.is_err()
+                && session.settings.value(&change.option).as_ref().map(key)
+                    == Some(key(&change.value))
             {
                 session.edit_settings(|settings| settings.set(&change.option, &previous)).ok();
             }
-            return self.rpc.fail(request, &self.screen(error));
+            options = session.visible_options(&attachment);
+            // The answer covers the way that the client chose, and an update the other (CONF-9).
+            match &session.settings.modes {
+                Some(modes) if verdict.is_ok() && session.settings.is_mode(&change.option) => {
+                    let update: SessionUpdate = match change.by_set_mode {
+                        true => ConfigOptionUpdate::new(options.clone()).into(),
+                        false => CurrentModeUpdate::new(&modes.current_mode_id).into(),
+                    };
+                    self.announce(&attachment.id, update);
+                }
+                _ => {}
+            }
         }
-        // The answer covers the way that the client chose, and an update the other (CONF-9).
-        let options = session.visible_options(&attachment);
-        let mode =
-            session.settings.modes.as_ref().filter(|_| session.settings.is_mode(&change.option));
-        let mode = mode.map(|modes| CurrentModeUpdate::new(&modes.current_mode_id));
-        if change.by_set_mode {
-            self.announce(&attachment.id, ConfigOptionUpdate::new(options));
-            self.rpc.respond(request, Ok(SetSessionModeResponse::new()));
-        } else {
-            mode.into_iter().for_each(|mode| self.announce(&attachment.id, mode));
-            self.rpc.respond(request, Ok(SetSessionConfigOptionResponse::new(options)));
+        match verdict.map_err(|error| self.screen(error)) {
+            Err(error) => self.rpc.fail(request, &error),
+            Ok(()) if change.by_set_mode => {
+                self.rpc.respond(request, Ok(SetSessionModeResponse::new()))
+            }
+            Ok(()) => self.rpc.respond(request, Ok(SetSessionConfigOptionResponse::new(options))),
         }
     }
 

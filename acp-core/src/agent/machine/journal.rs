@@ -18,6 +18,8 @@ use crate::{Error, Result};
 pub(crate) struct Journal {
     pub(crate) info: SessionInfo,
     pub(crate) in_turn: bool,
+    /// Whether the stored transcript lacks the end of some turn.
+    pub(super) is_incomplete: bool,
     pub(crate) state: Option<Json>,
     entries: Vec<String>,
     /// Of `entries` and of the batch that is being written.
@@ -31,16 +33,18 @@ pub(crate) struct Journal {
     waiters: Wakers,
 }
 
-/// What the library keeps in a [`Record`], as `{"values": {ID: VALUE}, "openTools": [ID]}`.
+/// What the library keeps in a [`Record`], as
+/// `{"values": {ID: VALUE}, "openTools": [ID], "incomplete": BOOL}`. Each member may be absent.
 #[derive(Debug, Default)]
 pub(crate) struct Notes {
     pub(super) values: Vec<(SessionConfigId, SessionConfigValue)>,
     pub(super) open_tools: Vec<ToolCallId>,
+    pub(super) is_incomplete: bool,
 }
 
 impl Notes {
-    pub(crate) fn read(json: &Json) -> Result<Self> {
-        let notes: Value = json.parse()?;
+    pub(crate) fn read(record: &Record) -> Result<Self> {
+        let notes: Value = record.notes.parse()?;
         let values =
             notes["values"].as_object().into_iter().flatten().filter_map(|(option, value)| {
                 Some((
@@ -49,7 +53,13 @@ impl Notes {
                 ))
             });
         let tools = notes["openTools"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        Ok(Self { values: values.collect(), open_tools: tools.map(Into::into).collect() })
+        // A turn that never ended in the store was cut off by a crash or a failed write.
+        let is_incomplete = record.in_turn || notes["incomplete"] == true;
+        Ok(Self {
+            values: values.collect(),
+            open_tools: tools.map(Into::into).collect(),
+            is_incomplete,
+        })
     }
 
     fn write(&self) -> Json {
@@ -58,7 +68,7 @@ impl Notes {
         };
         let values: Map<_, _> =
             self.values.iter().map(|(option, value)| (option.to_string(), plain(value))).collect();
-        Json::new(&json!({ "values": values, "openTools": self.open_tools })).unwrap_or_default()
+        Json::new(&json!({ "values": values, "openTools": self.open_tools, "incomplete": self.is_incomplete })).unwrap_or_default()
     }
 }
 
@@ -67,6 +77,7 @@ impl Journal {
         Self {
             info,
             in_turn: false,
+            is_incomplete: false,
             state: None,
             entries: Vec::new(),
             bytes: 0,
@@ -160,7 +171,7 @@ impl AgentMachine {
         let record = Record {
             info: journal.info.clone(),
             in_turn: journal.in_turn,
-            notes: Notes { values, open_tools }.write(),
+            notes: Notes { values, open_tools, is_incomplete: journal.is_incomplete }.write(),
         };
         Poll::Ready(Some(Batch {
             record,
@@ -188,11 +199,14 @@ impl AgentMachine {
         batch.entries.append(&mut journal.entries);
         journal.entries = batch.entries;
         journal.state = journal.state.take().or(batch.state);
-        journal.failure = Some(error.clone().into());
+        // To this connection, a session that another process has claimed is unknown (GAP-4).
+        let is_lost = error == StoreError::Superseded;
+        journal.failure =
+            Some(if is_lost { Error::lost_session(id, error.to_string()) } else { error.into() });
         if let Some(turn) = &mut session.turn {
             turn.failure.clone_from(&journal.failure);
         }
-        if error == StoreError::Superseded {
+        if is_lost {
             session.evict();
         }
         self.stop_turn(id);

@@ -156,19 +156,23 @@ impl AgentMachine {
         Ok(())
     }
 
-    fn handle_request(&mut self, id: &RequestId, call: Result<Call>) -> Result<()> {
-        let call = call?;
-        if !matches!(call, Call::Initialize(_)) {
+    fn handle_request(
+        &mut self,
+        id: &RequestId,
+        method: Option<Method>,
+        call: Result<Call>,
+    ) -> Result<()> {
+        if method != Some(Method::Initialize) {
             self.client()?;
+            self.client_is_final = true;
         }
-        self.client_is_final |= !matches!(call, Call::Initialize(_));
         let capabilities = &self.hello.agent_capabilities;
         if let Some(method) =
-            call.gated_method().filter(|m| gates::agent_lacks(*m, capabilities).is_some())
+            method.filter(|method| gates::agent_lacks(*method, capabilities).is_some())
         {
             return Err(Error::method_not_found(method.name()));
         }
-        match call {
+        match call? {
             Call::Initialize(request) => self.initialize(id, request)?,
             Call::Authenticate(request) => {
                 let is_it = |method: &AuthMethod| matches!(method, AuthMethod::Agent(it) if it.id == request.method_id);
@@ -212,9 +216,9 @@ impl Machine for AgentMachine {
 
     fn handle(&mut self, input: Input<Call>) {
         match input {
-            Input::Request { id, bytes, call } => {
+            Input::Request { id, method, bytes, call } => {
                 if self.rpc.admit(&id, bytes)
-                    && let Err(error) = self.handle_request(&id, call)
+                    && let Err(error) = self.handle_request(&id, method, call)
                 {
                     self.rpc.fail(&id, &error);
                 }

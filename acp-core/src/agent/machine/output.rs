@@ -4,9 +4,9 @@ use std::task::{Poll, Waker, ready};
 
 use acp_types::*;
 
-use super::AgentMachine;
 use super::session::{Session, State};
 use super::turn::{Phase, turn_is_over};
+use super::{AgentMachine, Timer};
 use crate::limits::at_most;
 use crate::rpc::outbox::Class;
 use crate::{Error, Result, content, rpc};
@@ -160,6 +160,10 @@ impl AgentMachine {
         fence: Fence,
         update: Update,
     ) -> Result<()> {
+        if matches!(fence, Fence::Replay(_)) && self.rpc.ended.is_some() {
+            // A load that was piped in is not cut off while its reader keeps up.
+            self.set_timer(Timer::Drain, self.rpc.limits.settle);
+        }
         let limit = self.rpc.limits.unsent_bytes;
         let session = self.fenced(id, fence)?;
         let Update { frame, entry, effect } = update;

@@ -240,9 +240,16 @@ impl AgentMachine {
                 self.rpc.outbox.wake_driver();
                 continue;
             };
-            let (is_open, cancelled) = (session.open().is_some(), job.cancelled);
+            let (is_open, is_stored, cancelled) =
+                (session.open().is_some(), session.journal.is_some(), job.cancelled);
             session.current = Some(job);
             let step = match work {
+                // The transcript has the prompt all the same, as the client does.
+                Work::Prompt(request) if cancelled && is_open && is_stored => {
+                    let number = self.begin_turn(id);
+                    self.stop_turn(id);
+                    Step::Turn(number, request)
+                }
                 Work::Prompt(_) if cancelled => {
                     self.finish(id, Ok(PromptResponse::new(StopReason::Cancelled)));
                     continue;
@@ -300,6 +307,10 @@ impl AgentMachine {
         if let Some(session) = self.sessions.get_mut(&id) {
             session.state = State::Opening(attachment, number);
             session.journal = journal.map(Box::new);
+            session
+                .journal
+                .iter_mut()
+                .for_each(|journal| journal.is_incomplete = notes.is_incomplete);
             // Without a store, a session that is opened again keeps the values that it has.
             if session.journal.is_some() {
                 session.settings = self.default_settings.clone();
@@ -321,10 +332,14 @@ impl AgentMachine {
         session.state = State::Open(attachment.clone());
         session.restored = Vec::new();
         let held = std::mem::take(&mut session.held);
+        let is_incomplete = session.journal.as_ref().is_some_and(|journal| journal.is_incomplete);
+        let meta = is_incomplete
+            .then(|| Meta::new(&serde_json::json!({ "acp-core/incomplete": true })).ok())
+            .flatten();
         macro_rules! answer {
             ($response:expr) => {{
                 let mut response = $response;
-                (response.modes, response.config_options) = (modes, options);
+                (response.modes, response.config_options, response.meta) = (modes, options, meta);
                 self.finish(id, Ok(response));
             }};
         }

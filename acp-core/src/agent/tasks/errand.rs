@@ -49,6 +49,8 @@ pub(super) async fn run(
                 attachment: applied.attachment.clone(),
             };
             let verdict = guarded(async {
+                // The change is stored first, which also shows whether the session is still ours.
+                super::flush(&connection, session.id()).await?;
                 let heard = Abortable::new(
                     server.agent.configured(&session, &applied.change.option),
                     abort,

@@ -22,7 +22,7 @@ impl SessionTask {
             Ok(has_history) => {
                 let opened = guarded(self.attach(opening, has_history)).await;
                 if opened.is_err() {
-                    self.detach().await;
+                    self.detach().await.ok();
                 }
                 opened
             }
@@ -69,7 +69,8 @@ impl SessionTask {
         let is_sealed = claim.as_ref().map_or(kind != OpenKind::New, |claim| claim.sealed);
         let (epoch, mut info, notes, saved) = match claim {
             Some(Claim { epoch, record, state, .. }) => {
-                (Some(epoch), record.info, Notes::read(&record.notes)?, state)
+                let notes = Notes::read(&record)?;
+                (Some(epoch), record.info, notes, state)
             }
             None => (
                 None,

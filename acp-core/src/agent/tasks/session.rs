@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use acp_types::{CloseSessionResponse, DeleteSessionResponse, SessionId};
+use acp_types::{CloseSessionResponse, DeleteSessionResponse, ErrorCode, SessionId};
 
 use super::lease::Lease;
 use super::writer::{Writer, flush};
@@ -44,13 +44,13 @@ impl SessionTask {
                 Step::Turn(number, request) => self.take_turn(number, request).await,
                 Step::Open(opening) => Box::pin(self.open(opening)).await,
                 Step::Detach => {
-                    Box::pin(self.detach()).await;
-                    link.lock().finish(&id, Ok(CloseSessionResponse::new()));
+                    let closed = Box::pin(self.detach()).await;
+                    link.lock().finish(&id, closed.map(|()| CloseSessionResponse::new()));
                 }
                 Step::Delete => {
                     let deleted = Box::pin(guarded(self.delete())).await;
                     if deleted.is_ok() || self.open.is_none() {
-                        Box::pin(self.detach()).await;
+                        Box::pin(self.detach()).await.ok();
                     }
                     let mut machine = link.lock();
                     let deleted = deleted.map_err(|error| machine.screen(error));
@@ -93,8 +93,12 @@ impl SessionTask {
     /// Makes the session ours, with no agent state. Returns the attachment's number.
     pub(super) async fn hold(&mut self, cwd: &std::path::Path, needs_room: bool) -> Result<u64> {
         let connection = self.connection.clone();
-        let number = connection.link.lock().attach(&self.id, needs_room)?;
-        self.close().await;
+        let mut number = connection.link.lock().attach(&self.id, needs_room)?;
+        if self.close().await.is_err_and(|error| error.code() == ErrorCode::RESOURCE_NOT_FOUND) {
+            // Another process has had the session since, so this is a claim like any other.
+            self.detach().await.ok();
+            number = connection.link.lock().attach(&self.id, needs_room)?;
+        }
         if self.lease.is_none() {
             let limit =
                 if needs_room { connection.link.limits.server_sessions } else { usize::MAX };
@@ -104,12 +108,12 @@ impl SessionTask {
     }
 
     /// Saves what is unsaved, and lets the agent free its state.
-    async fn close(&mut self) {
+    async fn close(&mut self) -> Result<()> {
         let Connection { link, server, .. } = &*self.connection;
         link.lock_at_now().watch(&self.id, Some(link.limits.settle));
+        let mut saved = Ok(());
         if let Some(writer) = self.writer.take() {
-            // The writer has logged a failure, and nobody is left to tell.
-            flush(&self.connection, &self.id).await.ok();
+            saved = flush(&self.connection, &self.id).await;
             link.lock().close_journal(&self.id);
             writer.finished().await;
         }
@@ -121,16 +125,22 @@ impl SessionTask {
             closed.await.ok();
         }
         link.lock().watch(&self.id, None);
+        saved
     }
 
-    pub(super) async fn detach(&mut self) {
+    /// It always detaches. An error means that something was left unsaved.
+    pub(super) async fn detach(&mut self) -> Result<()> {
         if self.lease.is_some() {
             // Voids the session's handles.
             self.connection.link.lock().attach(&self.id, false).ok();
         }
-        self.close().await;
+        let saved = self.close().await;
         self.connection.link.lock().detach(&self.id);
         self.lease = None;
+        // A session that has been claimed elsewhere is closed as far as anyone here can tell (GAP-5).
+        saved.or_else(|error| {
+            if error.code() == ErrorCode::RESOURCE_NOT_FOUND { Ok(()) } else { Err(error) }
+        })
     }
 
     /// DEL-1, DEL-2

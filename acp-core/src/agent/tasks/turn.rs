@@ -29,18 +29,18 @@ impl SessionTask {
         let is_stored = self.writer.is_some();
         let began = if is_stored { Box::pin(record_prompt(turn)).await } else { Ok(()) };
         let (_, state) = self.open.as_mut().ok_or_else(|| Error::unknown_session(id))?;
-        let outcome = match &began {
-            Ok(()) => {
-                guarded(until(turn.stopped(), async { server.agent.prompt(state, turn).await }))
-                    .await
-            }
-            Err(error) => Err(error.clone()),
+        let mut has_run = false;
+        let handler = async {
+            began?;
+            has_run = true;
+            server.agent.prompt(state, turn).await
         };
+        let outcome = guarded(until(turn.stopped(), handler)).await;
 
         link.lock_at_now().stop_turn(id);
         turn.run_cleanups().await;
         link.wait(|machine, waker| machine.poll_quiet(id, waker)).await;
-        if began.is_ok() && outcome.is_err() {
+        if has_run && outcome.is_err() {
             let mended = guarded(async {
                 server.agent.interrupted(state).await;
                 Ok(())

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub(crate) enum Call {
     Update(SessionNotification),
     Permission(Box<RequestPermissionRequest>),
-    Errand(Method, SessionId, Errand),
+    Errand(SessionId, Errand),
     Custom(Custom),
 }
 
@@ -38,7 +38,7 @@ impl Call {
         macro_rules! errand {
             ($variant:ident, $params:ty $(, $field:ident)?) => {{
                 let request: $params = params.parse()?;
-                Self::Errand(method, request.session_id.clone(), Errand::$variant(request$(.$field)?))
+                Self::Errand(request.session_id.clone(), Errand::$variant(request$(.$field)?))
             }};
         }
         Ok(match method {

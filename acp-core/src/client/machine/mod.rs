@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_types::{ClientCapabilities, RequestId, SessionId, SessionNotification};
+use acp_types::{ClientCapabilities, Method, RequestId, SessionId, SessionNotification};
 use futures_util::future::{AbortHandle, AbortRegistration};
 
 pub(crate) use self::call::{Call, Errand};
@@ -23,7 +23,7 @@ pub(crate) use self::session::{Queued, SessionKey};
 use super::terminals::Workspace;
 use crate::engine::{Budget, Endpoint, Input, Machine, Timers};
 use crate::extensions::Custom;
-use crate::rpc::Subject;
+
 use crate::{Error, Limits, Result, gates};
 
 #[derive(Debug)]
@@ -85,15 +85,21 @@ impl ClientMachine {
         self.rpc.outbox.wake_driver();
     }
 
-    fn handle_request(&mut self, id: &RequestId, bytes: usize, call: Call) -> Result<()> {
-        let task = match call {
+    fn handle_request(
+        &mut self,
+        id: &RequestId,
+        method: Option<Method>,
+        bytes: usize,
+        call: Result<Call>,
+    ) -> Result<()> {
+        if let Some(method) =
+            method.filter(|method| gates::client_lacks(*method, &self.capabilities).is_some())
+        {
+            return Err(Error::method_not_found(method.name()));
+        }
+        let task = match call? {
             Call::Permission(request) => return self.ask(id, bytes, request),
-            Call::Errand(method, _, _)
-                if gates::client_lacks(method, &self.capabilities).is_some() =>
-            {
-                return Err(Error::method_not_found(method.name()));
-            }
-            Call::Errand(_, session, errand) => {
+            Call::Errand(session, errand) => {
                 // A write that is dropped may still happen, and the answer would then be a lie.
                 let runs_to_its_end = matches!(errand, Errand::Write(_) | Errand::Release(_));
                 let abort = if runs_to_its_end {
@@ -123,9 +129,9 @@ impl Machine for ClientMachine {
     fn handle(&mut self, input: Input<Call>) {
         match input {
             _ if self.rpc.ended.is_some() => {}
-            Input::Request { id, bytes, call } => {
+            Input::Request { id, method, bytes, call } => {
                 if self.rpc.admit(&id, bytes)
-                    && let Err(error) = call.and_then(|call| self.handle_request(&id, bytes, call))
+                    && let Err(error) = self.handle_request(&id, method, bytes, call)
                 {
                     self.rpc.fail(&id, &error);
                 }
@@ -143,9 +149,7 @@ impl Machine for ClientMachine {
             }
             Input::Response { id: RequestId::Number(id), result } => self.complete(id, result),
             Input::Response { .. } => {}
-            Input::Malformed(malformed) if malformed.subject == Subject::Noise => {
-                tracing::debug!("skipped a line that is no frame");
-            }
+
             Input::Malformed(malformed) => {
                 for id in self.rpc.reject(&malformed) {
                     self.lose_answer(id, malformed.error.clone());

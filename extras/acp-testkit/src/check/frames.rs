@@ -15,6 +15,8 @@ pub(super) struct Conversation {
     pub(super) hello: Value,
     pub(super) sessions: BTreeSet<String>,
     tool_calls: BTreeSet<String>,
+    /// The ids in the last list of config options.
+    options: BTreeSet<String>,
 }
 
 /// Holds one frame to the rules.
@@ -51,7 +53,11 @@ impl Inspection<'_> {
 
     /// Returns the message, if the frame is one.
     pub(super) fn frame(&mut self, is_utf8: bool) -> Option<Value> {
-        let parsed = serde_json::from_str::<Value>(self.text);
+        // JSON's grammar allows half a surrogate pair, and only that makes a grammatical text fail here.
+        let parsed = serde_json::from_str::<Value>(self.text).or_else(|error| {
+            serde_json::from_str::<serde::de::IgnoredAny>(self.text).map_err(|_| error)?;
+            serde_json::from_str(&self.text.replace("\\ud", "\\uf").replace("\\uD", "\\uf"))
+        });
         let is_cut =
             self.text.starts_with('{') && parsed.as_ref().is_err_and(serde_json::Error::is_eof);
         let is_message = |value: &Value| {
@@ -135,6 +141,16 @@ impl Inspection<'_> {
         }
         if let Some(current) = result["modes"].get("currentModeId") {
             self.choices(current, items(&result["modes"]["availableModes"]), "id");
+        }
+        if method == Method::SessionSetConfigOption {
+            // The checker only sets an option to the value that it has, which can remove none.
+            let is_listed =
+                |id: &String| items(&result["configOptions"]).any(|option| option["id"] == **id);
+            self.judge(
+                "CONF-2",
+                self.conversation.options.iter().all(is_listed),
+                "an option is missing",
+            );
         }
         self.options(&result["configOptions"]);
     }
@@ -227,6 +243,11 @@ impl Inspection<'_> {
     }
 
     fn options(&mut self, options: &Value) {
+        if options.is_array() {
+            self.conversation.options = items(options)
+                .filter_map(|option| option["id"].as_str().map(String::from))
+                .collect();
+        }
         for option in items(options) {
             self.judge("CONF-12", is_unique(items(options), "id"), "two options have one id");
             self.judge(

@@ -63,7 +63,7 @@ impl<'a> Player<'a> {
 
     pub(super) async fn play(mut self, scenario: &Scenario) -> Transcript {
         for (index, step) in scenario.steps.iter().enumerate() {
-            if let Err(reason) = self.take(step).await {
+            if let Err(reason) = self.take(step, &scenario.steps[index + 1..]).await {
                 for rule in scenario.steps[index..].iter().filter_map(Step::rule) {
                     self.checker.report.record(rule, Verdict::Skipped, &reason, &[]);
                 }
@@ -76,7 +76,7 @@ impl<'a> Player<'a> {
         transcript
     }
 
-    async fn take(&mut self, step: &Step) -> Result<(), Stop> {
+    async fn take(&mut self, step: &Step, later: &[Step]) -> Result<(), Stop> {
         match step {
             Step::Send { frame } => {
                 let frame = self
@@ -86,7 +86,9 @@ impl<'a> Player<'a> {
                 if frame["method"] != "initialize" {
                     self.log_in().await?;
                 }
-                self.window.clear();
+                if frame.get("id").is_some() {
+                    self.window.clear();
+                }
                 self.send(&frame).await
             }
             Step::SendText { text } => {
@@ -98,18 +100,31 @@ impl<'a> Player<'a> {
                 if self.window.iter().any(|frame| frame["error"]["code"] == -32000) {
                     return Err("the agent needs a login (--login)".into());
                 }
-                rule.iter().for_each(|rule| {
-                    self.judge(rule, came.is_ok(), came.as_ref().err().map_or("", String::as_str))
-                });
+                match &came {
+                    Err(reason) => self.judge(rule, false, reason),
+                    Ok(())
+                        if later.iter().any(
+                            |step| matches!(step, Step::Check { rule: it, .. } if it == rule),
+                        ) => {}
+                    Ok(()) => self.judge(rule, true, ""),
+                }
                 came
             }
-            Step::Listen { milliseconds, keep } => {
+            Step::Listen { milliseconds, keep, rule } => {
                 if !keep {
                     self.window.drain(..self.awaited.min(self.window.len()));
                 }
                 let mut deadline = self.runtime.sleep(Duration::from_millis(*milliseconds));
-                while self.receive(&mut deadline).await? {}
-                Ok(())
+                loop {
+                    match self.receive(&mut deadline).await {
+                        Ok(true) => {}
+                        Ok(false) => return Ok(()),
+                        Err(reason) => {
+                            rule.iter().for_each(|rule| self.judge(rule, false, &reason));
+                            return Err(reason);
+                        }
+                    }
+                }
             }
             Step::Check { pattern, rule } => {
                 let is_kept = self.window_matches(pattern);

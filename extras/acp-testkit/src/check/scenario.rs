@@ -22,7 +22,7 @@ pub struct Scenario {
 #[serde(tag = "step", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Step {
-    /// Sends a frame, and starts a new window of received frames.
+    /// Sends a frame. A request starts a new window of received frames.
     Send {
         /// The message.
         frame: Value,
@@ -36,9 +36,8 @@ pub enum Step {
     Await {
         /// What to wait for.
         pattern: Value,
-        /// The rule that fails if it does not come. Without one, nothing is concluded.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        rule: Option<&'static str>,
+        /// The rule that fails if it does not come. It passes, unless a later step decides that.
+        rule: &'static str,
     },
     /// Reads for a while.
     Listen {
@@ -46,6 +45,9 @@ pub enum Step {
         milliseconds: u64,
         /// Whether the window stays whole. If not, it starts after the frame that was last awaited.
         keep: bool,
+        /// The rule that fails if the connection ends meanwhile.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<&'static str>,
     },
     /// The rule holds if the list of frames in the window matches.
     Check {
@@ -66,8 +68,8 @@ pub enum Step {
 impl Step {
     pub(super) fn rule(&self) -> Option<&'static str> {
         match self {
-            Self::Await { rule, .. } => *rule,
-            Self::Check { rule, .. } => Some(rule),
+            Self::Listen { rule, .. } => *rule,
+            Self::Await { rule, .. } | Self::Check { rule, .. } => Some(rule),
             _ => None,
         }
     }

@@ -51,8 +51,8 @@ fn messages() -> Vec<Scenario> {
             [
                 initialize(),
                 notify("_check/unknown", json!({})),
-                listen(500, true),
-                check("RPC-4", not(answer("$any", json!({})))),
+                survives("EXT-6", 500),
+                check("RPC-4", not(answer(json!({ "$not": 0 }), json!({})))),
                 ask("EXT-6", 1, "session/new", setup()),
             ],
         ),
@@ -87,6 +87,7 @@ fn turns() -> Vec<Scenario> {
                     "session/prompt",
                     json!({ "sessionId": "$session", "prompt": [text(SHORT_PROMPT), link] }),
                 ),
+                check("INIT-7", not(failed(2, -32601))),
                 need(json!({ "$anyOf": [succeeded(2), failed(2, -32602)] }), "the prompt failed"),
                 check("CONTENT-1", succeeded(2)),
                 need(succeeded(2), "the prompt failed"),
@@ -99,7 +100,7 @@ fn turns() -> Vec<Scenario> {
                 open(),
                 slow_turn(),
                 notify("session/cancel", session()),
-                listen(2000, true),
+                survives("CANCEL-2", 2000),
                 check("CANCEL-1", answer(2, json!({}))),
                 wait("CANCEL-2", 2),
                 check("CANCEL-2", stopped(2, "cancelled")),
@@ -113,7 +114,11 @@ fn turns() -> Vec<Scenario> {
                 open(),
                 slow_turn(),
                 notify("$/cancel_request", json!({ "requestId": 2 })),
+                survives("CANCEL-7", 500),
+                // An agent may ignore that, and its turn must still end.
+                notify("session/cancel", session()),
                 wait("CANCEL-7", 2),
+                check("CANCEL-7", json!({ "$anyOf": [succeeded(2), failed(2, -32800)] })),
             ],
         ),
         scenario(
@@ -134,7 +139,6 @@ fn turns() -> Vec<Scenario> {
 }
 
 fn sessions() -> Vec<Scenario> {
-    let lists = || json!({ "sessionCapabilities": { "list": {} } });
     let listed = || answer(4, json!({ "result": { "sessions": { "$contains": session() } } }));
     let choice =
         json!({ "$contains": { "type": "select", "id": "$option", "currentValue": "$value" } });
@@ -153,9 +157,14 @@ fn sessions() -> Vec<Scenario> {
             [
                 open_with(json!({ "loadSession": true }), "the agent does not serve session/load"),
                 short_turn(),
+                need(
+                    saw(update("agent_message_chunk")),
+                    "the agent said nothing that it could replay",
+                ),
                 call(3, "session/load", reopen()),
                 need(succeeded(3), "the agent would not load a session that is open"),
                 check("SESS-6", saw(update("user_message_chunk"))),
+                check("SESS-6", saw(update("agent_message_chunk"))),
                 listen(500, false),
                 check("SESS-6", not(saw(output()))),
             ],
@@ -176,8 +185,15 @@ fn sessions() -> Vec<Scenario> {
         scenario(
             "list",
             [
-                initialize(),
-                need(offers(lists()), "the agent does not serve session/list"),
+                open_with(
+                    json!({ "sessionCapabilities": { "list": {} } }),
+                    "the agent does not serve session/list",
+                ),
+                call(4, "session/list", json!({})),
+                need(
+                    answer(4, json!({ "result": { "sessions": saw(json!("$any")) } })),
+                    "the agent lists no session that it could filter out",
+                ),
                 ask("LIST-1", 1, "session/list", json!({ "cwd": "/acp-check/no/such/folder" })),
                 check("LIST-1", answer(1, json!({ "result": { "sessions": [] } }))),
                 call(2, "session/list", json!({ "cursor": "not a cursor" })),
@@ -232,10 +248,7 @@ fn own_choices() -> Vec<Scenario> {
     let bad_frame = |rule, text, code| {
         vec![
             Step::SendText { text },
-            Step::Await {
-                pattern: json!({ "id": null, "error": { "code": code } }),
-                rule: Some(rule),
-            },
+            Step::Await { pattern: json!({ "id": null, "error": { "code": code } }), rule },
         ]
     };
     let audio = json!({ "sessionId": "$session", "prompt": [{ "type": "audio", "data": "AA==", "mimeType": "audio/wav" }] });
@@ -302,7 +315,7 @@ fn own_choices() -> Vec<Scenario> {
                 open(),
                 notify("session/cancel", json!({})),
                 listen(100, true),
-                check("GAP-12", not(answer("$any", json!({})))),
+                check("GAP-12", not(answer(json!({ "$not": 1 }), json!({})))),
                 notify("session/cancel", session()),
                 call(2, "session/prompt", prompt(SHORT_PROMPT)),
                 check("GAP-9", stopped(2, "end_turn")),

@@ -41,7 +41,7 @@ pub(super) fn short_turn() -> Steps {
     [
         call(2, "session/prompt", prompt(SHORT_PROMPT)),
         need(succeeded(2), "the prompt failed"),
-        listen(200, false),
+        listen(200, true),
     ]
     .concat()
 }
@@ -61,11 +61,8 @@ pub(super) fn notify(method: &str, params: Value) -> Steps {
     vec![Step::Send { frame: json!({ "jsonrpc": "2.0", "method": method, "params": params }) }]
 }
 
-pub(super) fn wait(rule: impl Into<Option<&'static str>>, id: impl Into<Value>) -> Steps {
-    vec![Step::Await {
-        pattern: json!({ "id": id.into(), "method": "$absent" }),
-        rule: rule.into(),
-    }]
+pub(super) fn wait(rule: &'static str, id: impl Into<Value>) -> Steps {
+    vec![Step::Await { pattern: json!({ "id": id.into(), "method": "$absent" }), rule }]
 }
 
 /// A request that must be answered.
@@ -79,11 +76,16 @@ pub(super) fn ask(
 }
 
 pub(super) fn call(id: i64, method: &str, params: Value) -> Steps {
-    [request(id, method, params), wait(None, id)].concat()
+    ask("RPC-2", id, method, params)
 }
 
 pub(super) fn listen(milliseconds: u64, keep: bool) -> Steps {
-    vec![Step::Listen { milliseconds, keep }]
+    vec![Step::Listen { milliseconds, keep, rule: None }]
+}
+
+/// Listens after a message that the agent must survive.
+pub(super) fn survives(rule: &'static str, milliseconds: u64) -> Steps {
+    vec![Step::Listen { milliseconds, keep: true, rule: Some(rule) }]
 }
 
 pub(super) fn check(rule: &'static str, pattern: Value) -> Steps {

@@ -7,9 +7,9 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use acp_core::Limits;
 use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle};
 use acp_core::types::{AuthMethod, ErrorCode, PromptResponse, StopReason};
-use acp_core::{Limits, TokioRuntime};
 use acp_workspace::{Disk, Processes};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
@@ -101,11 +101,8 @@ async fn converse(options: &Options, progress: &Progress) -> Result<()> {
             client = client.write_files(Disk::new()).terminals(Processes);
         }
     }
-    let transport = options.target.open(client.current_limits()).await?;
-    let agent = progress
-        .agent
-        .get_or_try_init(|| client.connect(transport, TokioRuntime::current()))
-        .await?;
+
+    let agent = progress.agent.get_or_try_init(|| options.target.connect(client)).await?;
     if let Some(method) = &options.login {
         agent.authenticate(&**method).await.context("cannot log in")?;
     }

@@ -1,11 +1,25 @@
 //! Answers an agent's permission requests.
 
-use std::io;
+use std::io::{self, IsTerminal};
+use std::sync::LazyLock;
 
 use acp_core::client::PermissionRequest;
 use acp_core::types::{Json, ToolCall, ToolCallContent};
 
+use tokio::sync::{Mutex, mpsc};
+
 use crate::text;
+
+/// One reader for all questions: a read that a withdrawn one left behind would take the next answer.
+static TYPED: LazyLock<Mutex<mpsc::Receiver<String>>> = LazyLock::new(|| {
+    #[cfg(unix)]
+    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
+    let (sender, receiver) = mpsc::channel(1024);
+    std::thread::spawn(move || {
+        io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+    });
+    Mutex::new(receiver)
+});
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Policy {
@@ -42,15 +56,14 @@ async fn ask(request: &PermissionRequest, call: Option<&ToolCall>) -> acp_core::
         options.map(|(option, number)| format!("  {number}) {} [{}]", option.name, option.kind)),
     );
     lines.push("Choose a number; anything else rejects:".to_owned());
-    // What was typed before the question is no answer to it.
-    #[cfg(unix)]
-    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
+    let mut typed = TYPED.lock().await;
+    if io::stdin().is_terminal() {
+        // What was typed before the question is no answer to it.
+        while typed.try_recv().is_ok() {}
+    }
     lines.iter().for_each(|line| text::note(&text::line(line)));
 
-    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next())
-        .await
-        .map_err(acp_core::Error::other)?;
-    let number = answer.transpose()?.and_then(|answer| answer.trim().parse::<usize>().ok());
+    let number = typed.recv().await.and_then(|answer| answer.trim().parse::<usize>().ok());
     match number.and_then(|number| request.options().get(number.checked_sub(1)?)) {
         Some(option) => request.select(&option.option_id).map(|()| option.name.clone()),
         None => Ok("rejected".to_owned()),
