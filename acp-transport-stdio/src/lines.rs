@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 const CHUNK_BYTES: usize = 64 << 10;
 /// Enough of an oversized line to find its id.
 const START_BYTES: usize = 4 << 10;
-/// A buffer that has grown past this for one frame is not kept for the next.
+/// A buffer that has grown past this is given back.
 const KEPT_BYTES: usize = 4 * CHUNK_BYTES;
 
 /// A transport over any pair of byte streams, such as the halves of a Unix socket.
@@ -28,6 +28,8 @@ pub struct Lines<R, W> {
     /// How much of `input` is known to have no newline.
     scanned: usize,
     limit: usize,
+    /// The length of the last line. Large frames come in runs, so the next is given as much room.
+    last_length: usize,
     is_discarding: bool,
     is_at_end: bool,
     /// `None` once closed, because a pipe is closed by dropping it.
@@ -44,6 +46,7 @@ impl<R, W> Lines<R, W> {
             input: BytesMut::new(),
             scanned: 0,
             limit: limits.frame_bytes,
+            last_length: 0,
             is_discarding: false,
             is_at_end: false,
             writer: Some(writer),
@@ -66,7 +69,8 @@ impl<R, W> Lines<R, W> {
             let line = self.input.split_to(length);
             self.input.advance(usize::from(newline.is_some()));
             self.scanned = 0;
-            if length > KEPT_BYTES {
+            if std::mem::replace(&mut self.last_length, length) > KEPT_BYTES && length <= KEPT_BYTES
+            {
                 self.input = BytesMut::from(&self.input[..]);
             }
             match std::mem::replace(&mut self.is_discarding, !is_whole) {
@@ -93,8 +97,9 @@ impl<R: AsyncRead + Unpin, W: Unpin> Stream for Lines<R, W> {
             if line.is_some() || this.is_at_end {
                 return Poll::Ready(line.map(Ok));
             }
-            if this.input.capacity() - this.input.len() < CHUNK_BYTES / 4 {
-                this.input.reserve(CHUNK_BYTES);
+            let expected = this.last_length.saturating_sub(this.input.len());
+            if this.input.capacity() - this.input.len() < expected + CHUNK_BYTES / 4 {
+                this.input.reserve(expected + CHUNK_BYTES);
             }
             let read =
                 tokio_util::io::poll_read_buf(Pin::new(&mut this.reader), cx, &mut this.input);

@@ -3,8 +3,10 @@ use std::io;
 
 use acp_core::AUTH_KEY_VARIABLE;
 use secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
 
-/// The secret that admits a client. `Debug` hides it, and it is wiped when dropped.
+/// The secret that admits a client. `Debug` hides it, it is wiped when dropped, and `==` takes the
+/// same time wherever two keys differ.
 #[derive(Clone, Debug)]
 pub struct Key(SecretString);
 
@@ -51,6 +53,14 @@ impl Key {
         self.0.expose_secret()
     }
 }
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose().as_bytes().ct_eq(other.expose().as_bytes()).into()
+    }
+}
+
+impl Eq for Key {}
 
 pub(crate) fn invalid(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, cause)

@@ -36,7 +36,9 @@ fn agent(lower: impl FnOnce(&mut Limits)) -> AgentServer {
 fn server(agent: AgentServer) -> Server {
     Server::new(
         agent,
-        Admission::authenticator(async |who: Applicant| who.key().map(Principal::new)),
+        Admission::authenticator(async |who: Applicant| {
+            who.key().map(|key| Principal::new(key.expose()))
+        }),
     )
 }
 

@@ -27,6 +27,7 @@ impl UnknownMembers {
     }
 
     /// Whether there are none.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
     }

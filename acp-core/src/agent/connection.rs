@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
-use acp_types::{Direction, InitializeRequest, Json, Notification, Request, SessionId};
+use acp_types::{InitializeRequest, Json, Notification, Request, SessionId};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -49,7 +49,7 @@ impl Role for Arc<Connection> {
     }
 
     fn decode(&mut self, frame: &Bytes) -> Option<Input<Call>> {
-        Input::decode(frame, Direction::ToAgent, Call::decode, &self.server.extensions)
+        Input::decode(frame, &self.server.extensions)
     }
 
     fn start(&self, task: Task) {

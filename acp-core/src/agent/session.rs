@@ -82,7 +82,11 @@ impl SessionHandle {
     }
 
     pub(super) fn prepare(&self, update: SessionUpdate) -> Result<Update> {
-        Update::new(self.id(), update, self.connection.server.session_store().is_some())
+        Update::new(self.id(), update, self.is_stored())
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.connection.server.session_store().is_some()
     }
 
     pub(super) async fn update_under(&self, fence: Fence, update: SessionUpdate) -> Result<()> {

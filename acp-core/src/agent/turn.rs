@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use acp_types::*;
 
 use super::SessionHandle;
-use super::machine::{AgentMachine, Callback, CallbackKind, Fence};
+use super::machine::plain_text::{self, Template};
+use super::machine::{AgentMachine, Callback, CallbackKind, Fence, Update};
 use super::work::Cleanup;
 use crate::engine::{Link, lock};
 use crate::extensions::check_own_name;
@@ -62,19 +63,16 @@ impl Turn {
     }
 
     /// Sends a piece of the answer. It waits while the client is behind.
-    pub fn say(&self, content: impl Into<ContentChunk>) -> impl Future<Output = Result<()>> + Send {
-        self.send(SessionUpdate::AgentMessageChunk(content.into()))
+    pub fn say(&self, text: impl AsRef<str>) -> impl Future<Output = Result<()>> + Send {
+        self.send_text(&plain_text::MESSAGE, text.as_ref())
     }
 
     /// Sends a piece of the agent's reasoning.
-    pub fn think(
-        &self,
-        content: impl Into<ContentChunk>,
-    ) -> impl Future<Output = Result<()>> + Send {
-        self.send(SessionUpdate::AgentThoughtChunk(content.into()))
+    pub fn think(&self, text: impl AsRef<str>) -> impl Future<Output = Result<()>> + Send {
+        self.send_text(&plain_text::THOUGHT, text.as_ref())
     }
 
-    /// Sends any update, such as a [`Plan`] or a [`UsageUpdate`].
+    /// Sends any update, such as a [`Plan`], a [`UsageUpdate`] or a chunk with an image.
     ///
     /// It also relays the tool calls of a backend that runs its own. Their ids must be unique in the
     /// session, and those still open when the turn ends are marked as failed.
@@ -110,9 +108,14 @@ impl Turn {
         }
     }
 
-    /// Serializes at once, so that the future is small.
-    pub(super) fn send(&self, update: SessionUpdate) -> impl Future<Output = Result<()>> + Send {
-        self.session().send(self.fence(), self.session().prepare(update))
+    fn send_text<'a>(
+        &'a self,
+        template: &Template,
+        text: &str,
+    ) -> impl Future<Output = Result<()>> + Send + use<'a> {
+        let session = self.session();
+        session
+            .send(self.fence(), Ok(Update::text(session.id(), template, text, session.is_stored())))
     }
 
     pub(super) async fn call<R: Request>(

@@ -139,14 +139,12 @@ impl Turn {
         })
     }
 
-    pub(super) async fn run_cleanups(&self) {
-        let cleanups = lock(&self.shared.cleanups).take();
-        for cleanup in cleanups.into_iter().flatten().rev() {
-            self.clean_up(cleanup).await;
-        }
+    /// Any that is deferred after this runs at once, under a hold.
+    pub(super) fn take_cleanups(&self) -> Vec<Cleanup> {
+        lock(&self.shared.cleanups).take().unwrap_or_default()
     }
 
-    async fn clean_up(&self, cleanup: Cleanup) {
+    pub(super) async fn clean_up(&self, cleanup: Cleanup) {
         if let Err(error) = guarded(async { cleanup(self.with_last_words()).await }).await {
             tracing::warn!(code = %error.code(), "a clean-up failed");
         }

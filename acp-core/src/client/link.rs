@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use acp_types::{Direction, Json, Notification, Request};
+use acp_types::{Json, Notification, Request};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -36,12 +36,7 @@ impl Role for ClientRole {
 
     fn decode(&mut self, line: &Bytes) -> Option<Input<Call>> {
         let frame = line.slice_ref(dialect::undecorated(line, !self.has_heard));
-        let input = Input::decode(
-            &frame,
-            Direction::ToClient,
-            Call::decode,
-            &self.agent.0.client.extensions,
-        );
+        let input = Input::decode(&frame, &self.agent.0.client.extensions);
         self.has_heard |= matches!(input, Some(Input::Response { .. }));
         match input? {
             Input::Malformed(malformed) => {

@@ -64,6 +64,11 @@ impl PermissionRequest {
             .ok();
     }
 
+    /// Whether it still needs an answer. It does not once its turn is cancelled or over.
+    pub fn is_open(&self) -> bool {
+        self.agent.link().lock().is_asking(self.number)
+    }
+
     /// Completes once the request needs no more answer, so that a UI can take its dialog down.
     pub async fn settled(&self) {
         self.agent

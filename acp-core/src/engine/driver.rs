@@ -14,8 +14,9 @@ use crate::rpc::outbox::{Frames, Tally};
 use crate::transport::{Flow, Inbound, Tap, Transport};
 use crate::{BoxFuture, Error};
 
-/// Frames read, or batches written, before the driver lets other tasks run.
-const STEPS_PER_POLL: usize = 256;
+/// Frames read, or batches written, before the driver lets other tasks run. With few, the peer works
+/// on the first answers while we work on its later requests.
+const STEPS_PER_POLL: usize = 24;
 
 /// What differs between driving an agent and driving a client.
 pub(crate) trait Role: Send {
@@ -78,7 +79,6 @@ struct Driver<R: Role, T> {
 }
 
 struct Status {
-    now: Duration,
     deadline: Option<Duration>,
     wants_input: bool,
     is_done: bool,
@@ -86,10 +86,10 @@ struct Status {
 
 impl<R: Role, T: Transport> Driver<R, T> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut steps = 0;
+        let (mut steps, now) = (0, self.role.link().runtime.now());
         while steps < STEPS_PER_POLL {
             steps += 1;
-            let status = self.synchronize(cx);
+            let status = self.synchronize(cx, now);
             let flushed = match self.poll_write(cx) {
                 Poll::Ready(Err(error)) => {
                     self.can_write = false;
@@ -102,17 +102,20 @@ impl<R: Role, T: Transport> Driver<R, T> {
             if status.is_done {
                 let patience = self.role.link().limits.settle;
                 let close_by =
-                    self.close_by.filter(|_| !wrote).unwrap_or(status.now.saturating_add(patience));
+                    self.close_by.filter(|_| !wrote).unwrap_or(now.saturating_add(patience));
                 self.close_by = Some(close_by);
-                if !wrote && (flushed || status.now >= close_by) {
+                if !wrote && (flushed || now >= close_by) {
                     return Poll::Ready(());
                 }
             }
-            let read =
-                if status.wants_input { self.read(cx, STEPS_PER_POLL - steps + 1) } else { 0 };
+            // What was written is flushed first, on the next pass, unless output never runs dry.
+            let may_read = status.wants_input && (!wrote || steps % 4 == 0);
+            let read = if may_read { self.read(cx, STEPS_PER_POLL - steps + 1) } else { 0 };
             steps += read;
             if read == 0 && !wrote {
-                ready!(self.poll_alarm(cx, self.close_by.or(status.deadline), status.now));
+                ready!(self.poll_alarm(cx, self.close_by.or(status.deadline), now));
+                // What is due shows on the next poll, which reads the clock again.
+                break;
             }
         }
         cx.waker().wake_by_ref();
@@ -120,21 +123,23 @@ impl<R: Role, T: Transport> Driver<R, T> {
     }
 
     /// Trades written frames for new ones, fires timers and starts tasks.
-    fn synchronize(&mut self, cx: &Context<'_>) -> Status {
+    fn synchronize(&mut self, cx: &Context<'_>, now: Duration) -> Status {
         loop {
-            let mut machine = self.role.link().lock_at_now();
+            let mut machine = self.role.link().lock();
+            (machine.rpc().now, machine.rpc().driven_at) = (now, now);
             let deadline = machine.handle_timeouts();
             if let Some(task) = machine.poll_task() {
                 drop(machine);
                 self.role.start(task);
                 continue;
             }
-            let rpc = machine.rpc();
-            rpc.outbox.exchange(std::mem::take(&mut self.written), &mut self.batch, cx.waker());
-            rpc.driven_at = rpc.now;
-            let now = rpc.now;
+            machine.rpc().outbox.exchange(
+                std::mem::take(&mut self.written),
+                &mut self.batch,
+                cx.waker(),
+            );
+
             return Status {
-                now,
                 deadline,
                 wants_input: machine.wants_input(),
                 is_done: machine.is_done(),

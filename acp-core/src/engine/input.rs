@@ -49,18 +49,34 @@ impl Reply {
     }
 }
 
-impl<C: From<Custom>> Input<C> {
-    /// `decode` reads the params of the methods that the table says travel in `direction`. Returns
-    /// nothing for a notification that is unknown or bad (GAP-12).
+/// The requests and notifications that one side receives.
+pub(crate) trait Decode: From<Custom> + From<Self::Frequent> {
+    /// Which methods of the table those are.
+    const DIRECTION: Direction;
+    /// The method that most frames have, and its params.
+    const FREQUENT: Method;
+    type Frequent: DeserializeOwned;
+
+    fn decode(method: Method, params: Payload<'_>) -> Result<Self>;
+}
+
+impl<C: Decode> Input<C> {
+    /// Returns nothing for a notification that is unknown or bad (GAP-12).
     pub(crate) fn decode<P: Send + 'static>(
         frame: &Bytes,
-        direction: Direction,
-        decode: fn(Method, Payload<'_>) -> Result<C>,
         extensions: &Extensions<P>,
     ) -> Option<Self> {
+        let (message, decoded) = match Message::parse_with::<C::Frequent>(frame, C::FREQUENT.name())
+        {
+            Ok(parsed) => parsed,
+            Err(malformed) => return Some(Self::Malformed(malformed)),
+        };
+        let decode = |method, params| {
+            decoded.map_or_else(|| C::decode(method, params), |params| Ok(params.into()))
+        };
         let bytes = frame.len();
-        match Message::parse(frame) {
-            Ok(Message::Request { id, method, params }) => {
+        match message {
+            Message::Request { id, method, params } => {
                 tracing::debug!(method = %quoted(&method), %id, bytes, "request");
                 let standard = Method::from_name(&method);
                 let call = match standard {
@@ -68,12 +84,12 @@ impl<C: From<Custom>> Input<C> {
                     Some(known) if !known.is_request() => Err(Error::invalid_request(format!(
                         "{known} is a notification and takes no id"
                     ))),
-                    Some(known) if known.direction() == direction => decode(known, params),
+                    Some(known) if known.direction() == C::DIRECTION => decode(known, params),
                     Some(_) => Err(Error::method_not_found(&method)),
                 };
                 Some(Self::Request { id, method: standard, bytes, call })
             }
-            Ok(Message::Notification { method, params }) => {
+            Message::Notification { method, params } => {
                 tracing::trace!(method = %quoted(&method), bytes, "notification");
                 let input = match Method::from_name(&method) {
                     None => extensions
@@ -84,20 +100,19 @@ impl<C: From<Custom>> Input<C> {
                             Self::CancelRequest(cancel.request_id)
                         })
                     }
-                    Some(known) if !known.is_request() && known.direction() == direction => {
+                    Some(known) if !known.is_request() && known.direction() == C::DIRECTION => {
                         decode(known, params).map(|call| Self::Notification { bytes, call })
                     }
                     Some(_) => Err(Error::method_not_found(&method)),
                 };
                 input.inspect_err(|error| tracing::warn!(method = %quoted(&method), %error, "dropped a notification")).ok()
             }
-            Ok(Message::Response { id, result }) => {
+            Message::Response { id, result } => {
                 tracing::debug!(%id, bytes, failed = result.is_err(), "response");
                 let result =
                     result.map(|payload| Reply(frame.slice_ref(payload.as_str().as_bytes())));
                 Some(Self::Response { id, result })
             }
-            Err(malformed) => Some(Self::Malformed(malformed)),
         }
     }
 }

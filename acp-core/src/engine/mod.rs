@@ -17,7 +17,7 @@ use futures_util::future::{Either, select};
 
 pub(crate) use self::driver::{Role, drive};
 pub(crate) use self::endpoint::{Budget, Endpoint, OnCancel};
-pub(crate) use self::input::{Input, Reply, ReplySender};
+pub(crate) use self::input::{Decode, Input, Reply, ReplySender};
 pub(crate) use self::link::Link;
 pub(crate) use self::timers::Timers;
 pub(crate) use self::wakers::Wakers;

@@ -9,10 +9,8 @@ use bytes::Bytes;
 use futures_channel::oneshot;
 
 use super::task::Task;
-use crate::agent::machine::{
-    self as agent, AgentMachine, Callback, CallbackKind, Fence, Offer, Update,
-};
-use crate::client::machine::{self as client, ClientMachine, Purpose, Queued, SessionKey};
+use crate::agent::machine::{AgentMachine, Callback, CallbackKind, Fence, Offer, Update};
+use crate::client::machine::{ClientMachine, Purpose, Queued, SessionKey};
 use crate::client::terminals::Workspace;
 use crate::engine::{Input, Machine};
 use crate::rpc::outbox::{Frames, Tally};
@@ -242,13 +240,7 @@ impl Pair {
     fn deliver_to_agent(&mut self) {
         for frame in take_frames(&mut self.client) {
             self.transcript += &format!("-> {frame}\n");
-            let input = Input::decode(
-                &Bytes::from(frame),
-                Direction::ToAgent,
-                agent::Call::decode,
-                &Extensions::<()>::new(),
-            )
-            .unwrap();
+            let input = Input::decode(&Bytes::from(frame), &Extensions::<()>::new()).unwrap();
             match &input {
                 _ if self.agent.rpc().ended.is_some() => continue,
                 Input::Request { id, .. } => self.unanswered.push(id.clone()),
@@ -267,13 +259,7 @@ impl Pair {
         for frame in take_frames(&mut self.agent) {
             self.transcript += &format!("<- {frame}\n");
             let ended_normally = frame.contains("end_turn");
-            let input = Input::decode(
-                &Bytes::from(frame),
-                Direction::ToClient,
-                client::Call::decode,
-                &Extensions::<()>::new(),
-            )
-            .unwrap();
+            let input = Input::decode(&Bytes::from(frame), &Extensions::<()>::new()).unwrap();
             if let Input::Response { id, .. } = &input {
                 self.unanswered.remove(
                     self.unanswered

@@ -1,11 +1,8 @@
 //! What happens to one frame.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::task::Context;
 
 use acp_types::*;
-use serde_json::value::RawValue;
 
 use super::Side;
 use super::leg::Asked;
@@ -17,8 +14,12 @@ use crate::{Error, Result, gates};
 
 /// The `sessionId` of params or of a result, read without copying the rest.
 fn session_of(payload: Payload<'_>) -> Option<SessionId> {
-    let members: HashMap<Cow<'_, str>, &RawValue> = serde_json::from_str(payload.as_str()).ok()?;
-    Payload::new(members.get("sessionId")?.get()).parse().ok()
+    #[derive(serde::Deserialize)]
+    struct Addressed {
+        #[serde(rename = "sessionId")]
+        session: SessionId,
+    }
+    payload.parse().ok().map(|Addressed { session }| session)
 }
 
 fn takes_over(method: Option<Method>) -> bool {

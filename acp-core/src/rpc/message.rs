@@ -1,13 +1,14 @@
-//! Reading a frame's envelope, in one pass and without copying its params.
+//! A frame as a message, or the reason why it is none.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use acp_types::{ErrorCode, RequestId};
-use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::dialect;
+use super::envelope::{Envelope, invalid};
 use crate::{Error, Result};
 
 /// A JSON-RPC message that borrows from its frame.
@@ -100,12 +101,26 @@ impl<'a> Message<'a> {
     /// Reads the envelope of `frame`.
     pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
         let frame = dialect::trim(frame);
-        let mut envelope = Envelope::default();
+        let mut envelope = Envelope::<IgnoredAny>::new(None);
         match str::from_utf8(frame).map(|text| envelope.read(text)) {
             Ok(Ok(())) => envelope.into_message(),
             Ok(Err(error)) => Err(Malformed::unreadable(frame, &error.to_string())),
             Err(_) => Err(Malformed::unreadable(frame, "it is not UTF-8")),
         }
+    }
+
+    /// As [`parse`](Self::parse), but the params of the method `frequent` are decoded in the same
+    /// pass where that works, and returned in place of their text.
+    pub(crate) fn parse_with<T: DeserializeOwned>(
+        frame: &'a [u8],
+        frequent: &'static str,
+    ) -> Result<(Self, Option<T>), Malformed> {
+        let mut envelope = Envelope::new(Some(frequent));
+        if str::from_utf8(frame).is_ok_and(|text| envelope.read(text).is_ok()) {
+            let params = envelope.decoded.take();
+            return Ok((envelope.into_message()?, params));
+        }
+        Ok((Self::parse(frame)?, None))
     }
 }
 
@@ -164,164 +179,6 @@ impl Malformed {
     }
 }
 
-fn invalid(subject: Subject, message: &str) -> Malformed {
-    Malformed { error: Error::invalid_request(message), subject }
-}
-
-/// The members of a frame. A null one is `Some`, unlike an absent one.
-#[derive(Default)]
-struct Envelope<'a> {
-    jsonrpc: Option<&'a str>,
-    id: Option<&'a str>,
-    method: Option<&'a str>,
-    params: Option<&'a str>,
-    result: Option<&'a str>,
-    error: Option<&'a str>,
-    // Set on seeing the name, because the value may be cut off.
-    has_method: bool,
-    has_outcome: bool,
-    has_duplicate: bool,
-}
-
-impl<'a> Envelope<'a> {
-    fn read(&mut self, text: &'a str) -> serde_json::Result<()> {
-        let mut parser = serde_json::Deserializer::from_str(text);
-        parser.deserialize_map(self)?;
-        parser.end()
-    }
-
-    /// The members that come before the place where a frame breaks off.
-    fn of_start(frame: &'a [u8]) -> Self {
-        let mut envelope = Self::default();
-        let valid = frame.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        envelope.read(valid).ok();
-        envelope
-    }
-
-    fn id(&self) -> Option<RequestId> {
-        dialect::parse(self.id?).ok()
-    }
-
-    /// The request or response that these members belong to.
-    fn call(&self) -> Option<Subject> {
-        match (self.has_method, self.has_outcome) {
-            (true, _) => self.id().map(Subject::Request),
-            (false, true) => self.id().map(Subject::Response),
-            (false, false) => None,
-        }
-    }
-
-    fn into_message(self) -> Result<Message<'a>, Malformed> {
-        let Some(method) = self.method.filter(|method| *method != "null" || !self.has_outcome)
-        else {
-            return self.into_response();
-        };
-        let Some(method) = string(method) else {
-            return Err(invalid(
-                Subject::Request(self.id().unwrap_or(RequestId::Null)),
-                "method: must be a string",
-            ));
-        };
-        let (id, params) = (self.id(), Payload(self.params.unwrap_or("null")));
-        let fault = if self.has_duplicate {
-            "a member of the envelope is given twice"
-        } else if self.jsonrpc.and_then(string).as_deref() != Some("2.0") {
-            r#"jsonrpc: must be "2.0""#
-        } else if self.id.is_some() && id.is_none() {
-            "id: must be a string, a 64-bit integer or null"
-        } else if !params.0.starts_with(['{', '[', 'n']) {
-            "params: must be an object or a list"
-        } else {
-            return Ok(match id {
-                Some(id) => Message::Request { id, method, params },
-                None => Message::Notification { method, params },
-            });
-        };
-        let id = id.filter(|_| !self.has_duplicate).unwrap_or(RequestId::Null);
-        Err(invalid(
-            if self.id.is_some() { Subject::Request(id) } else { Subject::Unanswerable },
-            fault,
-        ))
-    }
-
-    fn into_response(self) -> Result<Message<'a>, Malformed> {
-        let id = match self.id() {
-            Some(id) if self.has_outcome || self.jsonrpc.is_some() => id,
-            None if self.has_outcome => {
-                return Err(invalid(Subject::Unanswerable, "the response has no id"));
-            }
-            _ => {
-                return Err(invalid(
-                    Subject::Noise,
-                    "a message needs a method, a result or an error",
-                ));
-            }
-        };
-        let result = match (self.result, self.error.filter(|error| *error != "null")) {
-            _ if self.has_duplicate => None,
-            (Some(result), None) => Some(Ok(Payload(result))),
-            (None | Some("null"), Some(error)) => Some(Err(peer_error(error))),
-            _ => None,
-        };
-        match result {
-            Some(result) => Ok(Message::Response { id, result }),
-            None if self.has_outcome => {
-                Err(invalid(Subject::Response(id), "a response needs one result or one error"))
-            }
-            None => {
-                Err(invalid(Subject::Either(id), "a message needs a method, a result or an error"))
-            }
-        }
-    }
-}
-
-/// Even an error without a proper code and message fails its call, and keeps what it says.
-fn peer_error(text: &str) -> Error {
-    Error::from_peer(dialect::parse(text).unwrap_or_else(|_| {
-        let mut error =
-            acp_types::Error::new(ErrorCode::INTERNAL_ERROR, "the peer sent a malformed error");
-        error.data = dialect::parse(text).ok();
-        error
-    }))
-}
-
-fn string(json: &str) -> Option<Cow<'_, str>> {
-    match json.strip_prefix('"')?.strip_suffix('"')? {
-        plain if !plain.contains('\\') => Some(plain.into()),
-        _ => dialect::parse::<String>(json).ok().map(Cow::Owned),
-    }
-}
-
-impl<'a> Visitor<'a> for &mut Envelope<'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON-RPC message")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<(), A::Error> {
-        while let Some(name) = members.next_key::<&RawValue>()? {
-            let name = string(name.get()).unwrap_or_default();
-            self.has_method |= matches!(&*name, "method" | "params");
-            self.has_outcome |= matches!(&*name, "result" | "error");
-            let slot = match &*name {
-                "jsonrpc" => &mut self.jsonrpc,
-                "id" => &mut self.id,
-                "method" => &mut self.method,
-                "params" => &mut self.params,
-                "result" => &mut self.result,
-                "error" => &mut self.error,
-                _ => {
-                    members.next_value::<de::IgnoredAny>()?;
-                    continue;
-                }
-            };
-            self.has_duplicate |= slot.replace(members.next_value::<&RawValue>()?.get()).is_some();
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -350,7 +207,7 @@ mod tests {
     fn a_response_has_one_outcome() {
         let outcome = |text: &str| match Message::parse(text.as_bytes()) {
             Ok(Message::Response { result, .. }) => {
-                result.map(|payload| payload.0.to_owned()).map_err(|e| e.code().0)
+                result.map(|payload| payload.as_str().to_owned()).map_err(|e| e.code().0)
             }
             other => panic!("{other:?}"),
         };

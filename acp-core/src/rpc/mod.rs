@@ -6,6 +6,7 @@
 
 pub(crate) mod dialect;
 mod encode;
+mod envelope;
 mod message;
 pub(crate) mod outbox;
 

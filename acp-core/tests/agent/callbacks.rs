@@ -33,7 +33,8 @@ impl ReadFiles for FakeDisk {
 impl WriteFiles for FakeDisk {
     async fn write(&self, _: &Roots, request: WriteTextFileRequest) -> Result<()> {
         self.0.pass(1).await;
-        Ok(self.0.note(request.content))
+        self.0.note(request.content);
+        Ok(())
     }
 }
 

@@ -28,7 +28,8 @@ fn extended(world: &World) -> AgentServer {
         async move {
             let [seconds] = params.parse()?;
             world.pass(seconds).await;
-            Ok(world.note(seconds.to_string()))
+            world.note(seconds.to_string());
+            Ok(())
         }
     }))
 }

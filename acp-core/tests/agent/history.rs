@@ -59,7 +59,10 @@ fn an_agent_replays_lists_and_deletes_from_its_own_backend() {
             .list(async |_, _| {
                 Ok(ListSessionsResponse::new([SessionInfo::new("kept", "/project")]))
             })
-            .delete(move |_, id| std::future::ready(Ok(deleted.note(id.as_str()))));
+            .delete(move |_, id| {
+                deleted.note(id.as_str());
+                std::future::ready(Ok(()))
+            });
         let mut client = world.join(world.echo().own_history(history), Peer::local()).await;
         client.reopen("load", &json!("kept")).await;
         world.pass(2).await;

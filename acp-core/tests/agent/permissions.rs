@@ -9,7 +9,11 @@ fn asking(world: &World) -> AgentServer {
     world.agent(async |turn, world| {
         let (tool, scope) = (Tool::new("Tool", &["input"]), turn.texts().collect::<String>());
         let tool = if scope.is_empty() { tool } else { tool.scope(scope) };
-        turn.run_tool(tool, async |_| Ok(world.note("ran"))).await?;
+        turn.run_tool(tool, async |_| {
+            world.note("ran");
+            Ok(())
+        })
+        .await?;
         Ok(EndTurn)
     })
 }
@@ -85,7 +89,12 @@ fn an_approval_kept_past_its_turn_runs_nothing() {
             };
             world.sim.clone().spawn(Box::pin(async move {
                 world.pass(1).await;
-                let outcome = approved.run(|_| std::future::ready(Ok(world.note("ran")))).await;
+                let outcome = approved
+                    .run(|_| {
+                        world.note("ran");
+                        std::future::ready(Ok(()))
+                    })
+                    .await;
                 world.note(format!("{:?}", outcome.map_err(|error| error.kind())));
             }));
             Ok(EndTurn)
@@ -114,7 +123,9 @@ fn a_tool_on_a_spawned_task_has_stopped_before_cancelled() {
         });
         let tapped = world.clone();
         let agent = agent.tap(move |_, frame| {
-            frame.ends_with(br#""cancelled"}}"#).then(|| tapped.note("cancelled")).unwrap_or(())
+            if frame.ends_with(br#""cancelled"}}"#) {
+                tapped.note("cancelled");
+            }
         });
         let (mut client, session) = world.open(agent).await;
         let turn = client.prompt(&session, "").await;

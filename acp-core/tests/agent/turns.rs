@@ -238,7 +238,9 @@ fn an_update_that_breaks_a_rule_is_not_sent() {
                 .await
                 .is_err()
             );
-            assert!(turn.say(image).await.is_err());
+            assert!(
+                turn.update(types::SessionUpdate::AgentMessageChunk(image.into())).await.is_err()
+            );
             turn.update(call.clone()).await?;
             assert!(turn.update(call).await.is_err());
             Ok(EndTurn)

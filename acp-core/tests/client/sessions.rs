@@ -79,7 +79,7 @@ fn a_cancel_answers_every_question_and_belongs_to_one_turn() {
         let request = question(&mut session).await;
         turn.cancel();
         request.settled().await;
-        assert!(request.allow().is_err());
+        assert!(!request.is_open() && request.allow().is_err());
         let late = ask(&mut agent, &["allow_once"]).await;
         for id in [shown, unread, late] {
             assert_eq!(

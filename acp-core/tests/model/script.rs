@@ -4,7 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use acp_core::agent::{Agent, Command, Permission, Setup, Tool, Turn};
-use acp_core::types::{ContentChunk, StopReason};
+use acp_core::types::{ContentChunk, SessionUpdate, StopReason};
 use acp_core::{Error, Result, Runtime, async_trait};
 use acp_testkit::Sim;
 
@@ -53,7 +53,12 @@ impl Scripted {
             let (ledger, name) = (ledger.clone(), name.clone());
             async move |turn: Turn| {
                 let chunk = ContentChunk::new("x".repeat(100)).with_message_id(&*name);
-                if is_stored { turn.say(chunk).await } else { turn.think(chunk).await }?;
+                let kind = if is_stored {
+                    SessionUpdate::AgentMessageChunk
+                } else {
+                    SessionUpdate::AgentThoughtChunk
+                };
+                turn.update(kind(chunk)).await?;
                 *ledger.facts().unwritten.entry(name).or_default() += 100;
                 Ok(())
             }
@@ -109,7 +114,11 @@ impl Scripted {
                 let tool = approved.run(move |_| {
                     ledger.tool_starts(&name);
                     let work = ledger.work(&name);
-                    async move { Ok(drop((sim.sleep(Duration::from_millis(100)).await, work))) }
+                    async move {
+                        sim.sleep(Duration::from_millis(100)).await;
+                        drop(work);
+                        Ok(())
+                    }
                 });
                 if letter == 'a' {
                     return tool.await;

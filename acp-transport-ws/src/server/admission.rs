@@ -14,7 +14,6 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use subtle::ConstantTimeEq;
 
 use crate::Key;
 use crate::key::invalid;
@@ -111,9 +110,7 @@ impl Admission {
         let presented = presented_key(&request.headers);
         match &self.mode {
             Mode::Key(key) => {
-                let matches = presented
-                    .is_some_and(|it| it.expose().as_bytes().ct_eq(key.expose().as_bytes()).into());
-                matches.then(Principal::owner).ok_or(BAD_KEY)
+                (presented.as_ref() == Some(key)).then(Principal::owner).ok_or(BAD_KEY)
             }
             Mode::Authenticator(authenticate) => {
                 authenticate(Applicant { key: presented, request: request.clone() })
@@ -127,8 +124,8 @@ impl Admission {
 
 impl Applicant {
     /// The key that was presented, in either of the ways that [`Admission::key`] describes.
-    pub fn key(&self) -> Option<&str> {
-        self.key.as_ref().map(Key::expose)
+    pub fn key(&self) -> Option<&Key> {
+        self.key.as_ref()
     }
 
     /// The request's head, with its cookies and what middleware has put in its extensions.

@@ -49,7 +49,9 @@ impl<'de, A: MapAccess<'de>> Members<A> {
     }
 
     pub(crate) fn next_name(&mut self) -> Result<Option<Cow<'de, str>>, A::Error> {
-        if let Some((name, value)) = self.aside.member_at(self.offset) {
+        if !self.aside.is_empty()
+            && let Some((name, value)) = self.aside.member_at(self.offset)
+        {
             self.offset = value.end + 1;
             self.value_aside = Some(value);
             return Ok(Some(name.into()));

@@ -2,6 +2,7 @@
 
 use acp_types::*;
 
+use crate::engine::Decode;
 use crate::extensions::Custom;
 use crate::rpc::Payload;
 use crate::settings::MODE_OPTION;
@@ -58,8 +59,18 @@ impl From<Custom> for Call {
     }
 }
 
-impl Call {
-    pub(crate) fn decode(method: Method, params: Payload<'_>) -> Result<Self> {
+impl From<PromptRequest> for Call {
+    fn from(params: PromptRequest) -> Self {
+        Self::Prompt(params)
+    }
+}
+
+impl Decode for Call {
+    const DIRECTION: Direction = Direction::ToAgent;
+    const FREQUENT: Method = Method::SessionPrompt;
+    type Frequent = PromptRequest;
+
+    fn decode(method: Method, params: Payload<'_>) -> Result<Self> {
         macro_rules! opening {
             ($kind:ident, $request:ident) => {
                 Box::new(Opening {

@@ -7,10 +7,12 @@ mod callback;
 mod config;
 mod journal;
 mod output;
+pub(super) mod plain_text;
 mod session;
+mod table;
 mod turn;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ pub(crate) use self::journal::{Journal, Notes};
 pub(crate) use self::output::{Fence, Update};
 pub(crate) use self::session::{Attachment, Step};
 use self::session::{Session, Work};
+use self::table::Table;
 use crate::engine::{Budget, Endpoint, Input, Machine, Timers};
 use crate::extensions::Custom;
 use crate::settings::{Settings, not_offered};
@@ -80,7 +83,7 @@ pub(crate) struct AgentMachine {
     client_is_final: bool,
     /// The outcome of the last `authenticate` or `logout`.
     pub(crate) logged_in: Option<bool>,
-    sessions: BTreeMap<SessionId, Box<Session>>,
+    sessions: Table<Box<Session>>,
     attached: usize,
     /// Numbers attachments, openings and turns, so that an old handle never matches a new one.
     last_number: u64,
@@ -99,7 +102,7 @@ impl AgentMachine {
             client: None,
             client_is_final: false,
             logged_in: None,
-            sessions: BTreeMap::new(),
+            sessions: Table::new(),
             attached: 0,
             last_number: 0,
             next_session_id: random,
@@ -273,7 +276,7 @@ impl Machine for AgentMachine {
         }
         tracing::debug!(%cause, "end of input");
         self.rpc.ended = Some(cause.clone());
-        for id in self.sessions.keys().cloned().collect::<Vec<_>>() {
+        for id in self.sessions.ids() {
             self.cancel_prompts(&id);
         }
         while let Some(id) = self.rpc.pending.keys().next().copied() {

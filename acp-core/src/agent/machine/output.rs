@@ -4,6 +4,7 @@ use std::task::{Poll, Waker, ready};
 
 use acp_types::*;
 
+use super::plain_text::Template;
 use super::session::{Session, State};
 use super::turn::{Phase, turn_is_over};
 use super::{AgentMachine, Timer};
@@ -72,6 +73,16 @@ impl Update {
             &SessionNotification::new(session, update),
         )?;
         Ok(Self { frame, entry, effect })
+    }
+
+    pub(crate) fn text(
+        session: &SessionId,
+        template: &Template,
+        text: &str,
+        is_stored: bool,
+    ) -> Self {
+        let (frame, inner) = template.fill(session, text);
+        Self { entry: is_stored.then(|| frame[inner].to_owned()), frame, effect: Effect::Content }
     }
 
     /// Marks a tool call's id as one of ours, which is unique without being remembered.

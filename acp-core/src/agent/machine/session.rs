@@ -156,7 +156,7 @@ fn still_busy() -> Error {
 
 impl AgentMachine {
     pub(super) fn enqueue(&mut self, id: SessionId, request: &RequestId, work: Work) -> Result<()> {
-        if !self.sessions.contains_key(&id) {
+        if self.sessions.get(&id).is_none() {
             match work {
                 Work::Prompt(_) => return Err(Error::unknown_session(&id)),
                 Work::Close => {
@@ -171,9 +171,9 @@ impl AgentMachine {
             // SESS-8, GAP-14
             self.cancel_prompts(&id);
         }
-        let session = self.sessions.entry(id.clone());
-        let session =
-            session.or_insert_with(|| Box::new(Session::new(self.default_settings.clone())));
+        let session = self
+            .sessions
+            .get_or_insert_with(&id, || Box::new(Session::new(self.default_settings.clone())));
         if session.stuck {
             return Err(still_busy());
         }
@@ -361,7 +361,7 @@ impl AgentMachine {
 
     /// Ends the present step, and answers its request unless a deadline has.
     pub(crate) fn finish<T: Serialize>(&mut self, id: &SessionId, result: Result<T>) {
-        self.timers.clear(&Timer::Step(id.clone()));
+        self.watch(id, None);
         let Some(session) = self.sessions.get_mut(id) else { return };
         session.stuck = false;
         if let Some(job) = session.current.take() {

@@ -127,6 +127,18 @@ impl AgentMachine {
         self.watch(id, Some(self.rpc.limits.settle));
     }
 
+    /// Most turns leave nothing behind. Such a turn goes straight to quiet, with no deadline to keep.
+    pub(crate) fn skip_settling(&mut self, id: &SessionId) -> bool {
+        let turn = self.sessions.get_mut(id).and_then(|session| session.turn.as_mut());
+        let is_tidy = |turn: &&mut TurnState| {
+            turn.holds == 0
+                && turn.callbacks.is_empty()
+                && turn.terminals.is_empty()
+                && turn.open_tools.is_empty()
+        };
+        turn.filter(is_tidy).map(|turn| turn.phase = Phase::Quiet).is_some()
+    }
+
     /// Whether the turn waits for an answer of this kind. It never waits for a client that has lost
     /// the session, whose socket may be dead.
     fn awaits(&self, id: &SessionId, kinds: &[CallbackKind]) -> bool {

@@ -8,6 +8,7 @@ use super::writer::{flush, timestamp};
 use crate::agent::Turn;
 use crate::agent::connection::Connection;
 use crate::agent::machine::Journal;
+use crate::agent::work::Cleanup;
 use crate::engine::{guarded, lock, until};
 use crate::{Error, Result};
 
@@ -37,10 +38,29 @@ impl SessionTask {
         };
         let outcome = guarded(until(turn.stopped(), handler)).await;
 
+        let cleanups = turn.take_cleanups();
+        if is_stored || outcome.is_err() || !cleanups.is_empty() || !link.lock().skip_settling(id) {
+            Box::pin(self.settle(turn, cleanups, has_run && outcome.is_err())).await?;
+        }
+        let mut response = PromptResponse::new(outcome?);
+        response.meta = lock(&turn.shared.response_meta).take();
+        Ok(response)
+    }
+
+    async fn settle(
+        &mut self,
+        turn: &Turn,
+        cleanups: Vec<Cleanup>,
+        was_interrupted: bool,
+    ) -> Result<()> {
+        let (Connection { link, server, .. }, id) =
+            (&*turn.session().connection, turn.session().id());
         link.lock_at_now().stop_turn(id);
-        turn.run_cleanups().await;
+        for cleanup in cleanups.into_iter().rev() {
+            turn.clean_up(cleanup).await;
+        }
         link.wait(|machine, waker| machine.poll_quiet(id, waker)).await;
-        if has_run && outcome.is_err() {
+        if let Some((_, state)) = self.open.as_mut().filter(|_| was_interrupted) {
             let mended = guarded(async {
                 server.agent.interrupted(state).await;
                 Ok(())
@@ -49,13 +69,7 @@ impl SessionTask {
         }
         link.lock_at_now().wrap_up(id);
         link.wait(|machine, waker| machine.poll_terminals_released(id, waker)).await;
-        if is_stored {
-            Box::pin(self.record_ending()).await?;
-        }
-
-        let mut response = PromptResponse::new(outcome?);
-        response.meta = lock(&turn.shared.response_meta).take();
-        Ok(response)
+        if self.writer.is_some() { self.record_ending().await } else { Ok(()) }
     }
 
     /// Hands the agent's state to the journal.

@@ -2,6 +2,7 @@
 
 use acp_types::*;
 
+use crate::engine::Decode;
 use crate::extensions::Custom;
 use crate::rpc::Payload;
 use crate::{Error, Result};
@@ -33,8 +34,18 @@ impl From<Custom> for Call {
     }
 }
 
-impl Call {
-    pub(crate) fn decode(method: Method, params: Payload<'_>) -> Result<Self> {
+impl From<SessionNotification> for Call {
+    fn from(params: SessionNotification) -> Self {
+        Self::Update(params)
+    }
+}
+
+impl Decode for Call {
+    const DIRECTION: Direction = Direction::ToClient;
+    const FREQUENT: Method = Method::SessionUpdate;
+    type Frequent = SessionNotification;
+
+    fn decode(method: Method, params: Payload<'_>) -> Result<Self> {
         macro_rules! errand {
             ($variant:ident, $params:ty $(, $field:ident)?) => {{
                 let request: $params = params.parse()?;

@@ -51,6 +51,10 @@ impl ClientMachine {
         Ok(())
     }
 
+    pub(crate) fn is_asking(&self, number: u64) -> bool {
+        self.questions.contains_key(&number)
+    }
+
     pub(crate) fn poll_permission_settled(&mut self, number: u64, waker: &Waker) -> Poll<()> {
         self.questions
             .get_mut(&number)

@@ -218,8 +218,7 @@ impl ClientMachine {
             };
             self.mark_read(bytes);
             // A question that is already settled is not put to the user.
-            if !matches!(&event, Queued::Permission(number, _) if !self.questions.contains_key(number))
-            {
+            if !matches!(&event, Queued::Permission(number, _) if !self.is_asking(*number)) {
                 return Poll::Ready(Some(event));
             }
         }

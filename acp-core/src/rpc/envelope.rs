@@ -1,0 +1,211 @@
+//! Reads the members of a frame in one pass, without copying them.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use acp_types::{ErrorCode, RequestId};
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Malformed, Message, Payload, Subject, dialect};
+use crate::Error;
+
+pub(super) fn invalid(subject: Subject, message: &str) -> Malformed {
+    Malformed { error: Error::invalid_request(message), subject }
+}
+
+/// The members of a frame. A null one is `Some`, unlike an absent one.
+pub(super) struct Envelope<'a, T> {
+    jsonrpc: Option<&'a str>,
+    id: Option<&'a str>,
+    method: Option<&'a str>,
+    params: Option<&'a str>,
+    result: Option<&'a str>,
+    error: Option<&'a str>,
+    // Set on seeing the name, because the value may be cut off.
+    pub(super) has_method: bool,
+    pub(super) has_outcome: bool,
+    has_duplicate: bool,
+    /// The method whose params go to `decoded`, if its name comes before them.
+    frequent: Option<&'static str>,
+    pub(super) decoded: Option<T>,
+}
+
+impl<'a> Envelope<'a, IgnoredAny> {
+    /// The members that come before the place where a frame breaks off.
+    pub(super) fn of_start(frame: &'a [u8]) -> Self {
+        let mut envelope = Self::new(None);
+        let valid = frame.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        envelope.read(valid).ok();
+        envelope
+    }
+}
+
+impl<'a, T: DeserializeOwned> Envelope<'a, T> {
+    pub(super) fn new(frequent: Option<&'static str>) -> Self {
+        let [jsonrpc, id, method, params, result, error] = [None; 6];
+        let [has_method, has_outcome, has_duplicate] = [false; 3];
+        Self {
+            jsonrpc,
+            id,
+            method,
+            params,
+            result,
+            error,
+            has_method,
+            has_outcome,
+            has_duplicate,
+            frequent,
+            decoded: None,
+        }
+    }
+
+    pub(super) fn read(&mut self, text: &'a str) -> serde_json::Result<()> {
+        let mut parser = serde_json::Deserializer::from_str(text);
+        parser.deserialize_map(self)?;
+        parser.end()
+    }
+
+    fn id(&self) -> Option<RequestId> {
+        dialect::parse(self.id?).ok()
+    }
+
+    /// The request or response that these members belong to.
+    pub(super) fn call(&self) -> Option<Subject> {
+        match (self.has_method, self.has_outcome) {
+            (true, _) => self.id().map(Subject::Request),
+            (false, true) => self.id().map(Subject::Response),
+            (false, false) => None,
+        }
+    }
+
+    pub(super) fn into_message(self) -> Result<Message<'a>, Malformed> {
+        let Some(method) = self.method.filter(|method| *method != "null" || !self.has_outcome)
+        else {
+            return self.into_response();
+        };
+        let Some(method) = string(method) else {
+            return Err(invalid(
+                Subject::Request(self.id().unwrap_or(RequestId::Null)),
+                "method: must be a string",
+            ));
+        };
+        let (id, params) = (self.id(), Payload::new(self.params.unwrap_or("null")));
+        let fault = if self.has_duplicate {
+            "a member of the envelope is given twice"
+        } else if self.jsonrpc.and_then(string).as_deref() != Some("2.0") {
+            r#"jsonrpc: must be "2.0""#
+        } else if self.id.is_some() && id.is_none() {
+            "id: must be a string, a 64-bit integer or null"
+        } else if !params.as_str().starts_with(['{', '[', 'n']) {
+            "params: must be an object or a list"
+        } else {
+            return Ok(match id {
+                Some(id) => Message::Request { id, method, params },
+                None => Message::Notification { method, params },
+            });
+        };
+        let id = id.filter(|_| !self.has_duplicate).unwrap_or(RequestId::Null);
+        Err(invalid(
+            if self.id.is_some() { Subject::Request(id) } else { Subject::Unanswerable },
+            fault,
+        ))
+    }
+
+    fn into_response(self) -> Result<Message<'a>, Malformed> {
+        let id = match self.id() {
+            Some(id) if self.has_outcome || self.jsonrpc.is_some() => id,
+            None if self.has_outcome => {
+                return Err(invalid(Subject::Unanswerable, "the response has no id"));
+            }
+            _ => {
+                return Err(invalid(
+                    Subject::Noise,
+                    "a message needs a method, a result or an error",
+                ));
+            }
+        };
+        let result = match (self.result, self.error.filter(|error| *error != "null")) {
+            _ if self.has_duplicate => None,
+            (Some(result), None) => Some(Ok(Payload::new(result))),
+            (None | Some("null"), Some(error)) => Some(Err(peer_error(error))),
+            _ => None,
+        };
+        match result {
+            Some(result) => Ok(Message::Response { id, result }),
+            None if self.has_outcome => {
+                Err(invalid(Subject::Response(id), "a response needs one result or one error"))
+            }
+            None => {
+                Err(invalid(Subject::Either(id), "a message needs a method, a result or an error"))
+            }
+        }
+    }
+}
+
+/// Even an error without a proper code and message fails its call, and keeps what it says.
+fn peer_error(text: &str) -> Error {
+    Error::from_peer(dialect::parse(text).unwrap_or_else(|_| {
+        let mut error =
+            acp_types::Error::new(ErrorCode::INTERNAL_ERROR, "the peer sent a malformed error");
+        error.data = dialect::parse(text).ok();
+        error
+    }))
+}
+
+fn string(json: &str) -> Option<Cow<'_, str>> {
+    match json.strip_prefix('"')?.strip_suffix('"')? {
+        plain if !plain.contains('\\') => Some(plain.into()),
+        _ => dialect::parse::<String>(json).ok().map(Cow::Owned),
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(field_identifier, rename_all = "lowercase")]
+enum Member {
+    Jsonrpc,
+    Id,
+    Method,
+    Params,
+    Result,
+    Error,
+    #[serde(other)]
+    Other,
+}
+
+impl<'a, T: DeserializeOwned> Visitor<'a> for &mut Envelope<'a, T> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON-RPC message")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some(name) = members.next_key()? {
+            self.has_method |= matches!(name, Member::Method | Member::Params);
+            self.has_outcome |= matches!(name, Member::Result | Member::Error);
+            let slot = match name {
+                Member::Jsonrpc => &mut self.jsonrpc,
+                Member::Id => &mut self.id,
+                Member::Method => &mut self.method,
+                Member::Params
+                    if self.frequent.is_some()
+                        && self.method.and_then(string).as_deref() == self.frequent =>
+                {
+                    self.decoded = Some(members.next_value()?);
+                    self.has_duplicate |= self.params.replace("{}").is_some();
+                    continue;
+                }
+                Member::Params => &mut self.params,
+                Member::Result => &mut self.result,
+                Member::Error => &mut self.error,
+                Member::Other => {
+                    members.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+            };
+            self.has_duplicate |= slot.replace(members.next_value::<&RawValue>()?.get()).is_some();
+        }
+        Ok(())
+    }
+}
