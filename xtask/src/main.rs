@@ -3,6 +3,8 @@
 mod bench;
 mod cargo;
 mod codegen;
+mod fixtures;
+mod fuzz;
 mod interop;
 mod outside;
 mod repo;
@@ -19,6 +21,10 @@ enum Command {
     Vendor(Mode),
     /// Generates `acp-types/src/generated` from the vendored schema.
     Codegen(Mode),
+    /// Generates `schemas/fixtures` and `docs/methods.md`.
+    Fixtures(Mode),
+    /// Runs the fuzz targets, seeded from the fixtures.
+    Fuzz(fuzz::Options),
     /// Runs our programs against an agent and a client on the official Rust SDK.
     Interop,
     /// Measures speed and memory beside the official Rust SDK.
@@ -31,6 +37,8 @@ fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Vendor(mode) => vendor::run(mode),
         Command::Codegen(mode) => codegen::run(mode),
+        Command::Fixtures(mode) => fixtures::run(mode),
+        Command::Fuzz(options) => fuzz::run(options),
         Command::Interop => interop::run(),
         Command::Bench(options) => bench::run(options),
         Command::Outside => outside::run(),

@@ -45,8 +45,7 @@ impl EchoCrate {
 pub(crate) fn run() -> Result<()> {
     let (packages, builds, installed) =
         (cargo::target("packages")?, cargo::target("outside")?, tempfile::tempdir()?);
-    let unpublished =
-        "--exclude xtask --exclude acp-bench --exclude acp-examples --exclude acp-*-agent";
+    let unpublished = "--exclude xtask --exclude acp-bench --exclude acp-examples --exclude acp-guides --exclude acp-*-agent";
     cargo::run(
         cargo(&format!("package --quiet --workspace --locked {unpublished} --target-dir"))
             .arg(&packages),

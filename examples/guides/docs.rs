@@ -1,0 +1,18 @@
+//! Compiles and runs the Rust samples in the README and in `docs/`.
+
+#[cfg(doctest)]
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+#[cfg(doctest)]
+pages! {
+    readme "README.md"
+    agents "docs/agents.md"
+    clients "docs/clients.md"
+    model_loop "docs/model-loop.md"
+    testing "docs/testing.md"
+}
