@@ -13,7 +13,7 @@ use acp_core::agent::{AgentServer, Peer};
 
 pub use self::lines::Lines;
 #[cfg(feature = "spawn")]
-pub use self::spawn::{Pipes, ProcessTree, Program, child_transport, spawn};
+pub use self::spawn::{Pipes, ProcessTree, Program, child_transport, relay, spawn};
 pub use self::stdio::transport;
 
 const HINT: &str = r#"This is an ACP agent. It is waiting on stdin for JSON-RPC from an editor or another client.

@@ -1,11 +1,10 @@
 //! Stands between an editor and an agent, logs each request and lets no command run:
 //! `cargo run --example proxy -- PROGRAM ARGS…`. Methods that it does not know pass through.
 
-use acp_core::agent::Peer;
 use acp_core::proxy::{Proxy, Side};
 use acp_core::rpc::Message;
-use acp_core::{Error, Limits, Result, TokioRuntime};
-use acp_transport_stdio::{Program, child_transport};
+use acp_core::{Error, Result};
+use acp_transport_stdio::{Program, relay};
 
 fn inspect(from: Side, message: &Message<'_>) -> Result<()> {
     if let Message::Request { method, .. } = message {
@@ -19,10 +18,7 @@ fn inspect(from: Side, message: &Message<'_>) -> Result<()> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (mut words, limits) = (std::env::args_os().skip(1), Limits::default());
-    let program =
-        Program::new(words.next().ok_or_else(|| Error::other("usage: PROGRAM ARGS…"))?).args(words);
-    let (editor, agent) =
-        (acp_transport_stdio::transport(&limits)?, child_transport(&program, &limits)?);
-    Proxy::new().inspect(inspect).relay(editor, agent, TokioRuntime::current(), Peer::local()).await
+    let mut words = std::env::args_os().skip(1);
+    let name = words.next().ok_or_else(|| Error::other("usage: PROGRAM ARGS…"))?;
+    relay(&Proxy::new().inspect(inspect), Program::new(name).args(words)).await
 }

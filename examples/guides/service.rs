@@ -12,7 +12,7 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 
 async fn prompt(turn: Turn) -> acp_core::Result<StopReason> {
-    turn.say(format!("Hello, {}", turn.session().client().peer().principal().as_str())).await?;
+    turn.say(format!("Hello, {}", turn.session().principal().as_str())).await?;
     Ok(StopReason::EndTurn)
 }
 

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use acp_types::*;
 
-use super::ClientHandle;
 use super::connection::Connection;
 use super::machine::{AgentMachine, Attachment, Fence, Update};
+use super::{ClientHandle, Principal};
 use crate::settings::Settings;
 use crate::{Result, Roots};
 
@@ -28,6 +28,11 @@ impl SessionHandle {
     /// The session's folders.
     pub fn roots(&self) -> &Roots {
         &self.attachment.roots
+    }
+
+    /// The user whose session it is.
+    pub fn principal(&self) -> &Principal {
+        self.connection.peer.principal()
     }
 
     /// The client that has the session open.

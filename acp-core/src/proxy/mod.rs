@@ -62,6 +62,11 @@ impl Proxy {
         self
     }
 
+    /// The limits in force.
+    pub fn current_limits(&self) -> &Limits {
+        &self.limits
+    }
+
     /// Shows each message, and the side that sent it, to `inspect`, which must be quick.
     ///
     /// An error stops the message: a request is answered with it, a response is replaced by it, and a

@@ -29,6 +29,8 @@ type Tail = Arc<Mutex<VecDeque<u8>>>;
 
 /// Starts `program` and returns its stdin and stdout as a transport, for a proxy. A client uses
 /// [`spawn`](super::spawn), which describes the child's end.
+///
+/// The child's stderr is not passed on; [`Program::on_stderr`] shows it.
 pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Transport + use<>> {
     let (tree, Pipes { stdin, stdout, stderr }) = ProcessTree::spawn(program)?;
     let tail = Tail::default();

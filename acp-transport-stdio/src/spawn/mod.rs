@@ -4,7 +4,11 @@ mod child;
 mod program;
 mod tree;
 
+use std::io::{self, Write};
+
+use acp_core::agent::Peer;
 use acp_core::client::{Client, Connection};
+use acp_core::proxy::Proxy;
 use acp_core::{Result, TokioRuntime};
 
 pub use self::child::child_transport;
@@ -29,4 +33,24 @@ pub use self::tree::{Pipes, ProcessTree};
 pub async fn spawn(client: Client, program: Program) -> Result<Connection> {
     let transport = child_transport(&program, client.current_limits())?;
     client.connect(transport, TokioRuntime::current()).await
+}
+
+/// Stands in for `program`: starts it, and relays between it and the client on this process's stdin
+/// and stdout until either ends. Its stderr is passed on, unless [`Program::on_stderr`] takes it.
+///
+/// ```no_run
+/// # async fn example() -> acp_core::Result<()> {
+/// use acp_core::proxy::Proxy;
+/// use acp_transport_stdio::{Program, relay};
+///
+/// relay(&Proxy::new(), Program::new("some-agent")).await
+/// # }
+/// ```
+pub async fn relay(proxy: &Proxy, mut program: Program) -> Result<()> {
+    if program.on_stderr.is_none() {
+        program = program.on_stderr(|bytes| drop(io::stderr().write_all(bytes)));
+    }
+    let client = crate::transport(proxy.current_limits())?;
+    let agent = child_transport(&program, proxy.current_limits())?;
+    proxy.relay(client, agent, TokioRuntime::current(), Peer::local()).await
 }

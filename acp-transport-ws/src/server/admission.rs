@@ -71,6 +71,19 @@ impl Admission {
 
     /// Admits those for whom `authenticate` finds a principal. Principals cannot see or take each
     /// other's sessions.
+    ///
+    /// An `async` closure cannot capture state here. Clone the state into an `async move` block:
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use acp_core::agent::Principal;
+    /// # use acp_transport_ws::{Admission, Key};
+    /// # let users: Arc<[(Key, Principal)]> = Arc::new([]);
+    /// let admission = Admission::authenticator(move |applicant| {
+    ///     let users = users.clone();
+    ///     async move { Some(users.iter().find(|(key, _)| applicant.key() == Some(key))?.1.clone()) }
+    /// });
+    /// ```
     pub fn authenticator<F>(authenticate: impl Fn(Applicant) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Principal>> + Send + 'static,
