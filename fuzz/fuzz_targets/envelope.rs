@@ -7,15 +7,23 @@ use acp_core::types::Json;
 libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     let (id, answer) = match Message::parse(frame) {
         Ok(Message::Request { id, params, .. } | Message::Response { id, result: Ok(params) }) => {
-            let answer = params.parse::<Json>().map_or_else(|error| rpc::failure(&id, &error), |json| rpc::response(&id, &json));
+            let answer = params
+                .parse::<Json>()
+                .map_or_else(|error| rpc::failure(&id, &error), |json| rpc::response(&id, &json));
             (Some(id), Some(answer))
         }
-        Ok(Message::Response { id, result: Err(error) }) => (Some(id.clone()), Some(rpc::failure(&id, &error))),
+        Ok(Message::Response { id, result: Err(error) }) => {
+            (Some(id.clone()), Some(rpc::failure(&id, &error)))
+        }
         Ok(Message::Notification { .. }) => (None, None),
         Err(malformed) => (None, malformed.refusal()),
     };
-    for answer in answer.into_iter().chain(Malformed::oversized(frame, 0).refusal().filter(|_| id.is_none())) {
-        let Ok(Message::Response { id: answered, .. }) = Message::parse(answer.as_bytes()) else { panic!("{answer}") };
+    for answer in
+        answer.into_iter().chain(Malformed::oversized(frame, 0).refusal().filter(|_| id.is_none()))
+    {
+        let Ok(Message::Response { id: answered, .. }) = Message::parse(answer.as_bytes()) else {
+            panic!("{answer}")
+        };
         assert!(!answer.contains('\n') && id.as_ref().is_none_or(|id| *id == answered));
     }
 });
