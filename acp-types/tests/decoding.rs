@@ -115,6 +115,14 @@ fn a_repeated_member_is_ambiguous() {
     }
 }
 
+/// Found by fuzzing. Here the tag is read from members that were set aside.
+#[test]
+fn a_repeated_tag_is_ambiguous_in_a_flattened_union_too() {
+    let text = r#"{"id":"a","name":"a","type":"newer","currentValue":true,"type":"boolean"}"#;
+    let error = serde_json::from_str::<SessionConfigOption>(text).unwrap_err();
+    assert!(error.to_string().contains("type"), "{error}");
+}
+
 /// RPC-12
 #[test]
 fn marked_fields_are_repaired() {

@@ -112,6 +112,9 @@ impl<'de, A: MapAccess<'de>> Members<A> {
             self.keep(&name, &mut passed)?;
         }
         passed.append_from(&self.aside, self.offset);
+        if passed.get(tag).is_some() {
+            return Err(de::Error::duplicate_field(tag));
+        }
         (self.aside, self.offset, self.tag) = (passed, 0, Some(tag));
         if found.is_err() {
             self.rest()?;
