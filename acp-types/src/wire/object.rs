@@ -87,7 +87,10 @@ impl<'de, A: MapAccess<'de>> Members<A> {
     }
 
     pub(crate) fn keep(&mut self, name: &str, kept: &mut UnknownMembers) -> Result<(), A::Error> {
-        self.is_number |= name == NUMBER_IN_DISGUISE;
+        if name == NUMBER_IN_DISGUISE {
+            self.is_number = true;
+            return self.value::<String>(Repair::Never).map(drop);
+        }
         let value = self.value::<Json>(Repair::Never)?;
         kept.push(name, value.as_ref().map_or("null", Json::as_str));
         Ok(())
