@@ -32,7 +32,7 @@ impl UnknownMembers {
         self.lines.is_empty()
     }
 
-    fn iter(&self) -> impl Iterator<Item = (String, &str)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (String, &str)> {
         std::iter::successors(self.member_at(0), |(_, value)| self.member_at(value.end + 1))
             .map(|(name, value)| (name, self.text(value)))
     }

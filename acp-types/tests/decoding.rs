@@ -233,3 +233,22 @@ fn a_list_has_a_limit() {
     let create = json!({ "sessionId": "s", "command": "a", "args": vec![""; (1 << 18) + 1] });
     assert_eq!(refusal::<CreateTerminalRequest>(create), "a list passes the limit of 262144 items");
 }
+
+#[test]
+fn variables_and_headers_may_be_written_as_an_object() {
+    let stdio: McpServerStdio = read(
+        r#"{"name":"m","command":"npx","env":{"B":"a\"b","PORT":8080,"RATE":0.10,"ON":true,"OFF":null}}"#,
+    );
+    let pairs = [("B", "a\"b"), ("PORT", "8080"), ("RATE", "0.10"), ("ON", "true")];
+    assert_eq!(stdio.env, pairs.map(|(name, value)| EnvVariable::new(name, value)));
+
+    let http: McpServerHttp = read(r#"{"name":"m","url":"u","headers":{"X-Key":"k"}}"#);
+    assert_eq!(http.headers, [HttpHeader::new("X-Key", "k")]);
+
+    let server = |env| json!({ "name": "m", "command": "c", "env": env });
+    assert_eq!(
+        refusal::<McpServerStdio>(server(json!({ "A": ["secret"] }))),
+        "env[0]: expected a string, found a list"
+    );
+    assert!(refusal::<McpServerStdio>(server(json!(1.5))).ends_with("found a fraction"));
+}

@@ -49,7 +49,7 @@ wire::object! {
         name: "name" Required Within,
         value: "value" Required Within,
         meta: "_meta" Omittable Reset,
-    } keeps unknown
+    } keeps unknown, pair by new
 }
 
 /// A header for requests to an MCP server. `Debug` hides its value.
@@ -99,7 +99,7 @@ wire::object! {
         name: "name" Required Within,
         value: "value" Required Within,
         meta: "_meta" Omittable Reset,
-    } keeps unknown
+    } keeps unknown, pair by new
 }
 
 /// An MCP server that the client wants the agent to use.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::Invalid;
+use super::{Invalid, Members};
 use crate::Json;
 
 /// An item can take 25 times its size on the wire, so the frame limit alone would not bound a list.
@@ -49,6 +49,8 @@ pub(crate) enum Scalar<'a> {
 /// A type implements the method for the kind of JSON that it takes. The others report a mismatch.
 pub(crate) trait Decode: Sized {
     const EXPECTED: &'static str;
+    /// Builds one from a name and a value. A list of such a type may be written as an object.
+    const FROM_PAIR: Option<fn(String, String) -> Self> = None;
 
     fn decode<'de, D: Deserializer<'de>>(
         from: D,
@@ -213,12 +215,7 @@ impl<T: Decode> Decode for Vec<T> {
         let mut items = Vec::with_capacity(1);
         while let Some(item) = seq.next_element_seed(Reader::new(repair.limit(Repair::Within)))? {
             match item {
-                Ok(_) if items.len() == MOST_ITEMS => {
-                    return Err(de::Error::custom(format_args!(
-                        "a list passes the limit of {MOST_ITEMS} items"
-                    )));
-                }
-                Ok(item) => items.push(item),
+                Ok(item) => push_within_limit(&mut items, item)?,
                 Err(_) if repair == Repair::SkipItems => {}
                 Err(invalid) => {
                     IgnoredAny.visit_seq(seq)?;
@@ -228,4 +225,34 @@ impl<T: Decode> Decode for Vec<T> {
         }
         Ok(Ok(items))
     }
+
+    /// Editors forward `env` and `headers` as people write them in settings: `{"PORT": 8080}`.
+    fn from_map<'de, A: MapAccess<'de>>(map: A, repair: Repair) -> Result<Decoded<Self>, A::Error> {
+        let Some(from_pair) = T::FROM_PAIR else {
+            IgnoredAny.visit_map(map)?;
+            return Ok(Err(Invalid::mismatch(Self::EXPECTED, "an object")));
+        };
+        let mut members = Members::new(map, repair);
+        let (pairs, mut items) = (members.rest()?, Vec::new());
+        for (index, (name, value)) in pairs.iter().enumerate() {
+            let value = match value.as_bytes() {
+                b"null" => continue,
+                [b'"' | b'{' | b'[', ..] => match decode_text(value, repair)? {
+                    Ok(text) => text,
+                    Err(invalid) => return Ok(Err(invalid.in_item(index))),
+                },
+                _ => value.to_owned(),
+            };
+            push_within_limit(&mut items, from_pair(name, value))?;
+        }
+        Ok(members.confirm_object().map(|()| items))
+    }
+}
+
+fn push_within_limit<T, E: de::Error>(items: &mut Vec<T>, item: T) -> Result<(), E> {
+    if items.len() == MOST_ITEMS {
+        return Err(E::custom(format_args!("a list passes the limit of {MOST_ITEMS} items")));
+    }
+    items.push(item);
+    Ok(())
 }

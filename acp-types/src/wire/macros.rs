@@ -39,9 +39,10 @@ macro_rules! arbitrary {
 
 /// The serde traits for a type that has `Object`.
 macro_rules! serde_by_object {
-    ($name:ident) => {
+    ($name:ident $(, $from_pair:ident)?) => {
         impl wire::Decode for $name {
             const EXPECTED: &'static str = "an object";
+            $(const FROM_PAIR: Option<fn(String, String) -> Self> = Some(Self::$from_pair);)?
 
             fn from_map<'de, A: serde::de::MapAccess<'de>>(
                 map: A,
@@ -66,9 +67,13 @@ macro_rules! serde_by_object {
 /// A struct. Each field has its wire name, its presence and its `Repair`.
 ///
 /// A `Required` field must be there. A `Defaulted` one may be absent or null, and is always
-/// written. An `Omittable` one is also left out when it is empty.
+/// written. An `Omittable` one is also left out when it is empty. `pair by` names the
+/// constructor of a struct that is just a name and a value.
 macro_rules! object {
-    ($name:ident { $($field:ident: $wire:literal $presence:ident $repair:ident,)* } $how:ident $rest:ident) => {
+    (
+        $name:ident { $($field:ident: $wire:literal $presence:ident $repair:ident,)* }
+        $how:ident $rest:ident $(, pair by $from_pair:ident)?
+    ) => {
         impl wire::Object for $name {
             fn read<'de, A: serde::de::MapAccess<'de>>(
                 mut members: wire::Members<A>,
@@ -99,7 +104,7 @@ macro_rules! object {
             }
         }
 
-        wire::serde_by_object!($name);
+        wire::serde_by_object!($name $(, $from_pair)?);
         wire::arbitrary!(
             $name,
             ($({ let $field = Sample::sample(); $field },)* Sample::sample(),)

@@ -53,6 +53,9 @@ pub(super) const STRICT: &[&str] = &[
 pub(super) const ESSENTIAL_LISTS: &[&str] =
     &["PromptRequest.prompt", "RequestPermissionRequest.options"];
 
+/// Names with values. A list of them may also be written as an object.
+pub(super) const PAIRS: &[&str] = &["EnvVariable", "HttpHeader"];
+
 /// Required text that only informs, which peers leave out. It then reads as empty.
 pub(super) const INFORMATIONAL: &[&str] =
     &["AvailableCommand.description", "Implementation.version", "ToolCall.title"];

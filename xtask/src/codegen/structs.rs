@@ -154,5 +154,8 @@ fn wire_description(name: &syn::Ident, members: &[Member]) -> Result<String> {
             _ => writeln!(out, "        {name}: {wire_name:?} {presence:?} {repair:?},")?,
         }
     }
+    if policy::PAIRS.iter().any(|pair| name == pair) {
+        rest += ", pair by new";
+    }
     Ok(out + &format!("    }} {rest}\n}}\n"))
 }
