@@ -32,27 +32,35 @@ pub(crate) fn check_prompt(prompt: &[ContentBlock], accepted: &PromptCapabilitie
     Ok(())
 }
 
-/// What new, load and resume have in common.
-pub(crate) fn check_setup(
-    roots: &Roots,
-    servers: &[McpServer],
-    agent: &AgentCapabilities,
-) -> Result<()> {
+/// The folders of a request to open a session.
+pub(crate) fn check_roots(roots: &Roots, agent: &AgentCapabilities) -> Result<()> {
     roots.check()?;
     if !roots.additional.is_empty() && agent.session_capabilities.additional_directories.is_none() {
         return Err(unadvertised("session", "additionalDirectories"));
     }
-    for (index, server) in servers.iter().enumerate() {
-        match server {
-            McpServer::Stdio(stdio) => {
-                check_absolute(&format!("mcpServers[{index}].command"), &stdio.command)?
-            }
-            McpServer::Http(_) if agent.mcp_capabilities.http => {}
-            McpServer::Sse(_) if agent.mcp_capabilities.sse => {}
-            _ => return Err(unadvertised(format_args!("mcpServers[{index}]"), server.tag())),
-        }
-    }
     Ok(())
+}
+
+/// Whether the agent has advertised the transport that `server` needs.
+pub(crate) fn check_mcp_transport(server: &McpServer, agent: &AgentCapabilities) -> Result<()> {
+    match server {
+        McpServer::Stdio(_) => Ok(()),
+        McpServer::Http(_) if agent.mcp_capabilities.http => Ok(()),
+        McpServer::Sse(_) if agent.mcp_capabilities.sse => Ok(()),
+        _ => Err(unadvertised(describe_mcp_server(server), server.tag())),
+    }
+}
+
+/// The words for `server` in a message.
+pub(crate) fn describe_mcp_server(server: &McpServer) -> String {
+    let name = match server {
+        McpServer::Stdio(stdio) => Some(stdio.name.clone()),
+        McpServer::Http(http) => Some(http.name.clone()),
+        McpServer::Sse(sse) => Some(sse.name.clone()),
+        McpServer::Unknown(other) => other.members().get("name").and_then(|it| it.parse().ok()),
+        _ => None,
+    };
+    format!("the MCP server {}", quoted(name.as_deref().unwrap_or(server.tag())))
 }
 
 pub(crate) fn check_update(update: &SessionUpdate) -> Result<()> {

@@ -6,9 +6,10 @@ use acp_types::{Json, McpServer, Meta, SessionConfigId, StopReason};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
+use super::connection::Connection;
 use super::machine::Opening;
 use super::{OpenKind, SessionHandle, Turn};
-use crate::{BoxFuture, Error, Result};
+use crate::{BoxFuture, Error, Result, content};
 
 /// An agent's behaviour.
 ///
@@ -95,15 +96,26 @@ impl Setup {
         saved.map_err(|_| Error::other("the session's saved state does not fit this agent"))
     }
 
-    /// The MCP servers that the client wants used.
-    ///
-    /// Fails if the client is remote and names one that [`RemoteAccess`](super::RemoteAccess) does not
-    /// allow.
+    /// The MCP servers that the client wants used. Fails if [any](Self::each_mcp_server) cannot be.
     pub fn mcp_servers(&self) -> Result<&[McpServer]> {
-        let connection = &self.session.connection;
-        let mut to_check = self.opening.mcp_servers.iter().filter(|_| connection.peer.is_remote);
-        to_check.try_for_each(|server| connection.server.remote_access.check_server(server))?;
+        self.each_mcp_server().try_for_each(|server| server.map(drop))?;
         Ok(&self.opening.mcp_servers)
+    }
+
+    /// Each MCP server that the client wants used, or an error that names it and says why it cannot
+    /// be: the agent has not advertised its transport, or the client is remote and
+    /// [`RemoteAccess`](super::RemoteAccess) does not allow it.
+    ///
+    /// Editors pass on what their user typed, so a `command` may be a bare name to look up on `PATH`.
+    pub fn each_mcp_server(&self) -> impl Iterator<Item = Result<&McpServer>> {
+        let Connection { server: agent, peer, .. } = &*self.session.connection;
+        self.opening.mcp_servers.iter().map(|server| {
+            content::check_mcp_transport(server, &agent.offer.hello.agent_capabilities)?;
+            if peer.is_remote {
+                agent.remote_access.check_server(server)?;
+            }
+            Ok(server)
+        })
     }
 
     /// The request's `_meta`.

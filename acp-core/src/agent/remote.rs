@@ -3,7 +3,7 @@ use std::path::{Component, Path, PathBuf};
 
 use acp_types::{McpServer, McpServerStdio};
 
-use crate::error::quoted;
+use crate::content::describe_mcp_server;
 use crate::{Error, Result, Roots};
 
 /// What a client on a network may reach on the agent's machine. By default, nothing.
@@ -55,19 +55,13 @@ impl RemoteAccess {
     }
 
     pub(crate) fn check_server(&self, server: &McpServer) -> Result<()> {
-        let (name, missing) = match server {
-            McpServer::Stdio(stdio) => (&*stdio.name, self.missing_for(stdio)),
-            McpServer::Http(http) => {
-                (&*http.name, (!self.allows_url(&http.url)).then_some("allow_mcp_host"))
-            }
-            McpServer::Sse(sse) => {
-                (&*sse.name, (!self.allows_url(&sse.url)).then_some("allow_mcp_host"))
-            }
-            other => (other.tag(), Some("allow_mcp_host")),
+        let missing = match server {
+            McpServer::Stdio(stdio) => self.missing_for(stdio),
+            McpServer::Http(http) if self.allows_url(&http.url) => None,
+            McpServer::Sse(sse) if self.allows_url(&sse.url) => None,
+            _ => Some("allow_mcp_host"),
         };
-        missing.map_or(Ok(()), |option| {
-            Err(refusal(&format!("the MCP server {}", quoted(name)), option))
-        })
+        missing.map_or(Ok(()), |option| Err(refusal(&describe_mcp_server(server), option)))
     }
 
     fn missing_for(&self, server: &McpServerStdio) -> Option<&'static str> {

@@ -198,7 +198,13 @@ impl Connection {
 
     fn workspace(&self, setup: &NewSessionRequest) -> Result<Arc<Workspace>> {
         let roots = Roots::new(&setup.cwd, setup.additional_directories.iter().cloned());
-        content::check_setup(&roots, &setup.mcp_servers, &self.hello.agent_capabilities)?;
+        content::check_roots(&roots, &self.hello.agent_capabilities)?;
+        for (index, server) in setup.mcp_servers.iter().enumerate() {
+            content::check_mcp_transport(server, &self.hello.agent_capabilities)?;
+            if let McpServer::Stdio(stdio) = server {
+                check_absolute(&format!("mcpServers[{index}].command"), &stdio.command)?;
+            }
+        }
         Ok(Arc::new(Workspace::new(roots)))
     }
 

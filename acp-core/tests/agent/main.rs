@@ -5,6 +5,7 @@ mod callbacks;
 mod extensions;
 mod history;
 mod login;
+mod mcp;
 mod permissions;
 mod settings;
 mod store;

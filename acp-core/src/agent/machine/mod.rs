@@ -188,7 +188,7 @@ impl AgentMachine {
             Call::List(request) => self.start_errand(id, Errand::List(request)),
             Call::Custom(custom) => self.start_errand(id, Errand::Custom(custom)),
             Call::Open(session, opening) => {
-                content::check_setup(&opening.roots, &opening.mcp_servers, capabilities)?;
+                content::check_roots(&opening.roots, capabilities)?;
                 let session = session.unwrap_or_else(|| self.new_session_id());
                 self.enqueue(session, id, Work::Open(opening))?;
             }
