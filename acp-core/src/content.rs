@@ -6,7 +6,7 @@ use acp_types::{
 };
 
 use crate::error::quoted;
-use crate::files::check_absolute;
+use crate::paths::check_absolute;
 use crate::{Error, ErrorKind, Result, Roots};
 
 fn unadvertised(place: impl std::fmt::Display, what: &str) -> Error {

@@ -1,4 +1,4 @@
-//! Paths, and the file access that both roles plug in.
+//! A session's folders, and the file access that both roles plug in.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 use acp_types::{ReadTextFileRequest, WriteTextFileRequest};
 use async_trait::async_trait;
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::paths::{self, check_absolute};
 
 /// The folders that make up a session's workspace. All are absolute.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,10 +30,10 @@ impl Roots {
         std::iter::once(&self.cwd).chain(&self.additional).map(PathBuf::as_path)
     }
 
-    /// `path` if it is absolute, and otherwise `path` under `cwd`.
+    /// `path` if it is absolute, and otherwise `path` under `cwd`, in the form that `cwd` has: a
+    /// Windows folder gives a Windows path on any host.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = path.as_ref();
-        if is_absolute(path) { path.into() } else { self.cwd.join(path).components().collect() }
+        paths::join(&self.cwd, path.as_ref())
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -46,7 +47,7 @@ impl Roots {
 pub trait ReadFiles: Send + Sync + 'static {
     /// The text at `request.path`, which is absolute, limited to `line` and `limit` if those are
     /// set. Keeping the path within `roots` is up to the implementation. A missing file is
-    /// [`Error::not_found`].
+    /// [`Error::not_found`](crate::Error::not_found).
     async fn read(&self, roots: &Roots, request: ReadTextFileRequest) -> Result<String>;
 }
 
@@ -69,37 +70,5 @@ impl<T: ReadFiles + ?Sized> ReadFiles for Arc<T> {
 impl<T: WriteFiles + ?Sized> WriteFiles for Arc<T> {
     async fn write(&self, roots: &Roots, request: WriteTextFileRequest) -> Result<()> {
         T::write(self, roots, request).await
-    }
-}
-
-/// Judged from the text, because the peer may run on another system (RPC-9).
-fn is_absolute(path: &Path) -> bool {
-    matches!(
-        path.as_os_str().as_encoded_bytes(),
-        [b'/', ..] | [b'\\', b'\\', ..] | [b'a'..=b'z' | b'A'..=b'Z', b':', b'/' | b'\\', ..]
-    )
-}
-
-pub(crate) fn check_absolute(field: &str, path: &Path) -> Result<()> {
-    if is_absolute(path) {
-        Ok(())
-    } else {
-        Err(Error::invalid_params(format!("{field}: must be an absolute path")))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// RPC-9
-    #[test]
-    fn paths_of_either_system_are_judged_alike_on_any_host() {
-        for path in ["/a", r"C:\a", "c:/a", r"\\host\share"] {
-            assert!(is_absolute(path.as_ref()), "{path}");
-        }
-        for path in ["", "a", "./a", "~/a", "C:a", r"\a", "file:///a"] {
-            assert!(!is_absolute(path.as_ref()), "{path}");
-        }
     }
 }

@@ -6,11 +6,13 @@ mod content;
 mod engine;
 mod error;
 mod extensions;
+mod file_order;
 mod files;
 mod gates;
 mod limits;
 #[cfg(test)]
 mod machine_tests;
+mod paths;
 pub mod proxy;
 pub mod rpc;
 mod runtime;

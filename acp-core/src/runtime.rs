@@ -1,4 +1,5 @@
 use std::future::poll_fn;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
@@ -27,6 +28,15 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// Runs `job` where it may block for as long as it likes.
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
+
+    /// Where `path` leads on this machine: symbolic links are followed as far as it exists, and the
+    /// rest is kept. `None` if that cannot be told, as for a link to nothing.
+    ///
+    /// This is how two names of one file or folder are recognised, and how a remote session is kept
+    /// within its roots. The default is right only where there are no links.
+    fn real_path(&self, path: &Path) -> BoxFuture<'static, Option<PathBuf>> {
+        Box::pin(std::future::ready(Some(path.into())))
+    }
 
     /// Lets other tasks run, and ideally lets the executor look for I/O.
     fn yield_now(&self) -> BoxFuture<'static, ()> {
@@ -98,7 +108,28 @@ impl Runtime for TokioRuntime {
         }
     }
 
+    fn real_path(&self, path: &Path) -> BoxFuture<'static, Option<PathBuf>> {
+        let path = path.to_owned();
+        let job = self.handle.spawn_blocking(move || follow_links(&path));
+        Box::pin(async { job.await.ok()? })
+    }
+
     fn yield_now(&self) -> BoxFuture<'static, ()> {
         Box::pin(tokio::task::yield_now())
     }
+}
+
+#[cfg(feature = "tokio")]
+fn follow_links(path: &Path) -> Option<PathBuf> {
+    /// No system takes a longer path, and the search below is quadratic in the length.
+    const LONGEST_PATH: usize = 32 << 10;
+
+    // Another system's path would be taken as relative here.
+    if !path.is_absolute() || path.as_os_str().len() > LONGEST_PATH {
+        return None;
+    }
+    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
+    let mut real = existing.canonicalize().ok()?;
+    real.extend(path.strip_prefix(existing).ok()?);
+    Some(real)
 }

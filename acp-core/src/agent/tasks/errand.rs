@@ -7,15 +7,9 @@ use futures_util::future::{AbortRegistration, Abortable};
 
 use crate::agent::connection::Connection;
 use crate::agent::machine::Errand;
-use crate::agent::server::History;
 use crate::agent::{ClientHandle, SessionHandle};
 use crate::engine::guarded;
-use crate::files::check_absolute;
-use crate::store::{ListQuery, SessionStore};
 use crate::{Error, Result};
-
-/// LIST-3
-const PAGE_SESSIONS: usize = 100;
 
 pub(super) async fn run(
     connection: Arc<Connection>,
@@ -90,58 +84,5 @@ impl Connection {
             logout(self.peer.principal.clone(), ()).await?;
         }
         Ok(LogoutResponse::new())
-    }
-
-    /// LIST-1
-    async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
-        self.require_login().await?;
-        let cwd = request.cwd.clone();
-        cwd.iter().try_for_each(|cwd| check_absolute("cwd", cwd))?;
-        let mut page = match &self.server.history {
-            History::Store(store) => self.list_stored(&**store, request).await?,
-            History::Own(own) if let Some(list) = &own.list => {
-                list(self.peer.principal.clone(), request).await?
-            }
-            _ => return Err(Error::method_not_found(ListSessionsRequest::METHOD)),
-        };
-        page.sessions.retain(|session| cwd.as_ref().is_none_or(|cwd| *cwd == session.cwd));
-        if self
-            .server
-            .offer
-            .hello
-            .agent_capabilities
-            .session_capabilities
-            .additional_directories
-            .is_none()
-        {
-            page.sessions.iter_mut().for_each(|session| session.additional_directories.clear());
-        }
-        Ok(page)
-    }
-
-    /// A cursor is the time and the id of the last session on its page.
-    async fn list_stored(
-        &self,
-        store: &dyn SessionStore,
-        request: ListSessionsRequest,
-    ) -> Result<ListSessionsResponse> {
-        let before = request.cursor.map(|cursor| {
-            let parts =
-                cursor.split_once('/').filter(|(time, _)| humantime::parse_rfc3339(time).is_ok());
-            parts
-                .map(|(time, id)| (time.to_owned(), id.into()))
-                .ok_or_else(|| Error::invalid_params("cursor: not one of this agent's"))
-        });
-        let query =
-            ListQuery { cwd: request.cwd, before: before.transpose()?, limit: PAGE_SESSIONS + 1 };
-        let mut page = ListSessionsResponse::new(store.list(&self.peer.principal, &query).await?);
-        if page.sessions.len() > PAGE_SESSIONS {
-            page.sessions.truncate(PAGE_SESSIONS);
-            let last = page.sessions.last();
-            page.next_cursor = last.and_then(|last| {
-                Some(format!("{}/{}", last.updated_at.as_ref()?, last.session_id))
-            });
-        }
-        Ok(page)
     }
 }

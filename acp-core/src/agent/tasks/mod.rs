@@ -2,6 +2,7 @@
 
 mod errand;
 mod lease;
+mod list;
 mod open;
 mod session;
 mod turn;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use acp_types::{AvailableCommandsUpdate, Json, SessionInfo, SessionUpdate};
 
+use super::list::unused_mark;
 use super::session::SessionTask;
 use super::writer::{Writer, flush, timestamp};
 use crate::agent::connection::Connection;
@@ -28,7 +29,7 @@ impl SessionTask {
             }
             Err(error) => Err(error),
         };
-        let mut machine = self.connection.link.lock();
+        let mut machine = self.connection.link.lock_at_now();
         match opened.map_err(|error| machine.screen(error)) {
             Ok(()) => machine.finish_open(&self.id, kind),
             Err(error) => machine.finish::<()>(&self.id, Err(error)),
@@ -43,7 +44,7 @@ impl SessionTask {
             return Ok(false);
         }
         let found = self.find().await?.ok_or_else(|| Error::unknown_session(&self.id))?;
-        if found.cwd != opening.roots.cwd {
+        if !connection.is_same_folder(&found.cwd, &opening.roots.cwd).await {
             // SESS-5
             return Err(Error::invalid_params(
                 "cwd: not the folder that the session was created with",
@@ -72,12 +73,11 @@ impl SessionTask {
                 let notes = Notes::read(&record)?;
                 (Some(epoch), record.info, notes, state)
             }
-            None => (
-                None,
-                SessionInfo::new(&id, &roots.cwd).with_updated_at(timestamp(link)),
-                Notes::default(),
-                None,
-            ),
+            None => {
+                let mut info = SessionInfo::new(&id, &roots.cwd).with_updated_at(timestamp(link));
+                info.meta = server.session_store().and_then(|_| unused_mark());
+                (None, info, Notes::default(), None)
+            }
         };
         info.additional_directories.clone_from(&roots.additional);
 
