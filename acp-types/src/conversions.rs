@@ -104,6 +104,21 @@ impl SessionConfigSelectOptions {
     }
 }
 
+impl RequestPermissionRequest {
+    /// The mildest way to say no: the first `reject_once` option, else the first `reject_always`,
+    /// else `cancelled`. An option whose id also belongs to another is passed over.
+    pub fn denial(&self) -> RequestPermissionOutcome {
+        let is_unique = |id| self.options.iter().filter(|it| it.option_id == id).count() == 1;
+        [PermissionOptionKind::RejectOnce, PermissionOptionKind::RejectAlways]
+            .iter()
+            .filter_map(|kind| self.options.iter().find(|option| option.kind == *kind))
+            .find(|option| is_unique(option.option_id.clone()))
+            .map_or(CancelledPermissionOutcome::new().into(), |option| {
+                SelectedPermissionOutcome::new(&option.option_id).into()
+            })
+    }
+}
+
 impl ToolCall {
     /// Takes over the fields that `update` has, and keeps the others (TOOL-3).
     pub fn apply(&mut self, update: ToolCallUpdate) {

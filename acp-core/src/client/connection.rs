@@ -1,21 +1,25 @@
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
 
 use acp_types::*;
 use futures_channel::oneshot;
-use futures_util::future::Shared as SharedFuture;
+use futures_util::future::{Shared as SharedFuture, select};
 use futures_util::{FutureExt, Stream, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 use tracing::Instrument;
 
+use super::files::Writes;
+use super::habits::Habits;
 use super::link::{ClientRole, Shared};
 use super::machine::{ClientMachine, Purpose};
 use super::terminals::Workspace;
 use super::{AgentHandle, Client, Session};
 use crate::engine::{Link, Machine, drive};
-use crate::files::check_absolute;
+use crate::paths::{check_absolute, without_verbatim_prefix};
+use crate::rpc::AgentOutput;
 use crate::settings::not_offered;
-use crate::transport::Transport;
+use crate::transport::{Tap, Transport};
 use crate::{Error, ErrorKind, Result, Roots, Runtime, content, gates};
 
 /// An initialized agent.
@@ -47,6 +51,15 @@ impl Drop for Running {
     }
 }
 
+async fn run(agent: AgentHandle, transport: impl Transport, tap: Option<Tap>) {
+    let role = ClientRole { agent: agent.clone(), output: AgentOutput::default() };
+    // Every call is given the transport's error, so nothing is lost here.
+    drive(role, transport, tap).await.ok();
+    // A program often exits once its connection is closed, which would cut a write short.
+    let Link { runtime, limits, .. } = agent.link();
+    select(pin!(agent.0.writes.finished()), runtime.sleep(limits.callback)).await;
+}
+
 impl Connection {
     /// INIT-1
     pub(super) async fn open(
@@ -57,13 +70,12 @@ impl Connection {
         let (request, tap) = (client.hello.clone(), client.tap.clone());
         let machine =
             ClientMachine::new(client.limits.clone(), request.client_capabilities.clone());
-        let agent =
-            AgentHandle(Arc::new(Shared { link: Link::new(machine, runtime.clone()), client }));
+        let link = Link::new(machine, runtime.clone());
+        let shared = Shared { link, client, writes: Writes::new(), habits: OnceLock::new() };
+        let agent = AgentHandle(Arc::new(shared));
         let (finished, receiver) = oneshot::channel();
-        let driving = drive(ClientRole { agent: agent.clone(), has_heard: false }, transport, tap);
-        // Every call is given the transport's error, so nothing is lost here.
-        let driving = driving.map(|_| drop(finished)).instrument(tracing::info_span!("connection"));
-        runtime.spawn(Box::pin(driving));
+        let driving = run(agent.clone(), transport, tap).map(|()| drop(finished));
+        runtime.spawn(Box::pin(driving.instrument(tracing::info_span!("connection"))));
 
         let running = Arc::new(Running { agent, finished: receiver.shared() });
         let hello: InitializeResponse =
@@ -76,6 +88,7 @@ impl Connection {
             );
             return Err(Error::other(message).with_kind(ErrorKind::Unsupported));
         }
+        running.agent.0.habits.get_or_init(|| Habits::of(&hello));
         running.agent.link().lock().can_close =
             hello.agent_capabilities.session_capabilities.close.is_some();
         Ok(Self { hello: Arc::new(hello), running })
@@ -113,8 +126,8 @@ impl Connection {
 
     /// Starts a session, given an absolute folder or a whole [`NewSessionRequest`].
     pub async fn new_session(&self, setup: impl Into<NewSessionRequest>) -> Result<Session> {
-        let setup = setup.into();
-        let purpose = Purpose::New(self.workspace(&setup)?);
+        let mut setup = setup.into();
+        let purpose = Purpose::New(self.workspace(&mut setup)?);
         let request = self.agent().link().encode_request(NewSessionRequest::METHOD, setup)?;
         let key = request.0;
         let response: NewSessionResponse = self.agent().send(request, purpose).await?;
@@ -128,8 +141,8 @@ impl Connection {
         id: impl Into<SessionId>,
         setup: impl Into<NewSessionRequest>,
     ) -> Result<Session> {
-        let (id, setup) = (id.into(), setup.into());
-        let workspace = self.workspace(&setup)?;
+        let (id, mut setup) = (id.into(), setup.into());
+        let workspace = self.workspace(&mut setup)?;
         let mut request = LoadSessionRequest::new(setup.mcp_servers, setup.cwd, &id);
         (request.additional_directories, request.meta) = (setup.additional_directories, setup.meta);
         self.reopen(id, request, workspace).await
@@ -141,8 +154,8 @@ impl Connection {
         id: impl Into<SessionId>,
         setup: impl Into<NewSessionRequest>,
     ) -> Result<Session> {
-        let (id, setup) = (id.into(), setup.into());
-        let workspace = self.workspace(&setup)?;
+        let (id, mut setup) = (id.into(), setup.into());
+        let workspace = self.workspace(&mut setup)?;
         let mut request =
             ResumeSessionRequest::new(&id, setup.cwd).with_mcp_servers(setup.mcp_servers);
         (request.additional_directories, request.meta) = (setup.additional_directories, setup.meta);
@@ -155,7 +168,7 @@ impl Connection {
         cwd: Option<PathBuf>,
     ) -> impl Stream<Item = Result<SessionInfo>> + Send + Unpin + use<> {
         let mut first = ListSessionsRequest::new();
-        first.cwd = cwd;
+        first.cwd = cwd.as_deref().map(without_verbatim_prefix);
         let pages =
             stream::try_unfold((self.clone(), Some(first)), async |(connection, request)| {
                 let Some(request) = request else { return Ok(None) };
@@ -183,7 +196,8 @@ impl Connection {
             .map(|IgnoredAny| ())
     }
 
-    /// Cancels all turns, ends the connection and waits for its transport to shut down.
+    /// Cancels all turns, ends the connection and waits for its transport to shut down, and for
+    /// writes that have started.
     pub async fn close(&self) {
         self.running.end();
         self.closed().await;
@@ -196,7 +210,11 @@ impl Connection {
         cause.unwrap_or_else(|| Error::disconnected("the runtime is shutting down"))
     }
 
-    fn workspace(&self, setup: &NewSessionRequest) -> Result<Arc<Workspace>> {
+    /// Makes `setup` fit to be sent, or says why it cannot be.
+    fn workspace(&self, setup: &mut NewSessionRequest) -> Result<Arc<Workspace>> {
+        for root in setup.additional_directories.iter_mut().chain([&mut setup.cwd]) {
+            *root = without_verbatim_prefix(root);
+        }
         let roots = Roots::new(&setup.cwd, setup.additional_directories.iter().cloned());
         content::check_roots(&roots, &self.hello.agent_capabilities)?;
         for (index, server) in setup.mcp_servers.iter().enumerate() {

@@ -1,28 +1,33 @@
 //! What a client's handles and its driver share.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use acp_types::{Json, Notification, Request};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::files::Writes;
+use super::habits::Habits;
 use super::machine::{Call, ClientMachine, Purpose, Task};
 use super::{Client, tasks};
 use crate::Result;
 use crate::engine::{Input, Link, Role};
 use crate::extensions::{check_own_name, check_raw_name};
-use crate::rpc::dialect;
+use crate::rpc::AgentOutput;
 
 pub(super) struct Shared {
     pub(super) link: Link<ClientMachine>,
     pub(super) client: Client,
+    pub(super) writes: Writes,
+    /// Known once the agent has given its name.
+    pub(super) habits: OnceLock<Habits>,
 }
 
 pub(super) struct ClientRole {
     pub(super) agent: AgentHandle,
-    pub(super) has_heard: bool,
+    pub(super) output: AgentOutput,
 }
 
 impl Role for ClientRole {
@@ -35,13 +40,12 @@ impl Role for ClientRole {
     }
 
     fn decode(&mut self, line: &Bytes) -> Option<Input<Call>> {
-        let frame = line.slice_ref(dialect::undecorated(line, !self.has_heard));
-        let input = Input::decode(&frame, &self.agent.0.client.extensions);
-        self.has_heard |= matches!(input, Some(Input::Response { .. }));
-        match input? {
+        let frame = line.slice_ref(self.output.frame_in(line));
+        match Input::decode(&frame, &self.agent.0.client.extensions)? {
             Input::Malformed(malformed) => {
-                malformed.in_agent_output(self.has_heard).map(Input::Malformed)
+                self.output.fault(&frame, malformed).map(Input::Malformed)
             }
+            Input::Response { .. } if !self.output.is_answer(&frame) => None,
             input => Some(input),
         }
     }

@@ -6,19 +6,24 @@
 mod builder;
 mod connection;
 mod event;
+mod files;
+mod habits;
 mod link;
 pub(crate) mod machine;
 mod permission;
 mod session;
 mod tasks;
 pub(crate) mod terminals;
+mod unasked;
 mod view;
 
 pub use self::builder::Client;
 pub use self::connection::Connection;
 pub use self::event::{Event, Origin};
+pub use self::habits::ModeChoice;
 pub use self::link::AgentHandle;
 pub use self::permission::PermissionRequest;
 pub use self::session::{Session, SessionHandle, TurnHandle};
 pub use self::terminals::{RunningTerminal, Terminals};
+pub use self::unasked::UnaskedChanges;
 pub use self::view::{Author, Entry, Message, SessionView};

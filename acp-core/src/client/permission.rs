@@ -52,16 +52,16 @@ impl PermissionRequest {
         }
     }
 
-    /// Allows the tool this once. See [`choose`](Self::choose).
+    /// Allows the tool this once, and never for longer. See [`choose`](Self::choose).
     pub fn allow(&self) -> Result<()> {
         self.choose(PermissionOptionKind::AllowOnce)
     }
 
-    /// Rejects the tool this once. Where no single option says so, it answers `cancelled`.
+    /// Rejects the tool, with the first option that does so once, or else with the first that does
+    /// so always. Only with neither does it answer `cancelled`, which some agents take as the end of
+    /// the turn.
     pub fn reject(&self) {
-        self.choose(PermissionOptionKind::RejectOnce)
-            .or_else(|_| self.answer(CancelledPermissionOutcome::new().into()))
-            .ok();
+        self.answer(self.request.denial()).ok();
     }
 
     /// Whether it still needs an answer. It does not once its turn is cancelled or over.

@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt};
 use serde::de::IgnoredAny;
 
 use super::machine::{ClientMachine, Purpose, Queued, SessionKey};
-use super::{AgentHandle, Connection, Event, PermissionRequest, SessionView};
+use super::{AgentHandle, Connection, Event, ModeChoice, PermissionRequest, SessionView};
 use crate::engine::Link;
 use crate::settings::Settings;
 use crate::{Error, ErrorKind, Result, content};
@@ -147,6 +147,19 @@ impl SessionHandle {
             Purpose::SetMode(self.key.clone(), mode),
         )
         .await
+    }
+
+    /// Switches to the mode in which the agent asks before it changes anything, if it has one that
+    /// is [known](ModeChoice). Returns how the session stood before, or `None` if it has no modes.
+    pub async fn enter_asking_mode(&self) -> Result<Option<ModeChoice>> {
+        let Settings { modes, options } = self.settings()?;
+        let choice = ModeChoice::of(modes.as_ref(), &options);
+        match choice.as_ref().and_then(|choice| Some((&choice.option, choice.change()?))) {
+            Some((Some(option), mode)) => self.set_config(option.as_str(), mode.as_str()).await?,
+            Some((None, mode)) => self.set_mode(mode).await?,
+            None => {}
+        }
+        Ok(choice)
     }
 
     /// Sets an option to a value that it offers. The new options also appear in the stream.

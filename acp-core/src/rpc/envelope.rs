@@ -66,6 +66,10 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
         parser.end()
     }
 
+    pub(super) fn has_version(&self) -> bool {
+        self.jsonrpc.is_some()
+    }
+
     fn id(&self) -> Option<RequestId> {
         dialect::parse(self.id?).ok()
     }

@@ -62,7 +62,6 @@ fn callbacks_run_side_by_side_and_each_is_answered() {
         for (method, session, path, expected) in [
             ("fs/read_text_file", "s", "/a", Value::Null),
             ("fs/read_text_file", "s", "/panic", json!(-32603)),
-            ("fs/read_text_file", "s", "a", json!(-32602)),
             ("fs/read_text_file", "other", "/a", json!(-32002)),
             ("fs/write_text_file", "s", "/a", json!(-32601)),
         ] {

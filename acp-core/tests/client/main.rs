@@ -2,6 +2,8 @@
 
 mod callbacks;
 mod connection;
+mod files;
+mod habits;
 mod pair;
 mod proxy;
 mod sessions;

@@ -51,7 +51,9 @@ fn a_policy_chooses_by_kind_and_never_guesses_and_dropping_rejects() {
             (&["reject_once", "allow_once"][..], true, json!("1")),
             (&["allow_once", "reject_once"], false, json!("1")),
             (&["allow_once", "allow_once", "reject_once"], true, json!("2")),
-            (&["allow_once", "reject_always"], false, Value::Null),
+            (&["reject_always", "reject_once", "reject_once"], false, json!("1")),
+            (&["allow_once", "reject_always"], false, json!("1")),
+            (&["allow_once"], false, Value::Null),
         ] {
             let id = ask(&mut agent, kinds).await;
             let request = question(&mut session).await;

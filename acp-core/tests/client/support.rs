@@ -32,24 +32,34 @@ pub(crate) async fn connect(
     client: Client,
     capabilities: Value,
 ) -> (Connection, ScriptedPeer) {
+    let hello = json!({ "protocolVersion": 1, "agentCapabilities": capabilities, "authMethods": [{ "id": "key", "name": "Key" }] });
+    greet(sim, client, hello).await
+}
+
+/// Connects to an agent whose answer to `initialize` is `hello`.
+pub(crate) async fn greet(sim: &Sim, client: Client, hello: Value) -> (Connection, ScriptedPeer) {
     let (ours, theirs) = in_memory();
     let mut agent = ScriptedPeer::new(theirs);
-    let hello = json!({ "protocolVersion": 1, "agentCapabilities": capabilities, "authMethods": [{ "id": "key", "name": "Key" }] });
     let (connection, _) =
         join(client.connect(ours, sim.clone()), answer(&mut agent, "initialize", hello)).await;
     (connection.unwrap(), agent)
+}
+
+/// Starts a session in `/project`, for which the agent answers with `created`.
+pub(crate) async fn start(
+    connection: &Connection,
+    agent: &mut ScriptedPeer,
+    created: Value,
+) -> Session {
+    join(connection.new_session("/project"), answer(agent, "session/new", created)).await.0.unwrap()
 }
 
 /// A session called `s`, with an agent that can close it.
 pub(crate) async fn open(sim: &Sim, client: Client) -> (Connection, Session, ScriptedPeer) {
     let (connection, mut agent) =
         connect(sim, client, json!({ "sessionCapabilities": { "close": {} } })).await;
-    let (session, _) = join(
-        connection.new_session("/project"),
-        answer(&mut agent, "session/new", json!({ "sessionId": "s" })),
-    )
-    .await;
-    (connection, session.unwrap(), agent)
+    let session = start(&connection, &mut agent, json!({ "sessionId": "s" })).await;
+    (connection, session, agent)
 }
 
 pub(crate) async fn say(agent: &mut ScriptedPeer, text: &str) {

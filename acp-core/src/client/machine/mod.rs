@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acp_types::{ClientCapabilities, Method, RequestId, SessionId, SessionNotification};
-use futures_util::future::{AbortHandle, AbortRegistration};
+use futures_util::future::AbortRegistration;
 
 pub(crate) use self::call::{Call, Errand};
 use self::outgoing::Pending;
@@ -100,14 +100,7 @@ impl ClientMachine {
         let task = match call? {
             Call::Permission(request) => return self.ask(id, bytes, request),
             Call::Errand(session, errand) => {
-                // A write that is dropped may still happen, and the answer would then be a lie.
-                let runs_to_its_end = matches!(errand, Errand::Write(_) | Errand::Release(_));
-                let abort = if runs_to_its_end {
-                    AbortHandle::new_pair().1
-                } else {
-                    self.rpc.abortable(id)
-                };
-                Task::Errand(id.clone(), abort, self.workspace(&session)?, errand)
+                Task::Errand(id.clone(), self.rpc.abortable(id), self.workspace(&session)?, errand)
             }
             Call::Custom(custom) => Task::Custom(id.clone(), self.rpc.abortable(id), custom),
             Call::Update(_) => return Err(Error::invalid_request("a notification takes no id")),
