@@ -1,15 +1,24 @@
 //! Text files as the user sees them.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 
 use acp_types::{Diff, ReadTextFileRequest, WriteTextFileRequest};
+use futures_channel::oneshot;
+use futures_util::future::select;
 
 use super::machine::CallbackKind;
 use super::server::LocalFiles;
-use super::{Turn, edit};
+use super::tool_effect::{self, UnconfirmedWrite};
+use super::{Principal, Turn, display, edit};
 use crate::engine::until;
+use crate::file_order::{File, FileGuard, Place};
+use crate::paths::Identity;
 use crate::{Error, Result, Roots};
+
+/// Which file a path means: on the machine of this principal's client or, without one, on ours.
+pub(super) type FileKey = (Option<Principal>, Identity);
 
 /// Reads and writes text files. From [`Turn::files`].
 ///
@@ -18,10 +27,33 @@ use crate::{Error, Result, Roots};
 /// error. Only with no file method at all are the agent's
 /// [local files](super::AgentServer::local_files) used.
 ///
-/// A relative path starts at the session's `cwd`. Text past
+/// The writes and edits of one file take turns, across all turns and sessions of a server, so
+/// parallel tool calls lose nothing. A relative path starts at the session's `cwd`. Text past
 /// [`Limits::file_bytes`](crate::Limits::file_bytes) is an error, never cut.
 #[derive(Clone, Copy, Debug)]
 pub struct Files<'a>(&'a Turn);
+
+/// An edit that can be shown before it is made. From [`Files::plan_edit`].
+#[derive(Debug)]
+#[must_use = "the file has not been changed"]
+pub struct PlannedEdit {
+    turn: Turn,
+    preview: Diff,
+    replacement: Replacement,
+}
+
+#[derive(Debug)]
+struct Replacement {
+    old: String,
+    new: String,
+    /// For one that was planned: the file, and its count of changes by others at that time.
+    planned_on: Option<(Arc<File>, u64)>,
+}
+
+enum Change {
+    Write(String),
+    Edit(Replacement),
+}
 
 impl Turn {
     /// The session's text files.
@@ -51,26 +83,7 @@ impl Files<'_> {
     /// A write that has been sent is waited for, even by a cancelled turn. One that is never answered
     /// fails with [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) and is not sent again.
     pub async fn write(self, path: impl AsRef<Path>, text: impl Into<String>) -> Result<()> {
-        let request =
-            WriteTextFileRequest::new(self.0.session().id(), self.resolve(path.as_ref()), text);
-        let local = self
-            .0
-            .link()
-            .limits
-            .check_file(&request.content)
-            .and_then(|()| self.local(&request.path));
-        let Some((files, roots)) = self.checked(local).await? else {
-            return self.0.call(CallbackKind::Write, request).await.map(drop);
-        };
-        let turn = self.0.clone();
-        let written = self.0.run_to_its_end(async move {
-            if turn.is_cancelled() {
-                Err(turn.stopped().await)
-            } else {
-                files.write(&roots, request).await
-            }
-        });
-        self.checked(written.await).await
+        self.change(self.resolve(path.as_ref()), Change::Write(text.into())).await.map(drop)
     }
 
     /// Replaces the one occurrence of `old` with `new`, and returns the change.
@@ -79,26 +92,123 @@ impl Files<'_> {
     /// does not occur exactly once, or if a second read just before the write finds other text.
     /// ACP v1 has no atomic compare-and-swap, so a keystroke between those two can still be lost.
     pub async fn edit(self, path: impl AsRef<Path>, old: &str, new: &str) -> Result<Diff> {
-        let path = self.resolve(path.as_ref());
-        let client = &self.0.session().attachment.client.client_capabilities.fs;
-        if client.read_text_file != client.write_text_file {
-            let missing =
-                if client.read_text_file { "fs.writeTextFile" } else { "fs.readTextFile" };
-            return self.checked(Err(Error::unsupported(missing))).await;
+        let replacement = Replacement { old: old.into(), new: new.into(), planned_on: None };
+        self.change(self.resolve(path.as_ref()), Change::Edit(replacement)).await
+    }
+
+    /// Works out an [`edit`](Self::edit) and changes nothing, so that the user can see it first.
+    ///
+    /// ```
+    /// # use acp_core::agent::{Tool, Turn};
+    /// # async fn example(turn: Turn) -> acp_core::Result<()> {
+    /// let edit = turn.files().plan_edit("main.rs", "colour", "color").await?;
+    /// let tool = Tool::new("Edit main.rs", &["colour", "color"]).content(edit.diff());
+    /// turn.run_tool(tool, |_| edit.apply()).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn plan_edit(
+        self,
+        path: impl AsRef<Path>,
+        old: &str,
+        new: &str,
+    ) -> Result<PlannedEdit> {
+        let (path, arrival) = (self.resolve(path.as_ref()), self.0.file_arrivals().join());
+        let (turn, old, new) = (self.0.clone(), old.to_owned(), new.to_owned());
+        let planned = self.0.spawn(async move {
+            let files = turn.files();
+            let guard = files.lock(arrival, &path).await?;
+            let before = files.read_for_edit(&path).await?;
+            let after = edit::replace_once(&before, &old, &new)?;
+            let planned_on = Some((guard.file.clone(), guard.note_read(&before)));
+            let preview = display::preview(Diff::new(path, after).with_old_text(before));
+            Ok(PlannedEdit { turn, preview, replacement: Replacement { old, new, planned_on } })
+        });
+        self.checked(planned.await).await
+    }
+
+    /// Runs on a task of its own, so that the file's turn ends even if the caller is parked, and
+    /// lasts until the write is over even if the caller is dropped. Until the write starts, dropping
+    /// the caller calls it off.
+    async fn change(self, path: PathBuf, change: Change) -> Result<Diff> {
+        let (turn, arrival) = (self.0.clone(), self.0.file_arrivals().join());
+        let (unconfirmed, (_caller, dropped)) = (UnconfirmedWrite::new(), oneshot::channel::<()>());
+        let changed = self.0.run_to_its_end(async move {
+            let files = turn.files();
+            let called_off = async {
+                select(dropped, pin!(turn.stopped())).await;
+                Error::cancelled("the turn is over")
+            };
+            let (guard, diff) = until(called_off, files.prepare(arrival, path, change)).await?;
+            files.store(&diff.path, &diff.new_text).await?;
+            if diff.old_text.is_some() {
+                guard.note_edited(&diff.new_text);
+            }
+            unconfirmed.confirm();
+            Ok(diff)
+        });
+        self.checked(changed.await).await
+    }
+
+    /// Waits for the file's turn, and works out its new text.
+    async fn prepare(
+        self,
+        arrival: Place,
+        path: PathBuf,
+        change: Change,
+    ) -> Result<(FileGuard, Diff)> {
+        let guard = self.lock(arrival, &path).await?;
+        let Replacement { old, new, planned_on } = match change {
+            Change::Write(text) => return Ok((guard, Diff::new(path, text))),
+            Change::Edit(replacement) => replacement,
+        };
+        let before = self.read_for_edit(&path).await?;
+        let foreign_changes = guard.note_read(&before);
+        if planned_on
+            .is_some_and(|(file, then)| then != foreign_changes || !Arc::ptr_eq(&file, &guard.file))
+        {
+            return Err(Error::other("the file has changed since the edit was shown"));
         }
-        let before = self.read(&path).await?;
-        let after = self.checked(edit::replace_once(&before, old, new)).await?;
+        let after = edit::replace_once(&before, &old, &new)?;
         if self.read(&path).await? != before {
-            return self
-                .checked(Err(Error::other("the file changed while it was being edited")))
-                .await;
+            return Err(Error::other("the file changed while it was being edited"));
         }
-        self.write(&path, &after).await?;
-        Ok(Diff::new(path, after).with_old_text(before))
+        Ok((guard, Diff::new(path, after).with_old_text(before)))
+    }
+
+    async fn lock(self, arrival: Place, path: &Path) -> Result<FileGuard> {
+        let connection = &self.0.session().connection;
+        let is_here = self.local(path).await?.is_some() || !connection.peer.is_remote;
+        let key = async {
+            if is_here {
+                (None, Identity::on_this_machine(path, &*connection.link.runtime).await)
+            } else {
+                (Some(connection.peer.principal.clone()), Identity::of(path))
+            }
+        };
+        Ok(connection.server.file_order.lock(arrival, key).await)
+    }
+
+    async fn read_for_edit(self, path: &Path) -> Result<String> {
+        let client = &self.0.session().attachment.client.client_capabilities.fs;
+        if client.read_text_file && !client.write_text_file {
+            return Err(Error::unsupported("fs.writeTextFile"));
+        }
+        self.read(path).await
+    }
+
+    async fn store(self, path: &Path, text: &str) -> Result<()> {
+        self.0.link().limits.check_file(text)?;
+        let request = WriteTextFileRequest::new(self.0.session().id(), path, text);
+        match self.local(path).await? {
+            Some(_) if self.0.is_cancelled() => Err(self.0.stopped().await),
+            Some((files, roots)) => files.write(&roots, request).await,
+            None => self.0.call(CallbackKind::Write, request).await.map(drop),
+        }
     }
 
     async fn fetch(self, request: ReadTextFileRequest) -> Result<String> {
-        let text = match self.checked(self.local(&request.path)).await? {
+        tool_effect::note_further_work();
+        let text = match self.checked(self.local(&request.path).await).await? {
             Some((files, roots)) => {
                 self.checked(until(self.0.stopped(), files.read(&roots, request)).await).await?
             }
@@ -117,7 +227,7 @@ impl Files<'_> {
     }
 
     /// The local backend and its bounds, if `path` is for that rather than for the client.
-    fn local(self, path: &Path) -> Result<Option<(Arc<dyn LocalFiles>, Roots)>> {
+    async fn local(self, path: &Path) -> Result<Option<(Arc<dyn LocalFiles>, Roots)>> {
         let session = self.0.session();
         let (client, server) =
             (&session.attachment.client.client_capabilities.fs, &session.connection.server);
@@ -128,9 +238,8 @@ impl Files<'_> {
         else {
             return Ok(None);
         };
-        let is_remote = session.connection.peer.is_remote;
-        let roots = if is_remote {
-            server.remote_access.confine(session.roots(), path)?
+        let roots = if session.connection.peer.is_remote {
+            server.remote_access.confine(session.roots(), path, &*self.0.link().runtime).await?
         } else {
             session.roots().clone()
         };
@@ -139,5 +248,21 @@ impl Files<'_> {
 
     async fn checked<T>(self, result: Result<T>) -> Result<T> {
         self.0.session().yielding(result).await
+    }
+}
+
+impl PlannedEdit {
+    /// The change, to show in a [`Tool`](super::Tool). Of a large file it has only the lines around
+    /// the change.
+    pub fn diff(&self) -> Diff {
+        self.preview.clone()
+    }
+
+    /// Makes the edit, and returns the change.
+    ///
+    /// It fails if anything has changed the file since the plan was made, other than this server's
+    /// own edits. So parallel edits of one file all apply, and none lands in text that nobody saw.
+    pub async fn apply(self) -> Result<Diff> {
+        self.turn.files().change(self.preview.path, Change::Edit(self.replacement)).await
     }
 }

@@ -1,10 +1,13 @@
 use std::fmt;
 
-use acp_types::{ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo, SessionUpdate};
+use acp_types::{
+    ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo, SessionNotification,
+    SessionUpdate,
+};
 
 use super::login::Callback;
 use super::machine::{Fence, Update};
-use super::{Principal, SessionHandle};
+use super::{Principal, SessionHandle, shown_terminals};
 use crate::Result;
 
 /// For an agent whose backend already keeps its conversations, in place of a store.
@@ -106,8 +109,10 @@ impl Replay {
         match update.into() {
             // The answer to the load gives the present settings.
             SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_) => Ok(()),
-            update => {
-                let update = Update::new(self.session.id(), update, false);
+            mut update => {
+                shown_terminals::remove_terminals(&mut update);
+                let update =
+                    Update::new(&SessionNotification::new(self.session.id(), update), false);
                 self.session.send(Fence::Replay(self.number), update).await
             }
         }

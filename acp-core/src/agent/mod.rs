@@ -5,6 +5,7 @@
 //! and calls back.
 
 mod connection;
+mod display;
 mod edit;
 mod files;
 mod handler;
@@ -16,14 +17,17 @@ pub(crate) mod registry;
 mod remote;
 mod server;
 mod session;
+mod shown_terminals;
 mod tasks;
 mod terminal;
 mod tool;
+mod tool_effect;
+mod tool_output;
 mod turn;
 mod work;
 
 pub use self::connection::ClientHandle;
-pub use self::files::Files;
+pub use self::files::{Files, PlannedEdit};
 pub use self::handler::{Agent, Setup};
 pub use self::history::{OwnHistory, Replay};
 pub use self::login::Login;
@@ -33,6 +37,7 @@ pub use self::remote::RemoteAccess;
 pub use self::server::AgentServer;
 pub use self::session::SessionHandle;
 pub use self::terminal::{Command, Terminal};
-pub use self::tool::{Approved, Permission, Tool, ToolCallHandle, ToolOutput};
+pub use self::tool::{Approved, Permission, Tool, ToolCallHandle};
+pub use self::tool_output::ToolOutput;
 pub use self::turn::{GrowingText, Turn};
 pub use self::work::Hold;

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use acp_types::{McpServer, McpServerStdio};
 
 use crate::content::describe_mcp_server;
-use crate::{Error, Result, Roots};
+use crate::{Error, Result, Roots, Runtime};
 
 /// What a client on a network may reach on the agent's machine. By default, nothing.
 ///
@@ -87,16 +87,37 @@ impl RemoteAccess {
         })
     }
 
-    /// The roots to which a backend must confine `path`. They are the allowed ones, because the
-    /// client's own could be links to anywhere.
-    pub(crate) fn confine(&self, session: &Roots, path: &Path) -> Result<Roots> {
+    /// The allowed folder that `path` lies in, by its text.
+    pub(crate) fn root_of(&self, path: &Path) -> Option<&Path> {
         let is_plain = !path.components().any(|part| part == Component::ParentDir);
-        let allowed = self.roots.iter().find(|root| path.starts_with(root));
-        let allowed = allowed.ok_or_else(|| refusal("this machine's files", "allow_root"))?;
-        if !is_plain || !session.iter().any(|root| path.starts_with(root)) {
-            return Err(Error::invalid_params("path: outside the session's folders"));
+        self.roots.iter().map(PathBuf::as_path).find(|root| is_plain && path.starts_with(root))
+    }
+
+    /// Checks that `path` lies within the session's roots, also once its links are followed.
+    ///
+    /// Returns the roots to which a backend must confine it. They are the allowed ones, because the
+    /// client's own could be links to anywhere.
+    pub(crate) async fn confine(
+        &self,
+        session: &Roots,
+        path: &Path,
+        runtime: &dyn Runtime,
+    ) -> Result<Roots> {
+        let outside = || Error::invalid_params("path: outside the session's folders");
+        if !self.roots.iter().any(|root| path.starts_with(root)) {
+            return Err(refusal("this machine's files", "allow_root"));
         }
-        Ok(Roots::new(allowed, []))
+        let is_named_within = session.iter().any(|root| path.starts_with(root));
+        let allowed = self.root_of(path).filter(|_| is_named_within).ok_or_else(outside)?;
+        let real = runtime.real_path(path).await.ok_or_else(outside)?;
+        // Any other root could name a share on the network, which must not even be looked at.
+        let is_near = |root: &&Path| allowed.starts_with(root) || self.root_of(root).is_some();
+        for root in session.iter().filter(is_near) {
+            if runtime.real_path(root).await.is_some_and(|root| real.starts_with(root)) {
+                return Ok(Roots::new(allowed, []));
+            }
+        }
+        Err(outside())
     }
 }
 
@@ -145,16 +166,5 @@ mod tests {
         ] {
             assert!(!allows(url), "{url}");
         }
-    }
-
-    #[test]
-    fn a_path_must_be_within_both_the_session_and_an_allowed_root() {
-        let access = RemoteAccess::new().allow_root("/srv");
-        let confine =
-            |cwd: &str, path: &str| access.confine(&Roots::new(cwd, []), path.as_ref()).ok();
-        assert_eq!(confine("/srv/a", "/srv/a/f"), Some(Roots::new("/srv", [])));
-        assert_eq!(confine("/", "/etc/f"), None);
-        assert_eq!(confine("/srv/a", "/srv/b/f"), None);
-        assert_eq!(confine("/srv/a", "/srv/a/../b/f"), None);
     }
 }

@@ -6,12 +6,14 @@ use std::{fmt, io};
 use acp_types::*;
 
 use super::connection::{self, ClientHandle};
+use super::files::FileKey;
 use super::handler::AnyAgent;
 use super::machine::Offer;
 use super::registry::Registry;
 use super::tasks::Owner;
 use super::{Agent, Login, OwnHistory, Peer, RemoteAccess};
 use crate::engine::lock;
+use crate::file_order::FileOrder;
 use crate::settings::{Settings, check_unique};
 use crate::store::SessionStore;
 use crate::transport::{Flow, Tap, Transport};
@@ -39,6 +41,7 @@ pub struct AgentServer {
     pub(super) login: Option<Login>,
     pub(super) extensions: Extensions<ClientHandle>,
     pub(super) local_files: Option<Arc<dyn LocalFiles>>,
+    pub(super) file_order: FileOrder<FileKey>,
     pub(super) remote_access: RemoteAccess,
     pub(super) is_attended: bool,
     pub(super) tap: Option<Tap>,
@@ -74,6 +77,7 @@ impl AgentServer {
             login: None,
             extensions: Extensions::new(),
             local_files: None,
+            file_order: FileOrder::new(),
             remote_access: RemoteAccess::new(),
             is_attended: true,
             tap: None,

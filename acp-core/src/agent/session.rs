@@ -5,7 +5,7 @@ use acp_types::*;
 
 use super::connection::Connection;
 use super::machine::{AgentMachine, Attachment, Fence, Update};
-use super::{ClientHandle, Principal};
+use super::{ClientHandle, Principal, display};
 use crate::settings::Settings;
 use crate::{Result, Roots};
 
@@ -86,8 +86,22 @@ impl SessionHandle {
         self.connection.link.lock().settings(self.id())
     }
 
-    pub(super) fn prepare(&self, update: SessionUpdate) -> Result<Update> {
-        Update::new(self.id(), update, self.is_stored())
+    /// Serializes an update. If that passes the frame limit, each of `reductions` in turn is applied
+    /// to the content of its tool call, until it fits.
+    pub(super) fn prepare(
+        &self,
+        notification: &mut SessionNotification,
+        reductions: &[fn(&mut [ToolCallContent])],
+    ) -> Result<Update> {
+        let mut prepared = Update::new(notification, self.is_stored())?;
+        for reduce in reductions {
+            if self.connection.link.limits.check_frame(prepared.frame()).is_ok() {
+                break;
+            }
+            reduce(display::tool_content(&mut notification.update));
+            prepared = Update::new(notification, self.is_stored())?;
+        }
+        Ok(prepared)
     }
 
     pub(super) fn is_stored(&self) -> bool {
@@ -106,7 +120,13 @@ impl SessionHandle {
                 };
                 self.configure(fence, replace).await
             }
-            update => self.send(fence, self.prepare(update)).await,
+            update => {
+                // A diff reports a change that has been made, so its size must not fail the tool.
+                let reductions = [display::trim_diffs, display::omit_diffs];
+                let update =
+                    self.prepare(&mut SessionNotification::new(self.id(), update), &reductions);
+                self.send(fence, update).await
+            }
         }
     }
 

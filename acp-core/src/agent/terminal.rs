@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use acp_types::*;
 
-use super::Turn;
 use super::machine::CallbackKind;
+use super::{Turn, tool_effect};
 use crate::Result;
 
 /// A command for [`Turn::terminal`].
@@ -50,7 +50,9 @@ impl Turn {
         request.session_id = self.session().id().clone();
         request.cwd = Some(self.session().roots().resolve(request.cwd.unwrap_or_default()));
         request.output_byte_limit.get_or_insert(self.link().limits.terminal_output_bytes as u64);
+        tool_effect::note_further_work();
         let id = self.call(CallbackKind::CreateTerminal, request).await?.terminal_id;
+        self.shown_terminals().note_created(id.clone());
         Ok(Terminal { turn: self.clone(), id })
     }
 }
@@ -72,22 +74,20 @@ impl Terminal {
 
     /// The output so far, with the exit status once there is one.
     pub async fn output(&self) -> Result<TerminalOutputResponse> {
-        self.turn
-            .call(
-                CallbackKind::Timed,
-                TerminalOutputRequest::new(self.turn.session().id(), &self.id),
-            )
-            .await
+        let had_exited = self.turn.shown_terminals().has_exited(&self.id);
+        let request = TerminalOutputRequest::new(self.turn.session().id(), &self.id);
+        let response = self.turn.call(CallbackKind::Timed, request).await?;
+        let is_complete = had_exited || response.exit_status.is_some();
+        self.turn.shown_terminals().note_output(&self.id, &response.output, is_complete);
+        Ok(response)
     }
 
     /// Waits for the command to end, with no deadline.
     pub async fn wait(&self) -> Result<WaitForTerminalExitResponse> {
-        self.turn
-            .call(
-                CallbackKind::Patient,
-                WaitForTerminalExitRequest::new(self.turn.session().id(), &self.id),
-            )
-            .await
+        let request = WaitForTerminalExitRequest::new(self.turn.session().id(), &self.id);
+        let response = self.turn.call(CallbackKind::Patient, request).await?;
+        self.turn.shown_terminals().note_exit(&self.id);
+        Ok(response)
     }
 
     /// Ends the command. Its output stays readable.
@@ -101,10 +101,6 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.turn.link().lock_at_now().release_terminal(
-            self.turn.session().id(),
-            self.turn.shared.number,
-            &self.id,
-        );
+        self.turn.release_terminal(&self.id);
     }
 }

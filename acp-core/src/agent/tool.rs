@@ -1,14 +1,12 @@
 //! Tool calls, and the approval that they run under.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
 use acp_types::*;
 use serde::Serialize;
 
 use super::machine::{CallbackKind, Update};
-use super::{Terminal, Turn, tasks};
-use crate::engine::{lock, until};
+use super::{ToolOutput, Turn, display};
 use crate::{Error, ErrorKind, Result};
 
 /// Describes a tool call before it is announced with [`Turn::tool_call`].
@@ -21,8 +19,10 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// A call that a person knows by `title`. `input` is all that the tool will be given, and a
-    /// permission request shows it whole.
+    /// A call that a person knows by `title`. `input` is all that the tool will be given.
+    ///
+    /// Editors show a question's title and content, and not its input. So unless the call has
+    /// [`content`](Self::content) of its own, a permission request has the input as its content too.
     pub fn new(title: impl Into<String>, input: &(impl Serialize + ?Sized)) -> Self {
         Self {
             call: ToolCall::new("", title),
@@ -80,8 +80,12 @@ impl Turn {
         for location in &mut call.locations {
             location.path = self.session().roots().resolve(&location.path);
         }
-        let update = self.session().prepare(call.clone().into()).map(Update::with_minted_id);
-        self.session().send(self.fence(), update).await?;
+        let mut announcement = SessionNotification::new(self.session().id(), call.clone());
+        self.resolve_terminals(&mut announcement.update).await;
+        // No diff is left out here, since nobody can approve what is not shown.
+        let update = self.session().prepare(&mut announcement, &[display::trim_diffs]);
+        call.content = display::tool_content(&mut announcement.update).to_vec();
+        self.session().send(self.fence(), update.map(Update::with_minted_id)).await?;
         Ok(ToolCallHandle { turn: self.clone(), call: Box::new(call), scope })
     }
 
@@ -165,20 +169,26 @@ impl ToolCallHandle {
     /// Asks the user, for as long as that takes.
     ///
     /// Only the choice of an allow option that was offered gives an approval. Any other answer is a
-    /// denial, a malformed one and an error included. It fails only if the turn is over.
+    /// denial, a malformed one and an error included.
+    ///
+    /// # Errors
+    ///
+    /// If the turn is over, or a [limit](crate::Limits) on either side kept the question from the user.
     pub async fn ask(self) -> Result<Permission> {
         let is_allowed = match self.grant(None).await? {
-            Some(is_allowed) => is_allowed,
-            None if self.turn.session().attachment.asks => self.ask_client().await?,
-            None => true,
+            Some(is_allowed) => Ok(is_allowed),
+            None if self.turn.session().attachment.asks => self.ask_client().await,
+            None => Ok(true),
         };
-        if is_allowed {
-            return Ok(Permission::Allowed(Approved(self)));
+        let failed = ToolCallUpdate::new(self.id()).with_status(ToolCallStatus::Failed);
+        match is_allowed {
+            Ok(true) => Ok(Permission::Allowed(Approved(self))),
+            Ok(false) => self.turn.update(failed).await.map(|()| Permission::Denied),
+            Err(error) => {
+                self.turn.update(failed.with_content([error.to_string().into()])).await?;
+                Err(error)
+            }
         }
-        self.turn
-            .update(ToolCallUpdate::new(self.id()).with_status(ToolCallStatus::Failed))
-            .await?;
-        Ok(Permission::Denied)
     }
 
     /// Runs a tool that needs nobody's approval, in a sealed session either. See [`Approved::run`].
@@ -201,7 +211,10 @@ impl ToolCallHandle {
             Some(PermissionOption::new("reject", "Reject", RejectOnce)),
             always("reject_always", "reject", RejectAlways),
         ];
-        let call = ToolCall::clone(&self.call);
+        let mut call = ToolCall::clone(&self.call);
+        if call.content.is_empty() {
+            call.content.extend(call.raw_input.as_ref().and_then(display::input));
+        }
         let request = RequestPermissionRequest::new(
             self.turn.session().id(),
             call,
@@ -214,7 +227,7 @@ impl ToolCallHandle {
                     .into_iter()
                     .flatten()
                     .find(|option| option.option_id == selected.option_id),
-                Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+                Err(error) if never_reached_the_user(&error) => return Err(error),
                 _ => None,
             };
         let kind = chosen.map_or(RejectOnce, |option| option.kind);
@@ -234,81 +247,23 @@ impl ToolCallHandle {
     }
 }
 
+fn never_reached_the_user(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Disconnected)
+        || error.code() == ErrorCode::LIMIT_EXCEEDED
+}
+
 impl Approved {
     /// Runs the tool, and reports it as in progress and then as completed or failed.
     ///
     /// The tool does not start unless the turn is still running and the session is still this
     /// process's. At a cancel its future is dropped, on whichever task this runs, before `cancelled`
-    /// is answered.
+    /// is answered. It is then reported as failed, unless the last thing that it did was to write
+    /// through [`Turn::files`] and that write succeeds.
     pub async fn run<T, F: Future<Output = Result<T>>>(
         self,
         tool: impl FnOnce(ToolOutput) -> F,
     ) -> Result<T> {
         let ToolCallHandle { turn, call, .. } = self.0;
-        let hold = turn.hold();
-        let output = ToolOutput {
-            turn: turn.clone(),
-            id: call.tool_call_id,
-            content: Arc::new(Mutex::new(call.content)),
-        };
-        let status = |status| ToolCallUpdate::new(&output.id).with_status(status);
-        let result = until(turn.stopped(), async {
-            turn.update(status(ToolCallStatus::InProgress)).await?;
-            tasks::flush(&turn.session().connection, turn.session().id()).await?;
-            // A cancel may have come since `until` last looked.
-            if turn.is_cancelled() {
-                return Err(turn.stopped().await);
-            }
-            tool(output.clone()).await
-        });
-        let result = result.await;
-        let ending = match &result {
-            Ok(_) => status(ToolCallStatus::Completed),
-            Err(error) if error.kind() == ErrorKind::Cancelled => status(ToolCallStatus::Failed),
-            Err(error) => {
-                status(ToolCallStatus::Failed).with_content(output.with(error.to_string().into()))
-            }
-        };
-        // The tool has had its effect, so its result counts even if the client cannot be told.
-        hold.update(ending).await.ok();
-        drop(hold);
-        turn.session().yielding(result).await
-    }
-}
-
-/// Shows what a running tool produces.
-#[derive(Clone, Debug)]
-pub struct ToolOutput {
-    turn: Turn,
-    id: ToolCallId,
-    content: Arc<Mutex<Vec<ToolCallContent>>>,
-}
-
-impl ToolOutput {
-    /// Adds text, a [`Diff`] or other content to what the call shows. The protocol sends all of it
-    /// again each time, so stream long output through a terminal.
-    pub async fn show(&self, content: impl Into<ToolCallContent>) -> Result<()> {
-        let content = self.with(content.into());
-        self.turn.update(ToolCallUpdate::new(&self.id).with_content(content)).await
-    }
-
-    /// Shows a terminal's live output, which the client keeps after the terminal is released.
-    pub async fn show_terminal(&self, terminal: &Terminal) -> Result<()> {
-        self.show(acp_types::Terminal::new(terminal.id())).await
-    }
-
-    /// Changes any other field of the call, such as its title or raw output.
-    pub async fn update(&self, edit: impl FnOnce(ToolCallUpdate) -> ToolCallUpdate) -> Result<()> {
-        let update = edit(ToolCallUpdate::new(&self.id));
-        if let Some(content) = &update.content {
-            lock(&self.content).clone_from(content);
-        }
-        self.turn.update(update).await
-    }
-
-    fn with(&self, item: ToolCallContent) -> Vec<ToolCallContent> {
-        let mut content = lock(&self.content);
-        content.push(item);
-        content.clone()
+        ToolOutput::new(turn, *call).run(tool).await
     }
 }

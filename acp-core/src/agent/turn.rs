@@ -1,16 +1,20 @@
 //! The handle through which an agent takes its turn.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use acp_types::*;
 
 use super::SessionHandle;
 use super::machine::plain_text::{self, Template};
 use super::machine::{AgentMachine, Callback, CallbackKind, Fence, Update};
+use super::shown_terminals::ShownTerminals;
+use super::tool_effect::ToolEffect;
 use super::work::Cleanup;
 use crate::engine::{Link, lock};
 use crate::extensions::check_own_name;
+use crate::file_order::Queue;
 use crate::{Error, Result, gates};
 
 /// One prompt, and the means to answer it.
@@ -31,15 +35,25 @@ pub(super) struct Shared {
     /// `None` once they have been run.
     pub(super) cleanups: Mutex<Option<Vec<Cleanup>>>,
     pub(super) response_meta: Mutex<Option<Meta>>,
+    /// The tools that have started and whose end has not been reported.
+    pub(super) running_tools: Mutex<BTreeMap<ToolCallId, ToolEffect>>,
+    pub(super) terminals: OnceLock<Mutex<ShownTerminals>>,
+    file_arrivals: OnceLock<Arc<Queue>>,
 }
 
 impl Turn {
     pub(super) fn new(session: SessionHandle, number: u64, request: PromptRequest) -> Self {
-        let (cleanups, response_meta) = (Mutex::new(Some(Vec::new())), Mutex::new(None));
-        Self {
-            shared: Arc::new(Shared { session, number, request, cleanups, response_meta }),
-            has_last_words: false,
-        }
+        let shared = Shared {
+            session,
+            number,
+            request,
+            cleanups: Mutex::new(Some(Vec::new())),
+            response_meta: Mutex::default(),
+            running_tools: Mutex::default(),
+            terminals: OnceLock::new(),
+            file_arrivals: OnceLock::new(),
+        };
+        Self { shared: Arc::new(shared), has_last_words: false }
     }
 
     /// The user's message. A resource link in it is only a link: nothing has fetched it.
@@ -75,9 +89,12 @@ impl Turn {
     /// Sends any update, such as a [`Plan`], a [`UsageUpdate`] or a chunk with an image.
     ///
     /// It also relays the tool calls of a backend that runs its own. Their ids must be unique in the
-    /// session, and those still open when the turn ends are marked as failed.
+    /// session, and those still open when the turn ends are marked as failed. A diff that
+    /// would not fit in a frame is cut down to its changed lines.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.session().update_under(self.fence(), update.into()).await
+        let mut update = update.into();
+        self.resolve_terminals(&mut update).await;
+        self.session().update_under(self.fence(), update).await
     }
 
     /// For a backend that reports the whole text so far, rather than what is new.
@@ -98,6 +115,15 @@ impl Turn {
 
     pub(super) fn link(&self) -> &Link<AgentMachine> {
         &self.session().connection.link
+    }
+
+    pub(super) fn shown_terminals(&self) -> MutexGuard<'_, ShownTerminals> {
+        lock(self.shared.terminals.get_or_init(Mutex::default))
+    }
+
+    /// Keeps the turn's changes to files in the order in which they were asked for.
+    pub(super) fn file_arrivals(&self) -> &Arc<Queue> {
+        self.shared.file_arrivals.get_or_init(Arc::default)
     }
 
     pub(super) fn fence(&self) -> Fence {

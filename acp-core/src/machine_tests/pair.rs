@@ -205,8 +205,11 @@ impl Pair {
 
     /// With the last turn's handle, whether that turn is over or not.
     fn say(&mut self, turn: u64) {
-        let update =
-            Update::new(&session(), SessionUpdate::AgentMessageChunk("x".into()), false).unwrap();
+        let update = Update::new(
+            &SessionNotification::new(session(), SessionUpdate::AgentMessageChunk("x".into())),
+            false,
+        )
+        .unwrap();
         let (mut ticket, before) = (None, self.agent.rpc().outbox.unsent().bytes);
         let has_credit = self
             .agent

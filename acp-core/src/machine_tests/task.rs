@@ -82,7 +82,7 @@ pub(super) fn step(world: &mut World, index: usize) {
             task.stage = Stage::Settling;
         }
         Stage::Settling if agent.poll_quiet(&id, waker).is_ready() => {
-            agent.wrap_up(&id);
+            agent.wrap_up(&id, &Default::default());
             agent.finish_turn(&id, Ok(PromptResponse::new(StopReason::EndTurn)));
             task.stage = Stage::Idle;
         }

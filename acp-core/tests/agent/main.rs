@@ -2,6 +2,8 @@
 
 mod bounds;
 mod callbacks;
+mod editors;
+mod edits;
 mod extensions;
 mod history;
 mod login;
@@ -10,4 +12,5 @@ mod permissions;
 mod settings;
 mod store;
 mod support;
+mod terminals;
 mod turns;

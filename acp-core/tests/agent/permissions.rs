@@ -205,3 +205,40 @@ fn a_process_that_has_lost_the_session_runs_no_tool() {
         assert!(world.notes().is_empty());
     });
 }
+
+#[test]
+fn a_question_has_the_input_as_its_content_unless_it_has_content_of_its_own() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            let tool = || Tool::new("Run rm", &json!({ "command": "rm -r precious" }));
+            turn.run_tool(tool(), async |_| Ok(())).await?;
+            turn.run_tool(tool().content("own"), async |_| Ok(())).await.map(|_| EndTurn)
+        });
+        let (mut client, session) = world.open(agent).await;
+        client.prompt(&session, "").await;
+        for text in ["```\ncommand: rm -r precious\n```", "own"] {
+            let question = client.expect(ASK).await;
+            let content =
+                json!([{ "type": "content", "content": { "type": "text", "text": text } }]);
+            assert_eq!(question["params"]["toolCall"]["content"], content);
+            client.select(&question, "reject").await;
+        }
+    });
+}
+
+#[test]
+fn a_question_that_a_limit_stops_is_an_error_and_no_denial() {
+    simulate(async |world| {
+        let mut limits = Limits::default();
+        limits.frame_bytes = 1000;
+        let (mut client, session) = world.open(asking(&world).limits(limits)).await;
+        let turn = client.prompt(&session, &"wide scope ".repeat(50)).await;
+        assert_eq!(client.response(turn).await["error"]["data"]["limit"], "frame_bytes");
+        assert!(!client.kinds().contains(&ASK));
+
+        let turn = client.prompt(&session, "").await;
+        let id = client.expect(ASK).await["id"].clone();
+        client.send(json!({ "id": id, "error": { "code": -31000, "message": "too many" } })).await;
+        assert_eq!(message(&client.response(turn).await), "too many");
+    });
+}

@@ -112,6 +112,8 @@ pub(crate) trait Script {
     async fn turn(&mut self, session: &Value, text: &str) -> Value;
     /// What has been read: the kind of each update, the method of each request, and `answer`.
     fn kinds(&self) -> Vec<&str>;
+    /// The tool calls that have been read, with their updates applied, in the order announced.
+    fn tools(&self) -> Vec<types::ToolCall>;
 }
 
 impl Script for ScriptedPeer {
@@ -147,6 +149,22 @@ impl Script for ScriptedPeer {
             frame["params"]["update"]["sessionUpdate"].as_str().or(frame["method"].as_str())
         });
         kinds.map(|kind| kind.unwrap_or("answer")).collect()
+    }
+
+    fn tools(&self) -> Vec<types::ToolCall> {
+        let mut calls: Vec<types::ToolCall> = Vec::new();
+        for frame in self.received() {
+            match serde_json::from_str(&frame["params"]["update"].to_string()) {
+                Ok(types::SessionUpdate::ToolCall(call)) => calls.push(call),
+                Ok(types::SessionUpdate::ToolCallUpdate(update)) => {
+                    let call =
+                        calls.iter_mut().find(|call| call.tool_call_id == update.tool_call_id);
+                    call.expect("an update to an unknown call").apply(update);
+                }
+                _ => {}
+            }
+        }
+        calls
     }
 }
 

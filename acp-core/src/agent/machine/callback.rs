@@ -116,14 +116,17 @@ impl AgentMachine {
         }
     }
 
-    /// Tells the client that the answer is no longer wanted, and the caller why.
+    /// Tells the client that the answer is no longer wanted, and the caller why. The caller of a
+    /// write goes on waiting, since the client may still confirm it.
     pub(super) fn withdraw(&mut self, id: i64, reason: Error) {
         let Some(callback) =
             self.rpc.pending.get_mut(&id).filter(|callback| callback.caller.is_some())
         else {
             return;
         };
-        callback.tell(Err(callback.unanswered(reason)));
+        if callback.kind != CallbackKind::Write {
+            callback.tell(Err(reason));
+        }
         if matches!(callback.kind, CallbackKind::Patient | CallbackKind::Timed) {
             self.forget(id);
         }
@@ -132,22 +135,32 @@ impl AgentMachine {
 
     pub(super) fn time_out(&mut self, id: i64) {
         let message = format!("the client did not answer within {:?}", self.rpc.limits.callback);
-        self.withdraw(id, Error::other(message).with_kind(ErrorKind::TimedOut));
-        if self
-            .rpc
-            .pending
-            .get(&id)
-            .is_some_and(|callback| callback.kind != CallbackKind::CreateTerminal)
-        {
-            self.forget(id);
+        let cause = Error::other(message).with_kind(ErrorKind::TimedOut);
+        self.withdraw(id, cause.clone());
+        if self.rpc.pending.get(&id).is_some_and(|it| it.kind != CallbackKind::CreateTerminal) {
+            self.lose_answer(id, cause);
         }
     }
 
-    /// Releases a terminal before its turn ends. After that there is nothing left to release.
-    pub(crate) fn release_terminal(&mut self, id: &SessionId, number: u64, terminal: &TerminalId) {
-        if self.turn(id, number).is_some_and(|turn| turn.terminals.remove(terminal)) {
-            self.send_release(id, terminal.clone());
+    /// Releases a terminal before its turn ends. After that there is nothing left to release. If
+    /// someone wants its `last_output`, that is asked for first.
+    pub(crate) fn release_terminal(
+        &mut self,
+        id: &SessionId,
+        number: u64,
+        terminal: &TerminalId,
+        last_output: Option<ReplySender>,
+    ) {
+        if !self.turn(id, number).is_some_and(|turn| turn.terminals.remove(terminal)) {
+            return;
         }
+        // It belongs to no turn, since a cancel must not withdraw it.
+        let asked = last_output.and_then(|caller| {
+            let callback = Callback::new(CallbackKind::Timed, caller, None);
+            self.rpc.request_now(&TerminalOutputRequest::new(id, terminal), callback)
+        });
+        asked.into_iter().for_each(|request| self.track(request, CallbackKind::Timed, None));
+        self.send_release(id, terminal.clone());
     }
 
     pub(super) fn send_release(&mut self, id: &SessionId, terminal: TerminalId) {

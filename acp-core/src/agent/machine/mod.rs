@@ -69,6 +69,8 @@ enum Timer {
     Step(SessionId),
     /// The session's turn stops waiting for the client to confirm its terminals.
     Terminals(SessionId),
+    /// The session's commands are announced once more.
+    Commands(SessionId),
     /// After the end of input, what is still running is given up.
     Drain,
 }
@@ -259,6 +261,7 @@ impl Machine for AgentMachine {
                 Timer::Callback(id) => self.time_out(id),
                 Timer::Step(session) => self.give_up(&session),
                 Timer::Terminals(session) => self.stop_waiting_for_terminals(&session),
+                Timer::Commands(session) => self.repeat_commands(&session),
                 Timer::Drain => {
                     self.rpc.abort_all(&Error::cancelled("the connection is closing"));
                     self.sessions.values_mut().for_each(|session| session.evict());

@@ -38,17 +38,19 @@ pub(crate) struct Update {
 enum Effect {
     Content,
     State,
+    Commands,
     Title(Patch<String>),
     Tool { id: ToolCallId, is_open: Option<bool>, must_be_new: bool },
 }
 
 impl Update {
-    pub(crate) fn new(session: &SessionId, update: SessionUpdate, is_stored: bool) -> Result<Self> {
-        content::check_update(&update)?;
+    pub(crate) fn new(notification: &SessionNotification, is_stored: bool) -> Result<Self> {
+        let update = &notification.update;
+        content::check_update(update)?;
         let is_open = |status: &ToolCallStatus| {
             !matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed)
         };
-        let effect = match &update {
+        let effect = match update {
             SessionUpdate::ToolCall(call) => Effect::Tool {
                 id: call.tool_call_id.clone(),
                 is_open: Some(call.status.as_ref().is_none_or(is_open)),
@@ -60,18 +62,14 @@ impl Update {
                 must_be_new: false,
             },
             SessionUpdate::SessionInfoUpdate(info) => Effect::Title(info.title.clone()),
-            SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::UsageUpdate(_) => {
-                Effect::State
-            }
+            SessionUpdate::AvailableCommandsUpdate(_) => Effect::Commands,
+            SessionUpdate::UsageUpdate(_) => Effect::State,
             _ => Effect::Content,
         };
         // Commands are announced afresh whenever a session is opened.
         let is_stored = is_stored && !matches!(update, SessionUpdate::AvailableCommandsUpdate(_));
-        let entry = is_stored.then(|| serde_json::to_string(&update)).transpose()?;
-        let frame = rpc::notification(
-            SessionNotification::METHOD,
-            &SessionNotification::new(session, update),
-        )?;
+        let entry = is_stored.then(|| serde_json::to_string(update)).transpose()?;
+        let frame = rpc::notification(SessionNotification::METHOD, notification)?;
         Ok(Self { frame, entry, effect })
     }
 
@@ -99,10 +97,15 @@ impl Update {
 }
 
 impl Session {
-    /// Records a tool call as failed, and returns the frame that says so.
-    pub(super) fn fail_tool(&mut self, id: &SessionId, tool: ToolCallId) -> Option<String> {
-        let failed = ToolCallUpdate::new(tool).with_status(ToolCallStatus::Failed);
-        let update = Update::new(id, failed.into(), self.journal.is_some()).ok()?;
+    /// Records a tool call's end, and returns the frame that says so.
+    pub(super) fn end_tool(
+        &mut self,
+        id: &SessionId,
+        tool: ToolCallId,
+        status: ToolCallStatus,
+    ) -> Option<String> {
+        let ended = SessionNotification::new(id, ToolCallUpdate::new(tool).with_status(status));
+        let update = Update::new(&ended, self.journal.is_some()).ok()?;
         if let Some(journal) = &mut self.journal {
             journal.record(update.entry);
         }
@@ -137,6 +140,20 @@ impl AgentMachine {
                 Error::cancelled("the session is no longer open here")
             }
         })
+    }
+
+    pub(super) fn schedule_commands(&mut self, id: &SessionId) {
+        let session = self.sessions.get(id).filter(|session| session.commands.is_some());
+        if let Some(then) = session.and_then(|session| session.repeat_commands_at) {
+            self.set_timer(Timer::Commands(id.clone()), then.saturating_sub(self.rpc.now));
+        }
+    }
+
+    pub(super) fn repeat_commands(&mut self, id: &SessionId) {
+        let session = self.sessions.get_mut(id).filter(|session| session.open().is_some());
+        if let Some(frame) = session.and_then(|session| session.commands.take()) {
+            self.rpc.outbox.push(frame, Class::Call);
+        }
     }
 
     /// Ready when an update of `bytes` may wait for credit.
@@ -176,14 +193,24 @@ impl AgentMachine {
             self.set_timer(Timer::Drain, self.rpc.limits.settle);
         }
         let limit = self.rpc.limits.unsent_bytes;
-        let session = self.fenced(id, fence)?;
         let Update { frame, entry, effect } = update;
+        if matches!(effect, Effect::Commands) {
+            let now = self.rpc.now;
+            let session = self.fenced(id, fence)?;
+            if session.repeat_commands_at.is_none_or(|then| now < then)
+                || session.commands.is_some()
+            {
+                session.commands = Some(frame.clone());
+                self.schedule_commands(id);
+            }
+        }
+        let session = self.fenced(id, fence)?;
         let is_held = matches!((fence, &session.state), (Fence::Session(_), State::Opening(..)));
         if is_held {
             at_most("unsent_bytes", limit, session.held.iter().map(String::len).sum())?;
         }
         match (fence, effect) {
-            (Fence::Replay(_), _) | (_, Effect::State) => {}
+            (Fence::Replay(_), _) | (_, Effect::State | Effect::Commands) => {}
             (_, Effect::Title(title)) => {
                 session.journal.iter_mut().for_each(|journal| title.apply(&mut journal.info.title))
             }

@@ -20,6 +20,10 @@ use crate::rpc::outbox::Class;
 use crate::settings::Settings;
 use crate::{Error, Result, Roots};
 
+/// Zed drops updates that arrive together with the answer to new or load, and then refuses every
+/// slash command. So the commands are announced again this long after.
+const REPEAT_COMMANDS_AFTER: Duration = Duration::from_millis(500);
+
 /// What stays the same while a session is open.
 #[derive(Debug)]
 pub(crate) struct Attachment {
@@ -93,6 +97,10 @@ pub(super) struct Session {
     pub(super) changes: Vec<(RequestId, Change)>,
     /// Updates that must follow the answer to the opening request (GAP-11).
     pub(super) held: Vec<String>,
+    /// The latest announcement of commands, until it has been repeated.
+    pub(super) commands: Option<String>,
+    /// Known once the session is open.
+    pub(super) repeat_commands_at: Option<Duration>,
     /// `always` answers, by scope.
     pub(super) grants: BTreeMap<String, bool>,
     /// The tool call ids that the agent chose itself (TOOL-2).
@@ -115,6 +123,8 @@ impl Session {
             restored: Vec::new(),
             changes: Vec::new(),
             held: Vec::new(),
+            commands: None,
+            repeat_commands_at: None,
             grants: BTreeMap::new(),
             tool_ids: BTreeSet::new(),
             journal: None,
@@ -306,6 +316,7 @@ impl AgentMachine {
         let (number, id) = (self.next_number(), attachment.id.clone());
         if let Some(session) = self.sessions.get_mut(&id) {
             session.state = State::Opening(attachment, number);
+            (session.commands, session.repeat_commands_at) = (None, None);
             session.journal = journal.map(Box::new);
             session
                 .journal
@@ -318,7 +329,9 @@ impl AgentMachine {
             session.restored = notes.values;
             session.restore_settings();
             // A crash left these open.
-            notes.open_tools.into_iter().for_each(|tool| drop(session.fail_tool(&id, tool)));
+            for tool in notes.open_tools {
+                session.end_tool(&id, tool, ToolCallStatus::Failed);
+            }
         }
         number
     }
@@ -331,6 +344,7 @@ impl AgentMachine {
             Some(session.visible_options(attachment)).filter(|options| !options.is_empty());
         session.state = State::Open(attachment.clone());
         session.restored = Vec::new();
+        session.repeat_commands_at = Some(self.rpc.after(REPEAT_COMMANDS_AFTER));
         let held = std::mem::take(&mut session.held);
         let is_incomplete = session.journal.as_ref().is_some_and(|journal| journal.is_incomplete);
         let meta = is_incomplete
@@ -349,6 +363,7 @@ impl AgentMachine {
             OpenKind::Resume => answer!(ResumeSessionResponse::new()),
         }
         held.into_iter().for_each(|frame| self.rpc.outbox.push(frame, Class::Call));
+        self.schedule_commands(id);
     }
 
     /// Forgets all that belonged to the attachment. Only the waiting requests remain.

@@ -154,10 +154,10 @@ impl AgentMachine {
 
     /// Ready once all registered work has stopped (CANCEL-2).
     pub(crate) fn poll_quiet(&mut self, id: &SessionId, waker: &Waker) -> Poll<()> {
-        let is_writing = self.awaits(id, &[CallbackKind::Write]);
+        self.give_up_writes_if_evicted(id);
         let Some(session) = self.sessions.get_mut(id) else { return Poll::Ready(()) };
         if let Some(turn) = &mut session.turn {
-            if turn.holds > 0 || is_writing {
+            if turn.holds > 0 {
                 return session.task.poll(None, waker);
             }
             turn.phase = Phase::Quiet;
@@ -166,15 +166,33 @@ impl AgentMachine {
         Poll::Ready(())
     }
 
-    /// Fails the turn's open tool calls and releases its terminals (TERM-1).
-    pub(crate) fn wrap_up(&mut self, id: &SessionId) {
+    /// The new owner must not wait for a client whose socket may be dead.
+    fn give_up_writes_if_evicted(&mut self, id: &SessionId) {
+        let session = self.sessions.get(id).filter(|session| session.evicted);
+        let callbacks = session.and_then(|session| Some(session.turn.as_ref()?.callbacks.clone()));
+        for callback in callbacks.unwrap_or_default() {
+            if self.rpc.pending.get(&callback).is_some_and(|it| it.kind == CallbackKind::Write) {
+                self.lose_answer(callback, Error::cancelled("the session was opened elsewhere"));
+            }
+        }
+    }
+
+    /// Ends the turn's open tool calls, as failed unless they are among the `completed`, and releases
+    /// its terminals (TERM-1).
+    pub(crate) fn wrap_up(&mut self, id: &SessionId, completed: &BTreeSet<ToolCallId>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
         let Some(turn) = &mut session.turn else { return };
         let terminals = std::mem::take(&mut turn.terminals);
         let has_terminals = !terminals.is_empty() || !turn.callbacks.is_empty();
         for tool in std::mem::take(&mut turn.open_tools) {
             // After a deadline has answered for the turn, only the transcript hears of it.
-            if let Some(frame) = session.fail_tool(id, tool).filter(|_| session.current.is_some()) {
+            let status = match completed.contains(&tool) {
+                true => ToolCallStatus::Completed,
+                false => ToolCallStatus::Failed,
+            };
+            if let Some(frame) =
+                session.end_tool(id, tool, status).filter(|_| session.current.is_some())
+            {
                 self.rpc.outbox.push(frame, Class::Call);
             }
         }

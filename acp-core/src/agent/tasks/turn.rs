@@ -59,6 +59,7 @@ impl SessionTask {
         for cleanup in cleanups.into_iter().rev() {
             turn.clean_up(cleanup).await;
         }
+        turn.release_terminals();
         link.wait(|machine, waker| machine.poll_quiet(id, waker)).await;
         if let Some((_, state)) = self.open.as_mut().filter(|_| was_interrupted) {
             let mended = guarded(async {
@@ -67,7 +68,8 @@ impl SessionTask {
             });
             mended.await.ok();
         }
-        link.lock_at_now().wrap_up(id);
+        let completed = turn.completed_tools();
+        link.lock_at_now().wrap_up(id, &completed);
         link.wait(|machine, waker| machine.poll_terminals_released(id, waker)).await;
         if self.writer.is_some() { self.record_ending().await } else { Ok(()) }
     }
@@ -107,7 +109,11 @@ async fn record_prompt(turn: &Turn) -> Result<()> {
     let entries =
         chunks.map(|chunk| serde_json::to_string(&SessionUpdate::UserMessageChunk(chunk)));
     let entries = entries.collect::<Result<Vec<_>, _>>()?;
-    mark(connection, id, true, |journal| journal.record(entries));
+    mark(connection, id, true, |journal| {
+        // From now on the session is listed.
+        journal.info.meta = None;
+        journal.record(entries);
+    });
 
     let stored = flush(connection, id).await;
     if stored.is_err() {

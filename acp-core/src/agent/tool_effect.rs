@@ -1,0 +1,85 @@
+//! Whether a tool that was cut off had already had its effect.
+//!
+//! A cancel drops a tool at its next await, which is often the wait for a write that then succeeds.
+//! Reporting that tool as failed would tell the user that a changed file is unchanged.
+//!
+//! A tool writes through the turn, which cannot tell parallel tools apart. So the running tool is
+//! named in a thread-local for as long as its future is being polled.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+
+use crate::engine::lock;
+
+thread_local! {
+    static POLLED_TOOL: RefCell<Option<ToolEffect>> = const { RefCell::new(None) };
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct ToolEffect(Arc<Mutex<Progress>>);
+
+#[derive(Debug, Default)]
+struct Progress {
+    /// Writes that are under way, have failed or were called off.
+    unconfirmed: usize,
+    /// Whether the last thing that the tool did was to write or to return `Ok`.
+    is_at_end: bool,
+}
+
+impl ToolEffect {
+    /// Runs `tool`, and counts what it does as this one's.
+    pub(super) async fn watch<T>(&self, tool: impl Future<Output = T>) -> T {
+        /// Puts the enclosing tool back, after a panic too.
+        struct Enclosing(Option<ToolEffect>);
+
+        impl Drop for Enclosing {
+            fn drop(&mut self) {
+                POLLED_TOOL.set(self.0.take());
+            }
+        }
+
+        let mut tool = pin!(tool);
+        poll_fn(|cx| {
+            let _enclosing = Enclosing(POLLED_TOOL.replace(Some(self.clone())));
+            tool.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    pub(super) fn note_success(&self) {
+        *lock(&self.0) = Progress { unconfirmed: 0, is_at_end: true };
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        let progress = lock(&self.0);
+        progress.is_at_end && progress.unconfirmed == 0
+    }
+}
+
+/// The tool that calls this has gone on to something else, so its last write was not its end.
+pub(super) fn note_further_work() {
+    POLLED_TOOL.with_borrow(|tool| tool.iter().for_each(|tool| lock(&tool.0).is_at_end = false));
+}
+
+/// A write of the tool that makes this, if a tool does.
+pub(super) struct UnconfirmedWrite(Option<ToolEffect>);
+
+impl UnconfirmedWrite {
+    pub(super) fn new() -> Self {
+        let tool = POLLED_TOOL.with_borrow(Clone::clone);
+        if let Some(tool) = &tool {
+            let mut progress = lock(&tool.0);
+            *progress = Progress { unconfirmed: progress.unconfirmed + 1, is_at_end: true };
+        }
+        Self(tool)
+    }
+
+    pub(super) fn confirm(self) {
+        if let Some(tool) = self.0 {
+            let mut progress = lock(&tool.0);
+            progress.unconfirmed = progress.unconfirmed.saturating_sub(1);
+        }
+    }
+}
