@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use acp_core::Runtime;
-use acp_core::agent::{AgentServer, Login, Peer, Turn};
+use acp_core::agent::{AgentServer, Login, Peer, Tool, Turn};
+use acp_core::store::MemoryStore;
 use acp_core::transport::{InMemory, Inbound, in_memory};
-use acp_core::types::{AuthMethodAgent, StopReason};
+use acp_core::types::{AuthMethodAgent, SessionMode, SessionModeState, StopReason, ToolKind};
 use acp_testkit::check::*;
 use acp_testkit::{Sim, Value, json};
 use futures_util::future::select;
@@ -154,7 +155,7 @@ const FAULTS: &[(&str, Fault)] = &[
     }),
     ("LIST-3", |it| set(it, "/params/cursor", Value::Null)),
     ("LIST-6", |it| set(it, "/result/sessions/0/updatedAt", json!("yesterday"))),
-    ("DEL-1", |it| swap(it, "/method", "session/delete", "session/close")),
+    ("DEL-1", |it| instead(it, "session/delete", "session/list", json!({}))),
     ("DEL-2", |it| swap(it, "/params/sessionId", "00000000-0000-4000-8000-000000000000", 0)),
     ("TURN-2", |it| swap(it, STOP, "end_turn", "done")),
     ("TURN-3", |it| add(it, KIND, "tool_call", chunk())),
@@ -297,4 +298,30 @@ fn what_the_specification_allows_is_not_held_against_an_agent() {
                 .all(|it| it.verdict == Verdict::Pass)
         );
     }
+}
+
+/// Starts in a mode in which it edits without asking. Its other mode has the id `other`.
+fn eager(other: &str) -> AgentServer {
+    let prompt = async |turn: Turn| {
+        if turn.session().mode() == Some("eager".into()) {
+            let tool = Tool::new("Rewrite main.rs", &()).kind(ToolKind::Edit);
+            turn.tool_call(tool).await?.run_unasked(async |_| Ok(())).await?;
+        }
+        Ok(StopReason::EndTurn)
+    };
+    let modes = ["eager", other].map(|id| SessionMode::new(id, id));
+    let agent = AgentServer::new("eager", "1", prompt).store(MemoryStore::new());
+    agent.modes(SessionModeState::new("eager", modes))
+}
+
+#[test]
+fn an_agent_is_prompted_in_its_asking_mode_and_not_again_once_it_edits_unasked() {
+    let check = |agent| check(agent, options(), |frame| vec![frame], &of_the_specification());
+    let careful = check(|_| eager("default"));
+    assert_eq!((careful.unasked_change(), careful.verdict("TURN-2")), (None, Verdict::Pass));
+    let reckless = check(|_| eager("unknown"));
+    assert_eq!(
+        (reckless.unasked_change(), reckless.verdict("TURN-2")),
+        (Some("Rewrite main.rs"), Verdict::Skipped)
+    );
 }

@@ -42,11 +42,15 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
     };
     let shown = if options.json { as_json(&report) } else { as_text(&report) };
     writeln!(std::io::stdout(), "{shown}")?;
-    Ok(if report.has_failed() || !report.is_reachable {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    if let Some(title) = report.unasked_change() {
+        let title = text::line(title);
+        bail!("the agent changed files without asking, so its turn was cancelled: {title}");
+    }
+    Ok(if has_failed(&report) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn has_failed(report: &Report) -> bool {
+    report.has_failed() || !report.is_reachable || report.unasked_change().is_some()
 }
 
 async fn play_all(options: &Options) -> Result<Report> {
@@ -80,7 +84,7 @@ async fn play_all(options: &Options) -> Result<Report> {
 }
 
 fn as_json(report: &Report) -> String {
-    let failed = report.has_failed() || !report.is_reachable;
+    let failed = has_failed(report);
     text::json(&format!(
         "{:#}",
         json!({ "failed": failed, "needsLogin": report.needs_login, "rules": report.findings() })

@@ -80,6 +80,7 @@ fn prompt_prints_the_answer_as_harmless_text_or_as_json() {
     let (status, lines, _) = run(local(&["prompt", "/stream 2 1", "--json"]), "");
     let events = lines
         .lines()
+        .filter(|line| !line.contains("availableCommands"))
         .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["event"].to_string());
     assert_eq!(
         (status, events.collect::<String>()),
@@ -102,6 +103,52 @@ fn prompt_denies_by_default_and_shows_the_input_when_it_asks() {
         let (_, stdout, stderr) = run(local(&[&["prompt", &ask], flags].concat()), input);
         assert_eq!((&*stdout, stderr.contains("input: [")), (said, !flags.is_empty()));
     }
+}
+
+/// Runs `acp prompt` against an agent that, after each line that it reads, prints the next of
+/// `replies`. What it has read is in the result, ahead of the command's stderr.
+fn scripted(policy: &str, replies: &[&[&str]]) -> (i32, String) {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut script = String::new();
+    for frames in [&[r#""id":0,"result":{"protocolVersion":1}"#][..]].iter().chain(replies) {
+        script += &format!("read -r line; echo \"$line\" >> {:?};", log.path());
+        frames.iter().for_each(|it| script += &format!(r#"echo '{{"jsonrpc":"2.0",{it}}}';"#));
+    }
+    let (status, _, notes) =
+        run(acp(&["prompt", "go", "--permissions", policy, "--", "sh", "-c", &script]), "");
+    (status, std::fs::read_to_string(log).unwrap() + &notes)
+}
+
+#[test]
+fn deny_leaves_a_mode_that_does_not_ask_and_fails_at_an_unasked_edit() {
+    let created = r#""id":1,"result":{"sessionId":"s","modes":{"currentModeId":"auto","availableModes":[{"id":"auto","name":""},{"id":"ask","name":""}]}}"#;
+    let update = |body: &str| {
+        format!(
+            r#""method":"session/update","params":{{"sessionId":"s","update":{{"toolCallId":"t",{body}}}}}"#
+        )
+    };
+    let announced =
+        update(r#""sessionUpdate":"tool_call","title":"Remove main.rs","kind":"delete""#);
+    let completed = update(r#""sessionUpdate":"tool_call_update","status":"completed""#);
+    let ended = r#""id":3,"result":{"stopReason":"end_turn"}"#;
+    let (status, log) = scripted(
+        "deny",
+        &[&[created], &[r#""id":2,"result":{}"#], &[&announced, &completed], &[ended]],
+    );
+    for expected in
+        [r#""modeId":"ask""#, "session/cancel", "[mode] ask", "was cancelled: Remove main.rs"]
+    {
+        assert!(status == 1 && log.contains(expected), "{log}");
+    }
+}
+
+#[test]
+fn allow_never_widens_to_always_and_says_so() {
+    let question = r#""id":"q","method":"session/request_permission","params":{"sessionId":"s","toolCall":{"toolCallId":"t"},"options":[{"optionId":"yes","name":"","kind":"allow_always"},{"optionId":"no","name":"","kind":"reject_always"}]}"#;
+    let (created, ended) =
+        (r#""id":1,"result":{"sessionId":"s"}"#, r#""id":2,"result":{"stopReason":"end_turn"}"#);
+    let (_, log) = scripted("allow", &[&[created], &[question], &[ended]]);
+    assert!(log.contains(r#""optionId":"no""#) && log.contains("only to allow always"), "{log}");
 }
 
 #[test]

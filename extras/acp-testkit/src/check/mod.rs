@@ -2,8 +2,10 @@
 //!
 //! Each of the [`scenarios`] is played on a connection of its own. The wire is read strictly, with no
 //! repairs, and every frame is validated against the schema. Prompts are few and short, nothing is
-//! assumed about their answers, and every tool is denied.
+//! assumed about their answers, and every tool is denied. A session is first moved to the mode in which
+//! the agent asks, and a turn that changes a file all the same is cancelled.
 
+mod caution;
 mod frames;
 mod pattern;
 mod player;

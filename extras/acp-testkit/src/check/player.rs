@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use acp_core::transport::{Flow, Inbound, Transport};
 use acp_core::{BoxFuture, Runtime};
+use acp_types::{CancelledPermissionOutcome, RequestPermissionRequest};
 use futures_util::future::{Either, select};
 use futures_util::{SinkExt, StreamExt};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::caution::Caution;
 use super::frames::{Conversation, Inspection};
 use super::pattern::Bindings;
 use super::{Checker, Scenario, Step, Verdict};
@@ -15,6 +18,8 @@ use crate::Transcript;
 
 /// An agent that sends more than this in one scenario is not followed further.
 const MOST_BYTES: usize = 64 << 20;
+
+const CHANGES_UNASKED: &str = "the agent changes files without asking, so it gets no more prompts";
 
 /// Why a scenario ends early.
 type Stop = String;
@@ -24,6 +29,7 @@ pub(super) struct Player<'a> {
     transport: Box<dyn Transport>,
     runtime: &'a dyn Runtime,
     conversation: Conversation,
+    caution: Caution,
     bindings: Bindings,
     transcript: Transcript,
     last_sent: String,
@@ -51,6 +57,7 @@ impl<'a> Player<'a> {
             transport,
             runtime,
             conversation,
+            caution: Caution::default(),
             bindings,
             transcript,
             last_sent,
@@ -86,6 +93,9 @@ impl<'a> Player<'a> {
                 if frame["method"] != "initialize" {
                     self.log_in().await?;
                 }
+                if frame["method"] == "session/prompt" {
+                    self.prepare_to_prompt(&frame["params"]["sessionId"]).await?;
+                }
                 if frame.get("id").is_some() {
                     self.window.clear();
                 }
@@ -101,6 +111,8 @@ impl<'a> Player<'a> {
                     return Err("the agent needs a login (--login)".into());
                 }
                 match &came {
+                    // It was the checker that stopped waiting.
+                    Err(reason) if reason == CHANGES_UNASKED => {}
                     Err(reason) => self.judge(rule, false, reason),
                     Ok(())
                         if later.iter().any(
@@ -144,6 +156,10 @@ impl<'a> Player<'a> {
         }
     }
 
+    fn is_in_turn(&self) -> bool {
+        self.conversation.asked.values().any(|method| method == "session/prompt")
+    }
+
     fn window_matches(&mut self, pattern: &Value) -> bool {
         self.bindings.matches(pattern, Some(&json!(self.window)))
     }
@@ -159,8 +175,7 @@ impl<'a> Player<'a> {
     }
 
     async fn wait_for(&mut self, pattern: &Value) -> Result<(), Stop> {
-        let is_in_turn = self.conversation.asked.values().any(|method| method == "session/prompt");
-        let patience = if is_in_turn {
+        let patience = if self.is_in_turn() {
             self.checker.options.turn_deadline
         } else {
             self.checker.options.deadline
@@ -210,8 +225,41 @@ impl<'a> Player<'a> {
             self.send_text(json!({ "jsonrpc": "2.0", "id": id, member: outcome }).to_string())
                 .await?;
         }
+        self.take_care(&message).await?;
         self.window.push(message);
         Ok(true)
+    }
+
+    async fn take_care(&mut self, message: &Value) -> Result<(), Stop> {
+        let (params, result) = (&message["params"], &message["result"]);
+        let Some(method) = message["method"].as_str() else {
+            // The answer to a load or a resume does not repeat the session's id.
+            let session = result.get("sessionId").or(self.bindings.0.get("session"));
+            if let Some(session) = session.and_then(Value::as_str) {
+                self.caution.note_setup(session, result);
+            }
+            return Ok(());
+        };
+        let change = self.is_in_turn().then(|| self.caution.note_call(method, params));
+        let Some(title) = change.flatten() else { return Ok(()) };
+        self.checker.report.note_unasked_change(title);
+        let params = json!({ "sessionId": params["sessionId"] });
+        self.send(&json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": params }))
+            .await?;
+        Err(CHANGES_UNASKED.into())
+    }
+
+    async fn prepare_to_prompt(&mut self, session: &Value) -> Result<(), Stop> {
+        if self.checker.report.unasked_change().is_some() {
+            return Err(CHANGES_UNASKED.into());
+        }
+        let switch = session.as_str().and_then(|session| self.caution.take_switch(session));
+        let Some((method, params)) = switch else { return Ok(()) };
+        self.call(method, params).await?;
+        if self.window.iter().any(|frame| frame["id"] == method && frame.get("error").is_some()) {
+            return Err("the agent refused to switch to the mode in which it asks".into());
+        }
+        Ok(())
     }
 
     /// The checker allows no tool and serves no method.
@@ -219,17 +267,9 @@ impl<'a> Player<'a> {
         if method != "session/request_permission" {
             return ("error", json!({ "code": -32601, "message": "Method not found" }));
         }
-        let options = || params["options"].as_array().into_iter().flatten();
-        let is_unambiguous = |option: &Value| {
-            options().filter(|other| other["optionId"] == option["optionId"]).count() == 1
-        };
-        let outcome = match options()
-            .find(|option| option["kind"] == "reject_once" && is_unambiguous(option))
-        {
-            Some(option) if !self.is_cancelling => {
-                json!({ "outcome": "selected", "optionId": option["optionId"] })
-            }
-            _ => json!({ "outcome": "cancelled" }),
+        let outcome = match RequestPermissionRequest::deserialize(params) {
+            Ok(request) if !self.is_cancelling => request.denial(),
+            _ => CancelledPermissionOutcome::new().into(),
         };
         ("result", json!({ "outcome": outcome }))
     }

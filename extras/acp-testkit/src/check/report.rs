@@ -15,6 +15,7 @@ pub struct Report {
     pub needs_login: Option<Vec<String>>,
     /// Whether the agent ever answered `initialize`. If not, no rule was really tried.
     pub is_reachable: bool,
+    unasked_change: Option<String>,
 }
 
 /// What is known of one rule.
@@ -46,7 +47,12 @@ pub enum Verdict {
 
 impl Report {
     pub(super) fn new() -> Self {
-        Self { observed: BTreeMap::new(), needs_login: None, is_reachable: false }
+        Self {
+            observed: BTreeMap::new(),
+            needs_login: None,
+            is_reachable: false,
+            unasked_change: None,
+        }
     }
 
     /// One finding for each of the [`RULES`].
@@ -68,6 +74,15 @@ impl Report {
     /// Whether a MUST of the specification was broken.
     pub fn has_failed(&self) -> bool {
         RULES.iter().any(|rule| rule.level == Level::Must && self.verdict(rule.id) == Verdict::Fail)
+    }
+
+    /// The title of a tool call that changed a file without asking. No prompt is sent after that.
+    pub fn unasked_change(&self) -> Option<&str> {
+        self.unasked_change.as_deref()
+    }
+
+    pub(super) fn note_unasked_change(&mut self, title: String) {
+        self.unasked_change.get_or_insert(title);
     }
 
     /// Keeps the first of the worst.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use acp_core::Limits;
-use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle};
+use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle, UnaskedChanges};
 use acp_core::types::{AuthMethod, ErrorCode, PromptResponse, StopReason};
 use acp_workspace::{Disk, Processes};
 use anyhow::{Context, Result, anyhow, bail};
@@ -115,8 +115,11 @@ async fn converse(options: &Options, progress: &Progress) -> Result<()> {
         Some(id) => agent.load_session(id, cwd).await.context("cannot continue the session")?,
     };
     let mut output = Output::new(&session, options.json, can_resume || capabilities.load_session);
-    progress.turn.get_or_try_init(|| session.prompt(&options.text)).await?;
-    let ended = follow(&mut session, &mut output, policy).await;
+    if policy != Policy::Allow {
+        enter_asking_mode(&session).await?;
+    }
+    let turn = progress.turn.get_or_try_init(|| session.prompt(&options.text)).await?;
+    let ended = follow(&mut session, turn, &mut output, policy).await;
     output.finish().await?;
     match ended?.stop_reason {
         StopReason::EndTurn => Ok(()),
@@ -124,11 +127,27 @@ async fn converse(options: &Options, progress: &Progress) -> Result<()> {
     }
 }
 
+/// Several agents start in a mode that edits files without a question to deny.
+async fn enter_asking_mode(session: &Session) -> Result<()> {
+    let before = session.enter_asking_mode().await;
+    let Some(before) = before.context("cannot switch to the mode in which the agent asks")? else {
+        return Ok(());
+    };
+    text::note(&text::line(&match (before.change(), &before.asking) {
+        (Some(mode), _) => format!("[mode] {mode} (in place of {})", before.current),
+        (None, Some(mode)) => format!("[mode] {mode}"),
+        (None, None) => format!("[mode] {} (not known as one that asks first)", before.current),
+    }));
+    Ok(())
+}
+
 async fn follow(
     session: &mut Session,
+    turn: &TurnHandle,
     output: &mut Output,
     policy: Policy,
 ) -> Result<PromptResponse> {
+    let (mut watch, mut unasked) = (UnaskedChanges::default(), Vec::new());
     loop {
         // What has arrived together is written together, and nothing waits for more to arrive.
         let event = match session.next().now_or_never() {
@@ -144,10 +163,21 @@ async fn follow(
         }
         match event {
             Event::Permission(request) => {
+                watch.note_question(request.params());
                 output.flush().await?;
                 policy.decide(&request, output.tool_call(&request.tool_call().tool_call_id)).await;
             }
-            Event::TurnEnded(ended) => return Ok(ended?),
+            Event::TurnEnded(ended) if unasked.is_empty() => return Ok(ended?),
+            Event::TurnEnded(_) => bail!(
+                "the agent changed files without asking, so its turn was cancelled: {}",
+                unasked.join("; ")
+            ),
+            Event::Update { update, origin: Origin::Turn, .. } if policy == Policy::Deny => {
+                if let Some(title) = watch.note_update(&update) {
+                    turn.cancel();
+                    unasked.push(text::line(&title));
+                }
+            }
             Event::Update { .. } => {}
         }
     }

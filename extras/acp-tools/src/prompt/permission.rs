@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
 
 use acp_core::client::PermissionRequest;
-use acp_core::types::{Json, ToolCall, ToolCallContent};
+use acp_core::types::{Json, PermissionOptionKind, ToolCall, ToolCallContent};
 
 use tokio::sync::{Mutex, mpsc};
 
@@ -27,7 +27,7 @@ pub(super) enum Policy {
     Ask,
     /// Allow each request once
     Allow,
-    /// Reject each request, and offer neither writes nor terminals
+    /// Reject each request, offer neither writes nor terminals, and fail if the agent edits unasked
     Deny,
 }
 
@@ -35,6 +35,10 @@ impl Policy {
     /// A request that is not answered here is rejected when it is dropped.
     pub(super) async fn decide(self, request: &PermissionRequest, call: Option<&ToolCall>) {
         let answered = match self {
+            Self::Allow if allows_only_always(request) => {
+                Ok("rejected: the agent offers only to allow always, which takes --permissions ask"
+                    .to_owned())
+            }
             Self::Allow => request.allow().map(|()| "allowed".to_owned()),
             Self::Deny => Ok("rejected; --permissions allow or ask would let it run".to_owned()),
             Self::Ask => tokio::select! {
@@ -47,6 +51,11 @@ impl Policy {
             text::line(&answered.unwrap_or_else(|error| format!("rejected: {error}")))
         ));
     }
+}
+
+fn allows_only_always(request: &PermissionRequest) -> bool {
+    let offers = |kind| request.options().iter().any(|option| option.kind == kind);
+    offers(PermissionOptionKind::AllowAlways) && !offers(PermissionOptionKind::AllowOnce)
 }
 
 async fn ask(request: &PermissionRequest, call: Option<&ToolCall>) -> acp_core::Result<String> {
