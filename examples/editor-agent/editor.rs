@@ -1,11 +1,16 @@
 //! The agent itself.
 
-use acp_core::agent::{Agent, AgentServer, Command, OpenKind, Setup, Tool, ToolOutput, Turn};
+use std::time::Duration;
+
+use acp_core::agent::{
+    Agent, AgentServer, Command, OpenKind, PlannedEdit, Setup, Tool, ToolOutput, Turn,
+};
 use acp_core::types::*;
 use acp_core::{Error, Result, async_trait};
 use acp_mcp_client::{Connector, McpServers};
 use acp_workspace::Disk;
 use serde_json::json;
+use tokio::time::timeout;
 
 /// Each with its name, what follows that, and what it does.
 const COMMANDS: [[&str; 3]; 5] = [
@@ -116,24 +121,23 @@ async fn command(
         }
         ["/write", path, text] => {
             let tool = Tool::new(format!("Write {path}"), &json!({ "path": path, "text": text }));
+            let tool = shown(tool, replacement(turn, path, text).await);
             let write =
                 |_| async move { files.write(path, text).await.map(|()| "written".to_owned()) };
             turn.run_tool(tool.kind(ToolKind::Edit).location(path).scope("/write"), write).await
         }
         ["/edit", path, old, new] => {
+            let planned = files.plan_edit(path, old, new).await;
             let tool =
                 Tool::new(format!("Edit {path}"), &json!({ "path": path, "old": old, "new": new }));
-            let edit = |output: ToolOutput| async move {
-                output.show(files.edit(path, old, new).await?).await?;
-                Ok("edited".to_owned())
-            };
+            let tool = shown(tool, planned.as_ref().ok().map(PlannedEdit::diff));
+            let edit = |_| async { planned?.apply().await.map(|_| "edited".to_owned()) };
             turn.run_tool(tool.kind(ToolKind::Edit).location(path).scope("/edit"), edit).await
         }
         ["/run", program, ref arguments @ ..] => {
-            let tool = Tool::new(
-                format!("Run {program}"),
-                &json!({ "program": program, "args": arguments }),
-            );
+            let whole =
+                shlex::try_join(words[1..].iter().map(String::as_str)).map_err(Error::other)?;
+            let tool = Tool::new(format!("Run {whole}"), &json!({ "command": whole }));
             let command = Command::new(program).args(arguments.iter().copied());
             let run = |output: ToolOutput| async move {
                 let terminal = turn.terminal(command).await?;
@@ -147,5 +151,19 @@ async fn command(
             Ok(mcp.call(turn, server, tool, &arguments.parse()?).await?.map(|output| output.text()))
         }
         _ => Err(usage),
+    }
+}
+
+/// Without a diff, the question shows the tool's input.
+fn shown(tool: Tool, diff: Option<Diff>) -> Tool {
+    diff.into_iter().fold(tool, Tool::content)
+}
+
+/// What writing `text` would change, if the file's present text can be had without a long wait.
+async fn replacement(turn: &Turn, path: &str, text: &str) -> Option<Diff> {
+    let diff = Diff::new(turn.session().roots().resolve(path), text);
+    match timeout(Duration::from_secs(2), turn.files().read(path)).await.ok()? {
+        Ok(old) => Some(diff.with_old_text(old)),
+        Err(error) => (error.code() == ErrorCode::RESOURCE_NOT_FOUND).then_some(diff),
     }
 }
