@@ -5,10 +5,34 @@ use std::io::Write;
 use std::time::Duration;
 
 use acp_core::agent::{Permission, Tool, Turn};
-use acp_core::types::{ContentBlock, StopReason, ToolKind};
+use acp_core::types::{
+    AvailableCommand, ContentBlock, StopReason, ToolKind, UnstructuredCommandInput,
+};
 use acp_core::{AUTH_KEY_VARIABLE, Error, Result};
 use tokio::process::Command;
 use tokio::time::sleep;
+
+/// Each with its name, what follows that, and what it does.
+const COMMANDS: [[&str; 3]; 11] = [
+    ["stream", "N BYTES", "Say N chunks"],
+    ["sleep", "MS", "Wait"],
+    ["tick", "PATH", "Append to a file until cancelled"],
+    ["ask", "PATH", "Ask to create a file"],
+    ["read", "PATH", "Read a file through the client"],
+    ["callbacks", "N", "Read a file N times"],
+    ["block", "MS", "Block a thread"],
+    ["cleanup", "MS PATH", "Wait, and clean up slowly"],
+    ["spawn", "PROGRAM ARGS…", "Run a program"],
+    ["fail", "", "Fail the turn"],
+    ["panic", "", "Panic in the handler"],
+];
+
+pub(crate) fn all() -> [AvailableCommand; COMMANDS.len()] {
+    COMMANDS.map(|[name, hint, about]| match AvailableCommand::new(name, about) {
+        command if hint.is_empty() => command,
+        command => command.with_input(UnstructuredCommandInput::new(hint)),
+    })
+}
 
 pub(crate) async fn prompt(turn: Turn) -> Result<StopReason> {
     let line =

@@ -32,7 +32,7 @@ async fn main() -> anyhow::Result<()> {
         .with_env_filter(EnvFilter::from_default_env())
         .with_writer(std::io::stderr)
         .init();
-    let agent = AgentServer::new("test-agent", "0.1.0", commands::prompt);
+    let agent = AgentServer::new("test-agent", "0.1.0", commands::prompt).commands(commands::all());
     let agent = if options.no_history { agent.closable() } else { agent.store(MemoryStore::new()) };
 
     let Some(listen) = options.listen.map(Listen::new) else {

@@ -26,9 +26,8 @@ async fn main() -> anyhow::Result<()> {
                 .map(|(agent, server)| [agent.open_sessions(), server.connections(), tasks]),
         )?)
     });
-    let agent = Arc::new(
-        AgentServer::new("bench-agent", "0", commands::prompt).store(store).extensions(census),
-    );
+    let agent = AgentServer::new("bench-agent", "0", commands::prompt).commands(commands::all());
+    let agent = Arc::new(agent.store(store).extensions(census));
     let Some(address) = words.nth(1) else { return Ok(acp_transport_stdio::serve(agent).await?) };
 
     let admission = Admission::key(Key::require_env()?);

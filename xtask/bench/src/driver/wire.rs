@@ -119,25 +119,43 @@ impl Wire {
         Ok(())
     }
 
+    /// The next frame. An agent may announce its commands at any time, and that is passed over.
     pub(crate) fn receive(&mut self) -> Result<&[u8]> {
-        if self.is_websocket { self.receive_message() } else { self.receive_line() }
+        loop {
+            let place = if self.is_websocket {
+                self.receive_message()?
+            } else {
+                Some(self.receive_line()?)
+            };
+            let frame = self.frame_at(place.clone());
+            if !frame.ends_with(b"]}}}")
+                || memchr::memmem::find(frame, b"availableCommands").is_none()
+            {
+                return Ok(self.frame_at(place));
+            }
+        }
     }
 
-    fn receive_line(&mut self) -> Result<&[u8]> {
+    /// A frame lies in `input`, unless it came in fragments.
+    fn frame_at(&self, place: Option<Range<usize>>) -> &[u8] {
+        place.map_or(&self.fragments, |range| &self.input[range])
+    }
+
+    fn receive_line(&mut self) -> Result<Range<usize>> {
         let mut scanned = 0;
         loop {
             if let Some(at) =
                 memchr::memchr(b'\n', &self.input[self.unread.start + scanned..self.unread.end])
             {
                 let line = self.take(scanned + at + 1)?;
-                return Ok(&self.input[line.start..line.end - 1]);
+                return Ok(line.start..line.end - 1);
             }
             scanned = self.unread.len();
             self.fill()?;
         }
     }
 
-    fn receive_message(&mut self) -> Result<&[u8]> {
+    fn receive_message(&mut self) -> Result<Option<Range<usize>>> {
         self.fragments.clear();
         loop {
             let at = self.take(2)?.start;
@@ -153,13 +171,13 @@ impl Wire {
                 .reduce(|high, low| high << 8 | low);
             let payload = self.take(length.unwrap_or(short))?;
             match first {
-                TEXT => return Ok(&self.input[payload]),
+                TEXT => return Ok(Some(payload)),
                 PING => self.pong()?,
                 _ => {
                     ensure!(first & 0x0F <= 1, "the server closed the connection");
                     self.fragments.extend_from_slice(&self.input[payload]);
                     if first & 0x80 != 0 {
-                        return Ok(&self.fragments);
+                        return Ok(None);
                     }
                 }
             }
