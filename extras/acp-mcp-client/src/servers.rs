@@ -1,72 +1,62 @@
 use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use acp_core::agent::{Tool, Turn};
 use acp_core::types::{ContentBlock, Json};
 use acp_core::{Error, Result};
-use futures_util::future::{join_all, try_join_all};
-use serde_json::{Map, Value};
+use futures_util::future::join_all;
 
+use crate::connector::Policy;
 use crate::server::Server;
+use crate::{McpOutput, McpTool};
+
+/// A server that failed its last listing gets this fraction of the deadline for the next, so that one
+/// that hangs does not hold up every turn.
+const SECOND_CHANCE: u32 = 10;
 
 /// The MCP servers of one open session. Dropping them kills their processes.
-pub struct McpServers(pub(crate) Vec<Server>);
-
-/// A tool that a server offers.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct McpTool {
-    /// The server's name.
-    pub server: String,
-    /// The tool's name, which is unique only within its server.
-    pub name: String,
-    /// What it does, for a model to read.
-    pub description: Option<String>,
-    /// The JSON Schema of its arguments.
-    pub input_schema: Json,
+pub struct McpServers {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) policy: Policy,
 }
 
-/// What a tool returned.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct McpOutput {
-    /// The result, for a model or a person.
-    pub content: Vec<ContentBlock>,
-    /// The result as data, if the tool gave it so.
-    pub structured: Option<Json>,
+/// A server that the session should have.
+pub(crate) struct Entry {
+    /// `None` if the client's entry is not usable.
+    name: Option<String>,
+    server: Result<Server>,
+    absence: Mutex<Option<Absence>>,
 }
 
-impl McpOutput {
-    /// The text blocks, one after the other on lines of their own.
-    pub fn text(&self) -> String {
-        self.content.iter().filter_map(ContentBlock::as_text).collect::<Vec<_>>().join("\n")
-    }
+/// Why a server's tools are missing.
+struct Absence {
+    cause: Error,
+    is_reported: bool,
 }
 
 impl McpServers {
-    /// The tools that all servers offer now.
+    /// The tools that the servers offer now.
+    ///
+    /// A server that has died, or does not list its tools within the [deadline](crate::Connector::deadline),
+    /// is left out and counts as [missing](Self::missing) until it does. This fails only if
+    /// [all are required](crate::Connector::require_all) and none is left.
     pub async fn tools(&self) -> Result<Vec<McpTool>> {
-        let lists = try_join_all(self.0.iter().map(Server::tools)).await?;
-        let tools = self
-            .0
-            .iter()
-            .zip(lists)
-            .flat_map(|(server, tools)| tools.into_iter().map(move |tool| (server, tool)));
-        let described = tools.map(|(server, tool)| {
-            Ok(McpTool {
-                server: server.label.name.clone(),
-                input_schema: Json::new(&*tool.input_schema)?,
-                name: tool.name.into(),
-                description: tool.description.map(Into::into),
-            })
-        });
-        described.collect()
+        let lists = join_all(self.entries.iter().map(|entry| entry.tools(self.policy))).await;
+        if self.policy.requires_all
+            && lists.iter().all(Result::is_err)
+            && let Some(Err(cause)) = lists.first()
+        {
+            return Err(cause.clone());
+        }
+        Ok(lists.into_iter().flatten().flatten().collect())
     }
 
     /// Calls a tool, as a tool call of `turn` with an approval of its own. `None` means that it was
     /// denied.
     ///
-    /// An `always` answer covers this tool of this server. A tool that reports an error fails with its
-    /// words. If the turn is cancelled, the server is told so before the turn is answered.
+    /// An `always` answer covers this tool of this server. The server gets the arguments as they were
+    /// approved, digit for digit. A tool that reports an error fails with its words. If the turn is
+    /// cancelled, the server is told so before the turn is answered.
     pub async fn call(
         &self,
         turn: &Turn,
@@ -74,62 +64,105 @@ impl McpServers {
         tool: &str,
         arguments: &Json,
     ) -> Result<Option<McpOutput>> {
+        let found = self.find(server)?;
+        if !arguments.as_str().starts_with('{') {
+            return Err(Error::invalid_params("a tool's arguments must be a JSON object"));
+        }
         // Quoted, so that no other server and tool spell the same scope.
         let name = format!("the tool {tool:?} of {server:?}");
         let call = Tool::new(format!("Call {name}"), arguments).scope(name);
         let output = turn.run_tool(call, |shown| async move {
-            let found = self.0.iter().find(|it| it.label.name == server);
-            let found = found.ok_or_else(|| {
-                Error::invalid_params(format!("there is no MCP server called {server:?}"))
-            })?;
-            let result = found.call(turn, tool, as_object(arguments)?).await?;
-            // The two protocols write content blocks alike.
-            let content = Json::new(&result.content)?.parse()?;
-            let output = McpOutput {
-                content,
-                structured: result.structured_content.as_ref().map(Json::new).transpose()?,
-            };
-            if result.is_error == Some(true) {
-                return Err(found.label.error(output.text()));
-            }
-            shown
-                .update(|update| {
-                    update.with_content(output.content.iter().cloned().map(Into::into))
-                })
-                .await?;
+            let output = found.call(turn, tool, arguments, self.policy.call_deadline).await?;
+            let content = to_show(&output).into_iter().map(Into::into);
+            // The tool has had its effect, so its result counts even if it is too long to show.
+            shown.update(|update| update.with_content(content)).await.ok();
             Ok(output)
         });
         output.await
     }
 
+    /// An error for each server that did not start or failed its last listing, with its name and the
+    /// cause.
+    pub fn missing(&self) -> Vec<Error> {
+        self.entries.iter().filter_map(|it| Some(it.absence().as_ref()?.cause.clone())).collect()
+    }
+
+    /// Tells the user which servers are [missing](Self::missing) and why, each only once. Call it at the
+    /// start of every turn, after [`tools`](Self::tools).
+    pub async fn report_missing(&self, turn: &Turn) -> Result<()> {
+        for entry in &self.entries {
+            let news = entry.absence().as_ref().filter(|it| !it.is_reported).map(Absence::report);
+            let Some(news) = news else { continue };
+            turn.say(news).await?;
+            if let Some(absence) = &mut *entry.absence() {
+                absence.is_reported = true;
+            }
+        }
+        Ok(())
+    }
+
     /// Closes the transports, and waits until the processes have ended.
     pub async fn close(self) {
-        join_all(self.0.into_iter().map(Server::close)).await;
+        join_all(self.entries.into_iter().flat_map(|entry| entry.server).map(Server::close)).await;
+    }
+
+    fn find(&self, name: &str) -> Result<&Server> {
+        match self.entries.iter().find(|entry| entry.name.as_deref() == Some(name)) {
+            Some(entry) => entry.server.as_ref().map_err(Error::clone),
+            None => Err(Error::invalid_params(format!("there is no MCP server called {name:?}"))),
+        }
     }
 }
 
-/// The MCP library takes numbers of 64 bits. Rounding a longer one would change what was approved.
-fn as_object(arguments: &Json) -> Result<Map<String, Value>> {
-    fn is_exact(value: &Value) -> bool {
-        match value {
-            Value::Number(number) => {
-                !number.is_f64() || number.as_f64().is_some_and(|it| it.abs() < i64::MAX as f64)
-            }
-            Value::Array(items) => items.iter().all(is_exact),
-            Value::Object(members) => members.values().all(is_exact),
-            _ => true,
-        }
+/// The blocks that ACP has, or else the structured result.
+fn to_show(output: &McpOutput) -> Vec<ContentBlock> {
+    let known = output.content.iter().filter(|block| !matches!(block, ContentBlock::Unknown(_)));
+    match &output.structured {
+        Some(data) if output.content.is_empty() => vec![data.to_string().into()],
+        _ => known.cloned().collect(),
     }
-    match arguments.parse() {
-        Ok(Value::Object(members)) if members.values().all(is_exact) => Ok(members),
-        _ => Err(Error::invalid_params(
-            "a tool's arguments must be a JSON object, with no number beyond 64 bits",
-        )),
+}
+
+impl Entry {
+    pub(crate) fn new(name: Option<&str>, server: Result<Server>) -> Self {
+        let absence = Mutex::new(server.as_ref().err().map(Absence::new));
+        Self { name: name.map(Into::into), server, absence }
+    }
+
+    async fn tools(&self, policy: Policy) -> Result<Vec<McpTool>> {
+        let server = self.server.as_ref().map_err(Error::clone)?;
+        let divisor = if self.absence().is_some() { SECOND_CHANCE } else { 1 };
+        let listed = server.tools(policy.deadline / divisor).await;
+        let mut absence = self.absence();
+        *absence = listed.as_ref().err().map(|cause| Absence {
+            is_reported: absence.as_ref().is_some_and(|earlier| earlier.is_reported),
+            ..Absence::new(cause)
+        });
+        listed
+    }
+
+    fn absence(&self) -> MutexGuard<'_, Option<Absence>> {
+        self.absence.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Absence {
+    fn new(cause: &Error) -> Self {
+        Self { cause: cause.clone(), is_reported: false }
+    }
+
+    /// Editors show a message as Markdown, so the server's words go in a code block that they cannot end.
+    fn report(&self) -> String {
+        let cause = self.cause.to_string();
+        let longest_run = cause.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+        let fence = "`".repeat(longest_run.max(2) + 1);
+        format!("An MCP server is missing:\n{fence}\n{cause}\n{fence}\n\n")
     }
 }
 
 impl fmt::Debug for McpServers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|server| &server.label.name)).finish()
+        let started = self.entries.iter().filter(|entry| entry.server.is_ok());
+        f.debug_list().entries(started.flat_map(|entry| &entry.name)).finish()
     }
 }

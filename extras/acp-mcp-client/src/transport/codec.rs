@@ -1,0 +1,225 @@
+//! Turns rmcp's messages into text, and what a server writes into rmcp's messages.
+//!
+//! rmcp holds free-form JSON as a tree, which rounds long numbers and can take many times the memory
+//! of the text. So a tool's arguments and its result pass through rmcp as text.
+
+use std::collections::BTreeMap;
+
+use acp_core::rpc::{Malformed, Message, Payload, Subject};
+use acp_core::types::{self, Json};
+use acp_core::{Error, Result};
+use memchr::memmem;
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, CustomRequest,
+    CustomResult, ErrorCode, ErrorData, GetExtensions, JsonRpcError, JsonRpcMessage,
+    ProgressNotification, ProgressNotificationParam, ProgressToken, RequestId,
+    ServerJsonRpcMessage, ServerNotification, ServerRequest, ServerResult,
+};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::MESSAGE_BYTES;
+
+/// The most JSON that is made into a tree.
+const TREE_BYTES: usize = 1 << 20;
+/// A request of a server is kept until it is answered, so a long one is ignored.
+const REQUEST_BYTES: usize = 64 << 10;
+/// How many objects in a line are tried as the answer behind a prefix.
+const MOST_STARTS: usize = 8;
+
+/// What a server's line, body or event turned out to be.
+#[derive(Debug)]
+pub(super) enum Heard {
+    Message(ServerJsonRpcMessage),
+    /// An answer amid other text, or an error in place of one that cannot be read. Either may also be
+    /// a log line that quotes an answer.
+    Doubtful(ServerJsonRpcMessage),
+    /// A log line, or a message that nothing here needs.
+    Noise,
+}
+
+/// A call whose `arguments` are sent exactly as they are written.
+pub(crate) fn tool_call(tool: &str, arguments: &Json) -> ClientRequest {
+    let mut params = CallToolRequestParams::new(tool.to_owned());
+    // rmcp reads this copy, for the arguments that an HTTP server also wants as headers.
+    params.arguments = arguments.parse().ok();
+    let mut request = CallToolRequest::new(params);
+    request.extensions.insert(arguments.clone());
+    request.into()
+}
+
+pub(super) fn encode(message: &ClientJsonRpcMessage) -> serde_json::Result<String> {
+    type Object = BTreeMap<String, Json>;
+
+    let text = serde_json::to_string(message)?;
+    let JsonRpcMessage::Request(call) = message else { return Ok(text) };
+    let Some(arguments) = call.request.extensions().get::<Json>() else { return Ok(text) };
+    let mut envelope: Object = serde_json::from_str(&text)?;
+    if let Some(params) = envelope.get_mut("params") {
+        let mut members: Object = params.parse()?;
+        members.insert("arguments".into(), arguments.clone());
+        *params = Json::new(&members)?;
+    }
+    serde_json::to_string(&envelope)
+}
+
+/// The JSON text of a result that [`decode`] made.
+pub(crate) fn result_text(result: ServerResult) -> serde_json::Result<String> {
+    match result {
+        ServerResult::CustomResult(CustomResult(Value::String(text))) => Ok(text),
+        tree => serde_json::to_string(&tree),
+    }
+}
+
+pub(super) fn decode(frame: &[u8]) -> Heard {
+    let frame = frame.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(frame).trim_ascii();
+    if !contains(frame, r#""jsonrpc""#) {
+        return Heard::Noise;
+    }
+    if frame.starts_with(b"{") && serde_json::from_slice::<&RawValue>(frame).is_ok() {
+        return read(frame).map_or(Heard::Noise, Heard::Message);
+    }
+    let mut starts = memmem::find_iter(frame, br#"{""#).take(MOST_STARTS);
+    let amid_text = starts.find_map(|start| {
+        let mut values = serde_json::Deserializer::from_slice(&frame[start..]).into_iter();
+        let object: &RawValue = values.next()?.ok()?;
+        read(object.get().as_bytes()).filter(is_answer)
+    });
+    amid_text.or_else(|| broken_answer(frame)).map_or(Heard::Noise, Heard::Doubtful)
+}
+
+/// As [`decode`], for a line of which only the `start` was kept.
+pub(super) fn decode_oversized(start: &[u8]) -> Heard {
+    let id = match Malformed::oversized(start, MESSAGE_BYTES).subject {
+        Subject::Response(id) => answered_id(id),
+        // Servers in JavaScript write the id last.
+        _ if start.starts_with(b"{")
+            && contains(start, r#""result""#)
+            && !contains(start, r#""method""#) =>
+        {
+            None
+        }
+        _ => return Heard::Noise,
+    };
+    Heard::Doubtful(unreadable(id, too_long()))
+}
+
+pub(super) fn too_long() -> Error {
+    Error::other(format_args!("it is longer than the limit of {} MiB", MESSAGE_BYTES >> 20))
+}
+
+/// The error that stands in for an answer.
+pub(super) fn unreadable(
+    id: Option<RequestId>,
+    cause: impl std::fmt::Display,
+) -> ServerJsonRpcMessage {
+    let words = format!("its answer cannot be read: {cause}");
+    JsonRpcMessage::error(ErrorData::parse_error(words, None), id)
+}
+
+pub(super) fn is_answer(message: &ServerJsonRpcMessage) -> bool {
+    matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_))
+}
+
+/// Reads a JSON object. Of a server's notifications only progress matters to a client of tools.
+fn read(object: &[u8]) -> Option<ServerJsonRpcMessage> {
+    /// A log line in JSON may have an `id` and a `result`, but not this.
+    #[derive(Deserialize)]
+    struct Marked {
+        #[serde(rename = "jsonrpc")]
+        _version: IgnoredAny,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Progress {
+        progress_token: ProgressToken,
+    }
+
+    serde_json::from_slice::<Marked>(object).ok()?;
+    match Message::parse(object) {
+        Ok(Message::Response { id, result: Ok(result) }) => {
+            let id = answered_id(id)?;
+            Some(match carried(result) {
+                Ok(result) => JsonRpcMessage::response(result, id),
+                Err(cause) => unreadable(Some(id), cause),
+            })
+        }
+        Ok(Message::Response { id, result: Err(error) }) => {
+            let data = error.data().and_then(|data| tree(data.as_str().as_bytes()));
+            let error = ErrorData::new(ErrorCode(error.code().0), error.message().to_owned(), data);
+            Some(JsonRpcMessage::error(error, answered_id(id)))
+        }
+        Ok(Message::Request { id, method, .. }) if object.len() <= REQUEST_BYTES => {
+            let request = ServerRequest::CustomRequest(CustomRequest::new(method, None));
+            Some(JsonRpcMessage::request(request, request_id(id)?))
+        }
+        Ok(Message::Notification { method, params }) if method == "notifications/progress" => {
+            let token = params.parse::<Progress>().ok()?.progress_token;
+            let progress = ProgressNotification::new(ProgressNotificationParam::new(token, 0.0));
+            Some(JsonRpcMessage::notification(ServerNotification::ProgressNotification(progress)))
+        }
+        Ok(_) => None,
+        Err(Malformed { error, subject: Subject::Response(id) | Subject::Either(id) }) => {
+            Some(unreadable(answered_id(id), error))
+        }
+        // MCP leaves out the id of an error where JSON-RPC has a null.
+        Err(_) => tree::<JsonRpcError>(object).map(JsonRpcMessage::Error),
+    }
+}
+
+/// The error for a line that is no JSON, if it was meant as an answer.
+fn broken_answer(frame: &[u8]) -> Option<ServerJsonRpcMessage> {
+    let start = memmem::find(frame, br#"{""#)?;
+    let Malformed { error, subject } = Message::parse(&frame[start..]).err()?;
+    let id = match subject {
+        Subject::Response(id) => answered_id(id),
+        Subject::Unknown if start == 0 => None,
+        _ => return None,
+    };
+    // Python writes these unless it is told not to.
+    Some(match ["NaN", "Infinity"].into_iter().find(|word| contains(frame, word)) {
+        Some(word) => unreadable(id, format_args!("{error} (JSON has no `{word}`)")),
+        None => unreadable(id, error),
+    })
+}
+
+/// A result as text, or as a tree if rmcp needs to look into it.
+fn carried(result: Payload) -> Result<ServerResult> {
+    /// What marks the results of the two handshakes, and a list of tools.
+    #[derive(Default, Deserialize, PartialEq)]
+    #[serde(rename_all = "camelCase")]
+    struct Marks {
+        protocol_version: Option<IgnoredAny>,
+        supported_versions: Option<IgnoredAny>,
+        tools: Option<IgnoredAny>,
+    }
+
+    let json: Json = result.parse()?;
+    let is_for_rmcp = json.parse().is_ok_and(|marks: Marks| marks != Marks::default());
+    let parsed = is_for_rmcp.then(|| tree(json.as_str().as_bytes())).flatten();
+    Ok(parsed.unwrap_or_else(|| ServerResult::CustomResult(CustomResult(json.as_str().into()))))
+}
+
+fn tree<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    (json.len() <= TREE_BYTES).then(|| serde_json::from_slice(json).ok()).flatten()
+}
+
+fn request_id(id: types::RequestId) -> Option<RequestId> {
+    match id {
+        types::RequestId::Number(number) => Some(RequestId::Number(number)),
+        types::RequestId::String(text) => Some(RequestId::String(text)),
+        _ => None,
+    }
+}
+
+/// Our ids are numbers, which some servers give back as strings.
+fn answered_id(id: types::RequestId) -> Option<RequestId> {
+    request_id(id).map(|id| id.to_string().parse().map_or(id, RequestId::Number))
+}
+
+fn contains(frame: &[u8], text: &str) -> bool {
+    memmem::find(frame, text.as_bytes()).is_some()
+}

@@ -1,0 +1,91 @@
+//! The process of a server on stdio, and what can be said of its end.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_transport_stdio::ProcessTree;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
+use tokio::sync::{Mutex, oneshot};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::secrets::Secrets;
+
+/// How much of the end of stderr is reported.
+const REPORTED_BYTES: usize = 2 << 10;
+/// More is kept, so that a secret that reaches into the reported part is still recognized.
+const KEPT_BYTES: usize = 32 << 10;
+/// How long a pipe is read after the exit. It has no end while a child of the server holds it.
+const LAST_OUTPUT: Duration = Duration::from_millis(250);
+/// How long after the connection's end the exit may come.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+type Tail = Arc<Mutex<VecDeque<u8>>>;
+
+/// Dropping it kills the server and all that it started.
+pub(crate) struct Process {
+    stderr: Tail,
+    /// Has no status if the server was ended from here.
+    exit: Shared<BoxFuture<'static, Option<ExitStatus>>>,
+    shut_down: oneshot::Sender<()>,
+}
+
+impl Process {
+    pub(super) fn watch(mut tree: ProcessTree, pipe: ChildStderr) -> Self {
+        let (stderr, (shut_down, asked)) = (Tail::default(), oneshot::channel());
+        let reading = AbortOnDropHandle::new(tokio::spawn(keep_tail(pipe, stderr.clone())));
+        let exit = tokio::spawn(async move {
+            tokio::select! {
+                status = poll_fn(|cx| tree.poll_exit(cx)) => {
+                    timeout(LAST_OUTPUT, reading).await.ok();
+                    status.ok()
+                }
+                asked = asked => {
+                    if asked.is_ok() {
+                        tree.shut_down().await;
+                    }
+                    None
+                }
+            }
+        });
+        Self { stderr, exit: exit.map(Result::unwrap_or_default).boxed().shared(), shut_down }
+    }
+
+    /// Ready once no more output can be the server's own.
+    pub(super) fn silenced(&self) -> impl Future<Output = ()> + use<> {
+        self.exit.clone().then(|_| sleep(LAST_OUTPUT))
+    }
+
+    /// How the server exited, for when its connection has ended.
+    pub(crate) async fn exit_status(&self) -> Option<ExitStatus> {
+        timeout(EXIT_PATIENCE, self.exit.clone()).await.ok().flatten()
+    }
+
+    /// The end of what the server has written to stderr.
+    pub(crate) async fn stderr(&self, secrets: &Secrets) -> String {
+        let mut tail = self.stderr.lock().await;
+        secrets.blank_end(&String::from_utf8_lossy(tail.make_contiguous()), REPORTED_BYTES)
+    }
+
+    /// Gives a server whose stdin is closed some time to exit, and waits until it has.
+    pub(crate) async fn shut_down(self) {
+        self.shut_down.send(()).ok();
+        self.exit.await;
+    }
+}
+
+async fn keep_tail(mut pipe: ChildStderr, tail: Tail) {
+    let mut chunk = vec![0; KEPT_BYTES];
+    while let Ok(count @ 1..) = pipe.read(&mut chunk).await {
+        let mut tail = tail.lock().await;
+        tail.extend(&chunk[..count]);
+        let excess = tail.len().saturating_sub(KEPT_BYTES);
+        tail.drain(..excess);
+    }
+}
