@@ -21,14 +21,14 @@ const COMMANDS: [[&str; 3]; 5] = [
     ["mcp", "SERVER TOOL JSON", "Call an MCP tool"],
 ];
 
-pub(crate) fn server() -> AgentServer {
+pub(crate) fn server(mcp: Connector) -> AgentServer {
     let commands = COMMANDS.map(|[name, hint, about]| {
         AvailableCommand::new(name, about).with_input(UnstructuredCommandInput::new(hint))
     });
     let modes = [SessionMode::new("brief", "Brief"), SessionMode::new("aloud", "Think aloud")];
     let titles = ["first", "latest"]
         .map(|which| SessionConfigSelectOption::new(which, format!("The {which} prompt")));
-    AgentServer::new("editor-agent", "0.1.0", Editor)
+    AgentServer::new("editor-agent", "0.1.0", Editor { mcp })
         .commands(commands)
         .modes(SessionModeState::new("brief", modes))
         .config_option(SessionConfigOption::new(
@@ -43,7 +43,9 @@ pub(crate) fn server() -> AgentServer {
         .local_files(Disk::new())
 }
 
-struct Editor;
+struct Editor {
+    mcp: Connector,
+}
 
 struct Session {
     mcp: McpServers,
@@ -56,12 +58,13 @@ impl Agent for Editor {
 
     async fn open(&self, setup: &Setup) -> Result<Session> {
         Ok(Session {
-            mcp: Connector::new().connect(setup).await?,
+            mcp: self.mcp.connect(setup).await?,
             has_title: setup.kind() != OpenKind::New,
         })
     }
 
     async fn prompt(&self, session: &mut Session, turn: &Turn) -> Result<StopReason> {
+        session.mcp.report_missing(turn).await?;
         let line = turn.prompt().first().and_then(ContentBlock::as_text).unwrap_or_default();
         if !std::mem::replace(&mut session.has_title, true)
             || turn.session().config("title") == Some("latest".into())

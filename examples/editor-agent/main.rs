@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use acp_core::agent::{Principal, RemoteAccess};
 use acp_core::store::SessionStore;
+use acp_mcp_client::Connector;
 use acp_store_sqlite::SqliteStore;
 use acp_transport_ws::{Admission, Key, Server};
 use anyhow::{Context, Result, ensure};
@@ -20,6 +21,9 @@ struct Options {
     /// Do not ask for approval in sessions that are not sealed
     #[arg(long)]
     unattended: bool,
+    /// Refuse a session if one of its MCP servers fails or is not allowed
+    #[arg(long)]
+    require_mcp: bool,
     /// Unseal this session, if no turn is running in it, and exit
     #[arg(long, value_name = "SESSION")]
     adopt: Option<String>,
@@ -59,7 +63,8 @@ async fn main() -> Result<()> {
         return Ok(());
     }
 
-    let agent = editor::server().store(store).remote_access(remote_access(&options)?);
+    let mcp = Connector::new().require_all(options.require_mcp);
+    let agent = editor::server(mcp).store(store).remote_access(remote_access(&options)?);
     let agent = if options.unattended { agent.unattended() } else { agent };
     let Some(address) = options.listen else { return Ok(acp_transport_stdio::serve(agent).await?) };
     let listener = Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
