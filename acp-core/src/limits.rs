@@ -46,7 +46,8 @@ pub struct Limits {
     pub terminals: usize,
     /// Output that a client's terminal keeps if the agent sets no limit. Default: 1 MiB.
     pub terminal_output_bytes: usize,
-    /// Time on a socket for the handshake, and again for `initialize`. Default: 10 s.
+    /// Time on a socket for the handshake, and again for the client to send `initialize`. The answer
+    /// has no deadline, because an agent may be slow to start. Default: 10 s.
     pub handshake: Duration,
     /// Time for a client to answer a file or terminal call. Default: 20 s.
     pub callback: Duration,
@@ -92,6 +93,12 @@ impl Limits {
     /// How long one side waits for the other to settle a turn.
     pub fn peer_settle(&self) -> Duration {
         self.settle.saturating_mul(2)
+    }
+
+    /// How long a transport may take to close. One that owns the peer's process waits for `settle`
+    /// and a few seconds more before it kills it, and that must not be cut short.
+    pub(crate) fn peer_exit(&self) -> Duration {
+        self.settle.saturating_add(Duration::from_secs(10))
     }
 
     pub(crate) fn check_frame(&self, frame: &str) -> Result<()> {

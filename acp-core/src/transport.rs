@@ -15,7 +15,8 @@ use futures_util::{SinkExt, StreamExt};
 /// A frame is one JSON-RPC message. Those given to the sink have no line break. The stream's end
 /// means that no more input comes; what is still owed is then written before the sink is closed.
 /// The sink is flushed whenever its task wakes, even while the stream is paused, so a transport may
-/// run its keep-alive there.
+/// run its keep-alive there. A transport that is dropped without being closed has ended in a failure,
+/// and may tell its peer so.
 pub trait Transport:
     Stream<Item = io::Result<Inbound>> + Sink<String, Error = io::Error> + Send + Unpin + 'static
 {

@@ -49,10 +49,11 @@ pub(crate) async fn drive(
         can_write: true,
         failure: None,
     };
-    poll_fn(|cx| driver.poll(cx)).await;
+    let is_flushed = poll_fn(|cx| driver.poll(cx)).await;
 
     let Link { runtime, limits, .. } = driver.role.link();
-    let patience = runtime.sleep(limits.settle);
+    // A peer that has taken its last frames may still be saving its work. One that has not is stuck.
+    let patience = runtime.sleep(if is_flushed { limits.peer_exit() } else { limits.settle });
     let timeout = async {
         patience.await;
         Error::disconnected("the transport did not close in time")
@@ -85,7 +86,8 @@ struct Status {
 }
 
 impl<R: Role, T: Transport> Driver<R, T> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    /// Ready at the connection's end, with whether the last frames were flushed.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         let (mut steps, now) = (0, self.role.link().runtime.now());
         while steps < STEPS_PER_POLL {
             steps += 1;
@@ -105,7 +107,7 @@ impl<R: Role, T: Transport> Driver<R, T> {
                     self.close_by.filter(|_| !wrote).unwrap_or(now.saturating_add(patience));
                 self.close_by = Some(close_by);
                 if !wrote && (flushed || now >= close_by) {
-                    return Poll::Ready(());
+                    return Poll::Ready(flushed);
                 }
             }
             // What was written is flushed first, on the next pass, unless output never runs dry.

@@ -83,8 +83,8 @@ impl Proxy {
     /// Forwards in both directions, each at the pace of its reader, until one side ends.
     ///
     /// If the client ends, its turns are cancelled, and the agent has [`Limits::peer_settle`] to
-    /// answer what is pending, or two seconds if the client is remote. If the agent ends first, the
-    /// client's pending requests fail, and the cause is returned.
+    /// answer what is pending before its transport is closed. If the agent ends first, the client's
+    /// pending requests fail, its transport is dropped unclosed, and the cause is returned.
     pub async fn relay(
         &self,
         client: impl Transport,

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::task::{Context, Poll};
 
 use acp_types::{AgentCapabilities, RequestId, SessionId};
 use futures_util::future::{join, select};
 use futures_util::{SinkExt, StreamExt};
-use std::time::Duration;
 
 use super::leg::Leg;
 use super::owners::{Claim, Holdings};
@@ -19,10 +19,6 @@ use crate::{BoxFuture, Error, Result, Runtime};
 
 /// Frames read from one side before the other gets its turn.
 const FRAMES_PER_TURN: usize = 256;
-
-/// How long an agent may take to answer a remote client that has left. Closing the agent's transport
-/// then gives it a little more.
-const PARTING: Duration = Duration::from_secs(2);
 
 pub(super) struct Relay<'a> {
     pub(super) proxy: &'a Proxy,
@@ -36,7 +32,6 @@ pub(super) struct Relay<'a> {
     pub(super) parked: Option<(RequestId, SessionId, String)>,
     pub(super) has_heard_agent: bool,
     pub(super) offer: Option<AgentCapabilities>,
-    is_remote: bool,
     /// Runs until a remote client has sent `initialize`.
     pub(super) handshake: Option<BoxFuture<'static, ()>>,
     /// Runs while the agent is expected to settle something.
@@ -60,7 +55,6 @@ pub(super) async fn run(
         parked: None,
         has_heard_agent: false,
         offer: None,
-        is_remote: peer.is_remote,
         handshake: peer.is_remote.then(|| runtime.sleep(proxy.limits.handshake)),
         patience: None,
     };
@@ -73,20 +67,25 @@ pub(super) async fn run(
         );
     }
 
-    let close = async |leg: &mut Leg| {
-        let closing = Box::pin(async {
-            poll_fn(|cx| leg.poll_write(cx, false)).await.ok();
-            leg.transport.close().await
-        });
-        select(closing, runtime.sleep(proxy.limits.settle)).await;
-    };
-    // A claimant goes on when the holdings are dropped, which is after the agent is gone.
     let Relay { mut client, mut agent, holdings, .. } = relay;
-    let end_agent = async {
-        close(&mut agent).await;
+    let (limits, has_failed) = (&proxy.limits, outcome.is_err());
+    let end_client = async move {
+        let last_frames = pin!(async {
+            poll_fn(|cx| client.poll_write(cx, true)).await.ok();
+            // Left unclosed, the transport can tell the client that this end was a failure.
+            if !has_failed {
+                client.transport.close().await.ok();
+            }
+        });
+        select(last_frames, runtime.sleep(limits.settle)).await;
+    };
+    let end_agent = async move {
+        select(poll_fn(|cx| agent.poll_write(cx, false)), runtime.sleep(limits.settle)).await;
+        select(agent.transport.close(), runtime.sleep(limits.peer_exit())).await;
+        // A claimant goes on when the holdings are dropped, which is after the agent is gone.
         drop((agent, holdings));
     };
-    join(close(&mut client), end_agent).await;
+    join(end_client, end_agent).await;
     outcome
 }
 
@@ -186,11 +185,7 @@ impl Relay<'_> {
             self.patience = None;
             return Ok(());
         }
-        let time = if self.is_remote && !self.client.can_read {
-            PARTING
-        } else {
-            self.proxy.limits.peer_settle()
-        };
+        let time = self.proxy.limits.peer_settle();
         let patience = self.patience.get_or_insert_with(|| self.runtime.sleep(time));
         match patience.as_mut().poll(cx) {
             Poll::Ready(()) => {
