@@ -10,11 +10,12 @@ use axum::extract::ConnectInfo;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
+use super::handshake::{UPGRADE_OFFER, tokens};
 use crate::Key;
 use crate::key::invalid;
 
@@ -147,16 +148,6 @@ impl Applicant {
     }
 }
 
-/// The items of a header that is a list.
-pub(super) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    headers
-        .get_all(name)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-}
-
 fn presented_key(headers: &HeaderMap) -> Option<Key> {
     let in_subprotocol =
         tokens(headers, SEC_WEBSOCKET_PROTOCOL).find_map(|token| token.strip_prefix("acp.bearer."));
@@ -203,7 +194,8 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let challenge =
             (self.status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, self.reason).into_response()
+        let offer = (self.status == StatusCode::UPGRADE_REQUIRED).then_some(UPGRADE_OFFER);
+        (self.status, challenge, offer, self.reason).into_response()
     }
 }
 

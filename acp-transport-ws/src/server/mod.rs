@@ -1,6 +1,7 @@
 //! Serving `GET /acp`.
 
 mod admission;
+mod handshake;
 mod listen;
 
 use std::sync::Arc;
@@ -11,12 +12,8 @@ use acp_core::transport::Transport;
 use acp_core::{Limits, Runtime, TokioRuntime, async_trait};
 use axum::Router;
 use axum::extract::Request;
-use axum::http::header::{
-    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
-    SEC_WEBSOCKET_VERSION, UPGRADE,
-};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper::upgrade::OnUpgrade;
@@ -24,26 +21,19 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use self::admission::tokens;
 pub use self::admission::{Admission, Applicant, Refusal};
 pub use self::listen::{Listen, Listener};
 use crate::socket::{self, Socket};
 use crate::watched::Watched;
 
-const SUBPROTOCOL: &str = "acp.v1";
 /// Most of what an idle connection costs. Clients send little, so it can be small.
 const READ_BYTES: usize = 8 << 10;
 
-const NOT_WEBSOCKET: Refusal = Refusal {
-    status: StatusCode::UPGRADE_REQUIRED,
-    reason: "ACP is served here over WebSocket, version 13, only",
-};
 const FULL: Refusal = Refusal {
     status: StatusCode::SERVICE_UNAVAILABLE,
     reason: "the limit `connections` was reached",
@@ -130,26 +120,14 @@ impl Server {
     }
 
     /// WS-1
-    async fn upgrade(self, mut request: Parts) -> Result<Response, Refusal> {
+    async fn upgrade(self, request: Parts) -> Result<Response, Refusal> {
         let admitted =
             timeout(self.service.limits().handshake, self.admission.admit(&request)).await;
         let principal = admitted
             .unwrap_or(Err(UNAVAILABLE))
             .inspect_err(|refusal| tracing::debug!(refusal.reason, "refused"))?;
 
-        let has = |name, wanted| {
-            tokens(&request.headers, name).any(|token| token.eq_ignore_ascii_case(wanted))
-        };
-        let is_websocket = request.method == Method::GET
-            && has(UPGRADE, "websocket")
-            && has(SEC_WEBSOCKET_VERSION, "13");
-        let nonce =
-            request.headers.get(SEC_WEBSOCKET_KEY).filter(|_| is_websocket).ok_or(NOT_WEBSOCKET)?;
-        let accept = [(SEC_WEBSOCKET_ACCEPT, derive_accept_key(nonce.as_bytes()))];
-        // Never the subprotocol that carries the key.
-        let subprotocol = has(SEC_WEBSOCKET_PROTOCOL, SUBPROTOCOL)
-            .then_some([(SEC_WEBSOCKET_PROTOCOL, SUBPROTOCOL)]);
-        let upgrade = request.extensions.remove::<OnUpgrade>().ok_or(NOT_WEBSOCKET)?;
+        let (switch, upgrade) = handshake::accept(request)?;
         if self.stop.is_cancelled() {
             return Err(UNAVAILABLE);
         }
@@ -166,16 +144,7 @@ impl Server {
             }
             drop(place);
         });
-        let switch = [(CONNECTION, "upgrade"), (UPGRADE, "websocket")];
-        Ok((
-            StatusCode::SWITCHING_PROTOCOLS,
-            switch,
-            accept,
-            subprotocol,
-            [("acp-connection-id", id)],
-            (),
-        )
-            .into_response())
+        Ok(([("acp-connection-id", id)], switch).into_response())
     }
 
     async fn connection(self, upgrade: OnUpgrade, principal: Principal) -> io::Result<()> {

@@ -1,6 +1,8 @@
 //! A real server and real clients on loopback.
 #![cfg(all(feature = "client", feature = "server"))]
 
+mod handshake;
+
 use std::future::pending;
 use std::time::Duration;
 
@@ -11,12 +13,13 @@ use acp_core::types::{ErrorCode, StopReason};
 use acp_core::{Limits, Result};
 use acp_transport_ws::{Admission, Applicant, Key, Listen, Remote, Server, connect};
 use futures_util::{SinkExt, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::handshake::client::Response;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
-use tokio_tungstenite::tungstenite::{Message, handshake};
 use tokio_tungstenite::{WebSocketStream, client_async};
 
 const LOOPBACK: &str = "127.0.0.1:0";
@@ -72,8 +75,17 @@ async fn tcp(url: &str) -> TcpStream {
     TcpStream::connect(url.split('/').nth(2).unwrap()).await.unwrap()
 }
 
+/// The head of an HTTP request or response.
+async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        head.push(stream.read_u8().await.unwrap().into());
+    }
+    head
+}
+
 /// As a browser connects.
-async fn raw(url: &str) -> (WebSocketStream<TcpStream>, handshake::client::Response) {
+async fn raw(url: &str) -> (WebSocketStream<TcpStream>, Response) {
     let mut request = url.into_client_request().unwrap();
     request
         .headers_mut()
