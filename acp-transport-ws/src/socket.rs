@@ -80,6 +80,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
         }
     }
 
+    /// Makes the close say that our side failed, unless it already has a cause to give.
+    #[cfg(feature = "server")]
+    pub(crate) fn report_failure(&mut self) {
+        if let Closing::Open(code @ CloseCode::Normal) = &mut self.closing {
+            *code = CloseCode::Error;
+        }
+    }
+
     /// Pings, and ends the connection when its lease has run out.
     ///
     /// Silence counts only once we have looked for input, or if the peer does not read either. While
@@ -148,13 +156,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
         loop {
             return Poll::Ready(match ready!(self.inner.poll_next_unpin(cx)) {
                 Some(Ok(Message::Text(text))) => Some(Ok(Inbound::Frame(text.into()))),
-                Some(Ok(Message::Close(Some(frame)))) if frame.code != CloseCode::Normal => {
-                    Some(Err(io::Error::other(format!(
-                        "the peer closed the connection with code {}",
-                        frame.code
-                    ))))
-                }
-                Some(Ok(Message::Close(_))) | None => None,
+                Some(Ok(Message::Close(frame))) => frame.and_then(complaint).map(Err),
+                None => None,
                 // WS-3
                 Some(Ok(_)) => continue,
                 Some(Err(error)) => {
@@ -181,6 +184,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
         }
         Poll::Ready(Ok(()))
     }
+}
+
+fn close_frame(code: CloseCode) -> CloseFrame {
+    let reason = match code {
+        CloseCode::Away => "the server is shutting down",
+        CloseCode::Error => "the agent failed",
+        CloseCode::Invalid => "a message is not UTF-8",
+        CloseCode::Size => "a message passed the limit `frame_bytes`",
+        _ => "",
+    };
+    CloseFrame { code, reason: reason.into() }
+}
+
+/// What the peer's close frame says, unless it is a plain goodbye.
+fn complaint(CloseFrame { code, reason }: CloseFrame) -> Option<io::Error> {
+    let reason = match reason.as_str() {
+        "" if code == CloseCode::Normal => return None,
+        "" => String::new(),
+        reason => format!(": {reason:?}"),
+    };
+    Some(io::Error::other(format!("the peer closed the connection with code {code}{reason}")))
 }
 
 fn io_error(error: WsError) -> io::Error {
@@ -239,12 +263,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Sink<String> for Socket<S> {
                 Closing::Open(code) => {
                     ready!(self.poll_room(cx))?;
                     // It fails if the peer has closed first, and then the reply is already queued.
-                    self.inner
-                        .start_send_unpin(Message::Close(Some(CloseFrame {
-                            code,
-                            reason: "".into(),
-                        })))
-                        .ok();
+                    self.inner.start_send_unpin(Message::Close(Some(close_frame(code)))).ok();
                     self.closing = Closing::Flushing;
                 }
                 Closing::Flushing => {

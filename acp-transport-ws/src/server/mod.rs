@@ -2,8 +2,10 @@
 
 mod admission;
 mod handshake;
+mod lent;
 mod listen;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -16,6 +18,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use futures_util::{FutureExt, SinkExt};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
@@ -27,6 +30,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 pub use self::admission::{Admission, Applicant, Refusal};
+use self::lent::Lent;
 pub use self::listen::{Listen, Listener};
 use crate::socket::{self, Socket};
 use crate::watched::Watched;
@@ -50,6 +54,9 @@ pub trait Service: Send + Sync + 'static {
     fn limits(&self) -> &Limits;
 
     /// Serves one connection. When the server shuts down, the transport's input ends.
+    ///
+    /// If this fails or panics before it has closed the transport, the connection is closed with code
+    /// 1011. The error itself is not sent.
     async fn serve(self: Arc<Self>, transport: Box<dyn Transport>, peer: Peer) -> io::Result<()>;
 }
 
@@ -157,8 +164,17 @@ impl Server {
             Box::pin(WebSocketStream::from_raw_socket(stream, Role::Server, Some(config))).await;
         // A child token, so that connections do not contend for one lock.
         let stop = Box::pin(self.stop.child_token().cancelled_owned());
-        let transport = Box::new(Socket::new(socket, limits, Some(stop)));
-        self.service.serve(transport, Peer::remote(principal)).await
+        let (transport, mut returned) = Lent::new(Socket::new(socket, limits, Some(stop)));
+        let serving = self.service.clone().serve(Box::new(transport), Peer::remote(principal));
+        let served = AssertUnwindSafe(serving).catch_unwind().await;
+        let served = served.unwrap_or_else(|_| Err(io::Error::other("the service panicked")));
+        if let Ok(mut socket) = returned.try_recv() {
+            if served.is_err() {
+                socket.report_failure();
+            }
+            timeout(limits.settle, socket.close()).await.ok();
+        }
+        served
     }
 }
 

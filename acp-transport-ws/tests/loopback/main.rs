@@ -1,6 +1,7 @@
 //! A real server and real clients on loopback.
 #![cfg(all(feature = "client", feature = "server"))]
 
+mod closing;
 mod handshake;
 
 use std::future::pending;
@@ -14,7 +15,7 @@ use acp_core::{Limits, Result};
 use acp_transport_ws::{Admission, Applicant, Key, Listen, Remote, Server, connect};
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::handshake::client::Response;
@@ -192,8 +193,7 @@ async fn an_oversized_or_non_utf8_message_closes_with_its_code() {
 
 #[tokio::test]
 async fn in_an_app_of_ones_own_a_shutdown_settles_turns_first() {
-    let (server, listener) =
-        (server(agent(|_| {})), tokio::net::TcpListener::bind(LOOPBACK).await.unwrap());
+    let (server, listener) = (server(agent(|_| {})), TcpListener::bind(LOOPBACK).await.unwrap());
     let url = format!("ws://{}/agents/acp", listener.local_addr().unwrap());
     tokio::spawn(
         axum::serve(listener, axum::Router::new().nest("/agents", server.router())).into_future(),

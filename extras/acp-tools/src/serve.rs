@@ -61,10 +61,7 @@ impl Service for Gateway {
             let agent = child_transport(&self.program, &self.limits)?;
             self.proxy.relay(client, agent, TokioRuntime::current(), peer).await
         };
-        if let Err(error) = relayed.await {
-            text::note(&error.to_string());
-        }
-        Ok(())
+        relayed.await.inspect_err(|error| text::note(&error.to_string())).map_err(io::Error::other)
     }
 }
 
