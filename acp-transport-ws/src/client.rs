@@ -24,6 +24,9 @@ use crate::watched::Watched;
 
 /// Connects to `remote` and initializes the agent there.
 ///
+/// The handshake must end within [`Limits::handshake`]. The agent may then take as long as it needs to
+/// start, provided that its server answers pings.
+///
 /// ```no_run
 /// # async fn example() -> acp_core::Result<()> {
 /// use acp_core::client::Client;
@@ -35,14 +38,7 @@ use crate::watched::Watched;
 /// ```
 pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connection> {
     let transport = remote.transport(client.current_limits()).await?;
-    let patience = client.current_limits().handshake;
-    let connected =
-        tokio::time::timeout(patience, client.connect(transport, TokioRuntime::current())).await;
-    connected.map_err(|_| {
-        acp_core::Error::other(format_args!(
-            "the agent did not answer `initialize` within {patience:?}"
-        ))
-    })?
+    client.connect(transport, TokioRuntime::current()).await
 }
 
 /// Where an agent is, and how to be admitted there.

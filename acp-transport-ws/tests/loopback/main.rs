@@ -163,6 +163,29 @@ async fn a_client_that_never_finishes_its_handshake_or_never_initializes_is_drop
     assert_eq!(unfinished.read(&mut [0]).await.unwrap_or(0), 0);
 }
 
+#[tokio::test]
+async fn an_agent_may_take_longer_than_the_handshake_to_answer_initialize() {
+    let listener = TcpListener::bind(LOOPBACK).await.unwrap();
+    let url = format!("ws://{}/acp", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let (stream, _) = listener.accept().await.unwrap();
+        let mut socket = tokio_tungstenite::accept_async(stream).await.unwrap();
+        socket.next().await;
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(80)).await;
+        tokio::time::resume();
+        // The client's first ping shows that its timers have seen the jump.
+        socket.next().await;
+        let hello = r#"{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1}}"#;
+        socket.send(hello.into()).await.unwrap();
+        pending::<()>().await;
+    });
+    let mut limits = Limits::default();
+    // No ping is answered while the clock jumps.
+    limits.lease = Duration::from_secs(3600);
+    connect(Client::new("test", "1").limits(limits), &Remote::new(&url).unwrap()).await.unwrap();
+}
+
 /// WS-1, WS-3
 #[tokio::test]
 async fn each_connection_has_an_id_and_binary_frames_are_ignored() {
