@@ -18,7 +18,7 @@ use tokio_tungstenite::tungstenite::http::{HeaderName, HeaderValue};
 use tokio_util::either::Either;
 
 use crate::Key;
-use crate::key::invalid;
+use crate::error::{context, invalid};
 use crate::socket::{self, Socket};
 use crate::watched::Watched;
 
@@ -68,9 +68,12 @@ impl Remote {
         self.header("authorization", &format!("Bearer {}", key.expose()))
     }
 
-    /// Adds a header to the handshake.
+    /// Adds a header to the handshake. Its value must be printable ASCII.
     pub fn header(mut self, name: &str, value: &str) -> io::Result<Self> {
-        let mut value = HeaderValue::from_str(value).map_err(invalid)?;
+        let value = HeaderValue::from_str(value).ok().filter(|_| value.is_ascii());
+        let mut value = value.ok_or_else(|| {
+            invalid(format!("the value of the header {name:?} must be printable ASCII"))
+        })?;
         value.set_sensitive(true);
         self.request.headers_mut().append(HeaderName::try_from(name).map_err(invalid)?, value);
         Ok(self)
@@ -95,9 +98,7 @@ impl Remote {
         let opened = opened.unwrap_or_else(|_| {
             Err(io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out"))
         });
-        opened.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot connect to {}: {error}", self.address()))
-        })
+        opened.map_err(|error| context(error, format_args!("cannot connect to {}", self.address())))
     }
 
     fn address(&self) -> &str {

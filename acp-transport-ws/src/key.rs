@@ -1,9 +1,13 @@
 use std::env::VarError;
-use std::io;
+use std::path::Path;
+use std::{fs, io};
 
 use acp_core::AUTH_KEY_VARIABLE;
+use encoding_rs::UTF_8;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
+
+use crate::error::{context, invalid};
 
 /// The secret that admits a client. `Debug` hides it, it is wiped when dropped, and `==` takes the
 /// same time wherever two keys differ.
@@ -13,12 +17,16 @@ pub struct Key(SecretString);
 impl Key {
     /// The key `text`, without the white space and byte order mark that a file may put around it.
     ///
-    /// It fails if nothing is left, or if the key could not be sent in a header.
+    /// It fails if nothing is left, or if the key could not be sent in a header, which takes only
+    /// printable ASCII.
     pub fn new(text: &str) -> io::Result<Self> {
         match text.trim_start_matches('\u{FEFF}').trim() {
             "" => Err(invalid("the key is empty")),
             key if key.contains(char::is_control) => {
                 Err(invalid("the key must be one line of text"))
+            }
+            key if !key.is_ascii() => {
+                Err(invalid("the key cannot be sent in a header: it must be printable ASCII"))
             }
             key => Ok(Self(key.into())),
         }
@@ -48,6 +56,14 @@ impl Key {
         })
     }
 
+    /// The key in the file at `path`, which is UTF-8, or UTF-16 with a byte order mark.
+    pub fn from_file(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        fs::read(path).and_then(|bytes| Self::new(&UTF_8.decode(&bytes).0)).map_err(|error| {
+            context(error, format_args!("cannot take the key from {}", path.display()))
+        })
+    }
+
     /// The key's text.
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
@@ -62,10 +78,6 @@ impl PartialEq for Key {
 
 impl Eq for Key {}
 
-pub(crate) fn invalid(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, cause)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,9 +87,21 @@ mod tests {
         for text in ["k3y", "k3y\n", "\u{FEFF}k3y\r\n", " k3y "] {
             assert_eq!(Key::new(text).unwrap().expose(), "k3y");
         }
-        for text in ["", " \n", "a\r\nX-Header: b"] {
+        for text in ["", " \n", "a\r\nX-Header: b", "clé", "k3y\u{200B}", "“k3y”"] {
             assert!(Key::new(text).is_err());
         }
         assert!(!format!("{:?}", Key::new("k3y").unwrap()).contains("k3y"));
+    }
+
+    #[test]
+    fn a_key_file_may_be_utf16_and_a_bad_one_is_named_but_not_quoted() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, b"\xFF\xFEk\x003\x00y\x00\r\x00\n\x00").unwrap();
+        assert_eq!(Key::from_file(&file).unwrap().expose(), "k3y");
+
+        fs::write(&file, b"k3y\xE9").unwrap();
+        let error = Key::from_file(&file).unwrap_err().to_string();
+        let cause = error.split_once(file.path().to_str().unwrap()).unwrap().1;
+        assert!(cause.contains("ASCII") && !cause.contains("k3y"), "{error}");
     }
 }

@@ -6,6 +6,7 @@
 
 #[cfg(feature = "client")]
 mod client;
+mod error;
 mod key;
 #[cfg(feature = "server")]
 mod server;

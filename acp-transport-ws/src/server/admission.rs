@@ -17,7 +17,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::handshake::{UPGRADE_OFFER, tokens};
 use crate::Key;
-use crate::key::invalid;
+use crate::error::invalid;
 
 type Authenticator = Arc<dyn Fn(Applicant) -> BoxFuture<'static, Option<Principal>> + Send + Sync>;
 

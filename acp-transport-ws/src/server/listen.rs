@@ -23,7 +23,7 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use tokio_util::either::Either;
 
 use super::Server;
-use crate::key::invalid;
+use crate::error::{context, invalid};
 
 /// Sockets that have not been admitted yet. More wait in the kernel's queue.
 const HANDSHAKES: usize = 4096;
@@ -96,9 +96,8 @@ impl Server {
     pub async fn listen(&self, listen: impl Into<Listen>) -> io::Result<Listener> {
         let listen = listen.into();
         let socket = bind(&listen).await;
-        let socket = socket.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot listen on {}: {error}", listen.address))
-        })?;
+        let socket = socket
+            .map_err(|error| context(error, format_args!("cannot listen on {}", listen.address)))?;
         Ok(Listener { server: self.clone(), address: socket.local_addr()?, socket, listen })
     }
 }

@@ -119,6 +119,15 @@ async fn plain_text_off_loopback_is_refused_before_binding() {
     );
 }
 
+#[test]
+fn a_header_that_cannot_be_sent_is_refused_at_once_by_name() {
+    for value in ["clé", "a\r\nb"] {
+        let error =
+            Remote::new("ws://localhost/acp").unwrap().header("x-token", value).unwrap_err();
+        assert!(error.to_string().contains("x-token"), "{error}");
+    }
+}
+
 /// WS-6
 #[tokio::test]
 async fn only_its_own_principal_can_see_and_take_a_session() {

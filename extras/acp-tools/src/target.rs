@@ -69,9 +69,10 @@ impl Credentials {
 
 impl KeySource {
     pub(crate) fn read(&self) -> Result<Option<Key>> {
-        let Some(file) = &self.key_file else { return Ok(Key::from_env()?) };
-        let key = std::fs::read_to_string(file).and_then(|text| Key::new(&text));
-        key.map(Some).with_context(|| format!("cannot take the key from {}", file.display()))
+        Ok(match &self.key_file {
+            Some(file) => Some(Key::from_file(file)?),
+            None => Key::from_env()?,
+        })
     }
 }
 
