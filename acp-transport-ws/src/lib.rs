@@ -12,8 +12,14 @@ mod key;
 mod server;
 #[cfg(any(feature = "client", feature = "server"))]
 mod socket;
+#[cfg(all(feature = "tls", any(feature = "client", feature = "server")))]
+mod tls;
 #[cfg(any(feature = "client", feature = "server"))]
 mod watched;
+
+/// The version of rustls whose configurations this crate takes.
+#[cfg(feature = "tls-no-provider")]
+pub use rustls;
 
 #[cfg(feature = "client")]
 pub use self::client::{Remote, connect};

@@ -13,17 +13,15 @@ use futures_util::future::select;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
+#[cfg(feature = "tls-no-provider")]
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ServerConfig, crypto};
-use tokio_util::either::Either;
 
 use super::Server;
-use crate::error::{context, invalid};
+use crate::error::context;
 
 /// Sockets that have not been admitted yet. More wait in the kernel's queue.
 const HANDSHAKES: usize = 4096;
@@ -33,6 +31,7 @@ const HEAD_BYTES: usize = 64 << 10;
 #[derive(Clone)]
 pub struct Listen {
     address: String,
+    #[cfg(feature = "tls-no-provider")]
     tls: Option<TlsAcceptor>,
     tls_ends_at_proxy: bool,
 }
@@ -40,24 +39,30 @@ pub struct Listen {
 impl Listen {
     /// Plain `ws://` at `HOST:PORT`, which must be loopback. Port 0 picks a free one.
     pub fn new(address: impl Into<String>) -> Self {
-        Self { address: address.into(), tls: None, tls_ends_at_proxy: false }
+        Self {
+            address: address.into(),
+            #[cfg(feature = "tls-no-provider")]
+            tls: None,
+            tls_ends_at_proxy: false,
+        }
     }
 
     /// Serves `wss://`, at any address, with a certificate chain and its private key in PEM form.
-    pub fn tls(mut self, chain: &[u8], private_key: &[u8]) -> io::Result<Self> {
-        let chain =
-            CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().map_err(invalid)?;
-        let private_key = PrivateKeyDer::from_pem_slice(private_key)
-            .map_err(|_| invalid("there is no private key in PEM form"))?;
-        let config =
-            ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions()
-                .and_then(|config| {
-                    config.with_no_client_auth().with_single_cert(chain, private_key)
-                })
-                .map_err(invalid)?;
-        self.tls = Some(Arc::new(config).into());
-        Ok(self)
+    #[cfg(feature = "tls")]
+    pub fn tls(self, chain: &[u8], private_key: &[u8]) -> io::Result<Self> {
+        Ok(self.tls_config(crate::tls::server_config(chain, private_key)?))
+    }
+
+    /// Serves `wss://`, at any address, with a rustls configuration of your own.
+    ///
+    /// It may be one that is shared with an HTTP server: HTTP/2 is never offered.
+    #[cfg(feature = "tls-no-provider")]
+    #[must_use]
+    pub fn tls_config(mut self, config: impl Into<Arc<rustls::ServerConfig>>) -> Self {
+        let mut config = config.into();
+        Arc::make_mut(&mut config).alpn_protocols.retain(|protocol| protocol != b"h2");
+        self.tls = Some(config.into());
+        self
     }
 
     /// Allows plain `ws://` at any address, because a proxy in front provides TLS.
@@ -65,6 +70,24 @@ impl Listen {
     pub fn tls_ends_at_proxy(mut self) -> Self {
         self.tls_ends_at_proxy = true;
         self
+    }
+
+    fn has_tls(&self) -> bool {
+        #[cfg(feature = "tls-no-provider")]
+        return self.tls.is_some();
+        #[cfg(not(feature = "tls-no-provider"))]
+        false
+    }
+
+    /// Returns once the socket is upgraded or closed.
+    async fn handshake(self, stream: TcpStream, app: Router) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        #[cfg(feature = "tls-no-provider")]
+        if let Some(tls) = self.tls {
+            // Boxed, so that a plain socket's task does not pay for TLS's buffers.
+            return serve_http(Box::new(Box::pin(tls.accept(stream)).await?), app).await;
+        }
+        serve_http(stream, app).await
     }
 }
 
@@ -107,9 +130,7 @@ async fn bind(listen: &Listen) -> io::Result<TcpListener> {
         .await?
         .min()
         .ok_or(io::ErrorKind::AddrNotAvailable)?;
-    if !address.ip().to_canonical().is_loopback()
-        && listen.tls.is_none()
-        && !listen.tls_ends_at_proxy
+    if !address.ip().to_canonical().is_loopback() && !listen.has_tls() && !listen.tls_ends_at_proxy
     {
         return Err(io::Error::new(
             io::ErrorKind::PermissionDenied,
@@ -125,7 +146,7 @@ async fn bind(listen: &Listen) -> io::Result<TcpListener> {
 impl Listener {
     /// The URL for clients.
     pub fn url(&self) -> String {
-        format!("{}://{}/acp", if self.listen.tls.is_some() { "wss" } else { "ws" }, self.address)
+        format!("{}://{}/acp", if self.listen.has_tls() { "wss" } else { "ws" }, self.address)
     }
 
     /// Serves until Ctrl-C or SIGTERM, then [shuts down](Server::shut_down).
@@ -149,7 +170,7 @@ impl Listener {
                     let app = app.clone().layer(Extension(ConnectInfo(peer)));
                     let served = timeout(
                         self.server.service.limits().handshake,
-                        handshake(stream, self.listen.tls.clone(), app),
+                        self.listen.clone().handshake(stream, app),
                     );
                     tokio::spawn(async move { drop((served.await, place)) });
                 }
@@ -163,13 +184,10 @@ impl Listener {
     }
 }
 
-/// Returns once the socket is upgraded or closed.
-async fn handshake(stream: TcpStream, tls: Option<TlsAcceptor>, app: Router) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    let stream = match tls {
-        Some(tls) => Either::Left(Box::new(Box::pin(tls.accept(stream)).await?)),
-        None => Either::Right(stream),
-    };
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    app: Router,
+) -> io::Result<()> {
     let http = http1::Builder::new()
         .max_buf_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(app));

@@ -3,6 +3,8 @@
 
 mod closing;
 mod handshake;
+#[cfg(feature = "tls")]
+mod tls;
 
 use std::future::pending;
 use std::time::Duration;
@@ -94,22 +96,10 @@ async fn raw(url: &str) -> (WebSocketStream<TcpStream>, Response) {
     client_async(request, tcp(url).await).await.unwrap()
 }
 
-#[tokio::test]
-async fn wss_works_with_a_given_ca_and_fails_without() {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
-    let url = run(
-        &server(agent(|_| {})),
-        Listen::new(LOOPBACK).tls(certificate.as_bytes(), key.as_bytes()).unwrap(),
-    )
-    .await;
-    assert!(user(&url, "ann").await.unwrap_err().message().contains("certificate"));
-    working(
-        &join(Remote::new(&url).unwrap().trust(certificate.as_bytes()).unwrap(), "ann")
-            .await
-            .unwrap(),
-    )
-    .await;
+#[cfg(not(feature = "tls-no-provider"))]
+#[test]
+fn without_tls_a_wss_url_names_the_feature() {
+    assert!(Remote::new("wss://localhost/acp").unwrap_err().to_string().contains("feature `tls`"));
 }
 
 #[tokio::test]

@@ -79,7 +79,9 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
     if let Some((chain, private_key)) = options.tls_cert.zip(options.tls_key) {
         listen = listen
             .tls(&target::read(&chain)?, &target::read(&private_key)?)
-            .context("cannot set up TLS")?;
+            .with_context(|| {
+                format!("cannot set up TLS with {} and {}", chain.display(), private_key.display())
+            })?;
     } else if options.tls_ends_at_proxy {
         listen = listen.tls_ends_at_proxy();
     }

@@ -1,26 +1,26 @@
 //! Reaching an agent at a `ws://` or `wss://` URL.
 
-use std::sync::Arc;
+mod endpoint;
+#[cfg(feature = "tls-no-provider")]
+mod tls;
+
 use std::{fmt, io};
 
 use acp_core::client::{Client, Connection};
 use acp_core::transport::Transport;
 use acp_core::{Limits, TokioRuntime};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use tokio_tungstenite::tungstenite::Error as WsError;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::handshake::client::Request;
 use tokio_tungstenite::tungstenite::http::{HeaderName, HeaderValue};
-use tokio_util::either::Either;
 
+use self::endpoint::{Endpoint, Stream};
 use crate::Key;
 use crate::error::{context, invalid};
 use crate::socket::{self, Socket};
 use crate::watched::Watched;
+
+const NO_TLS: &str = "this program has no TLS: it needs the feature `tls` of acp-transport-ws";
 
 /// Connects to `remote` and initializes the agent there.
 ///
@@ -45,7 +45,8 @@ pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connec
 #[derive(Clone)]
 pub struct Remote {
     request: Request,
-    roots: Option<RootCertStore>,
+    #[cfg(feature = "tls-no-provider")]
+    tls: tls::Tls,
 }
 
 impl Remote {
@@ -60,7 +61,14 @@ impl Remote {
         if request.uri().authority().is_some_and(|authority| authority.as_str().contains('@')) {
             return Err(invalid("the URL must not hold credentials"));
         }
-        Ok(Self { request, roots: None })
+        if Endpoint::of(request.uri()).is_secure && cfg!(not(feature = "tls-no-provider")) {
+            return Err(invalid(NO_TLS));
+        }
+        Ok(Self {
+            request,
+            #[cfg(feature = "tls-no-provider")]
+            tls: tls::Tls::default(),
+        })
     }
 
     /// Presents `key` as a bearer token. Over `ws://` it travels unencrypted.
@@ -79,19 +87,6 @@ impl Remote {
         Ok(self)
     }
 
-    /// Trusts the certificates in `pem`, in place of the system's.
-    pub fn trust(mut self, pem: &[u8]) -> io::Result<Self> {
-        let roots = self.roots.get_or_insert_with(RootCertStore::empty);
-        for certificate in CertificateDer::pem_slice_iter(pem) {
-            roots.add(certificate.map_err(invalid)?).map_err(invalid)?;
-        }
-        if roots.is_empty() {
-            Err(invalid("there is no certificate in PEM form"))
-        } else {
-            Ok(self)
-        }
-    }
-
     /// Opens the WebSocket and returns it as a transport, for a proxy. A client uses [`connect`].
     pub async fn transport(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
         let opened = tokio::time::timeout(limits.handshake, self.open(limits)).await;
@@ -106,21 +101,8 @@ impl Remote {
     }
 
     async fn open(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
-        let uri = self.request.uri();
-        let (host, is_secure) = (
-            uri.host().unwrap_or_default().trim_matches(['[', ']']),
-            uri.scheme_str() == Some("wss"),
-        );
-        let stream =
-            TcpStream::connect((host, uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 })))
-                .await?;
-        stream.set_nodelay(true)?;
-        let stream = if is_secure {
-            let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
-            Either::Left(Box::new(self.connector()?.connect(name, stream).await?))
-        } else {
-            Either::Right(stream)
-        };
+        let agent = Endpoint::of(self.request.uri());
+        let stream = self.secure(agent.dial().await?, agent).await?;
 
         // Each handshake needs a nonce of its own.
         let mut request = self.request.clone();
@@ -149,19 +131,15 @@ impl Remote {
         }
     }
 
-    fn connector(&self) -> io::Result<TlsConnector> {
-        let roots = self.roots.clone().unwrap_or_else(|| {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            roots
-        });
-        let config =
-            ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions()
-                .map_err(io::Error::other)?
-                .with_root_certificates(roots)
-                .with_no_client_auth();
-        Ok(Arc::new(config).into())
+    /// Adds TLS to `stream` if `endpoint` calls for it.
+    async fn secure(&self, stream: Stream, endpoint: Endpoint<'_>) -> io::Result<Stream> {
+        if !endpoint.is_secure {
+            return Ok(stream);
+        }
+        #[cfg(feature = "tls-no-provider")]
+        return self.encrypt(stream, endpoint.bare_host()).await;
+        #[cfg(not(feature = "tls-no-provider"))]
+        Err(invalid(NO_TLS))
     }
 }
 

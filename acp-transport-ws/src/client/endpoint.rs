@@ -1,0 +1,40 @@
+//! Where a URL points.
+
+use std::io;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::http::Uri;
+
+/// The bytes under a WebSocket: TCP, and whatever is layered on it.
+pub(super) type Stream = Box<dyn Duplex>;
+
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+#[derive(Clone, Copy)]
+pub(super) struct Endpoint<'a> {
+    /// As in a URL, with brackets around an IPv6 address.
+    pub(super) host: &'a str,
+    pub(super) port: u16,
+    pub(super) is_secure: bool,
+}
+
+impl<'a> Endpoint<'a> {
+    pub(super) fn of(url: &'a Uri) -> Self {
+        let is_secure = matches!(url.scheme_str(), Some("wss" | "https"));
+        let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+        Self { host: url.host().unwrap_or_default(), port, is_secure }
+    }
+
+    pub(super) fn bare_host(self) -> &'a str {
+        self.host.trim_matches(['[', ']'])
+    }
+
+    pub(super) async fn dial(self) -> io::Result<Stream> {
+        let stream = TcpStream::connect((self.bare_host(), self.port)).await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream))
+    }
+}
