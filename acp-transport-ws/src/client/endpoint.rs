@@ -1,6 +1,6 @@
 //! Where a URL points.
 
-use std::io;
+use std::{fmt, io};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -16,7 +16,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 #[derive(Clone, Copy)]
 pub(super) struct Endpoint<'a> {
     /// As in a URL, with brackets around an IPv6 address.
-    pub(super) host: &'a str,
+    host: &'a str,
     pub(super) port: u16,
     pub(super) is_secure: bool,
 }
@@ -36,5 +36,11 @@ impl<'a> Endpoint<'a> {
         let stream = TcpStream::connect((self.bare_host(), self.port)).await?;
         stream.set_nodelay(true)?;
         Ok(Box::new(stream))
+    }
+}
+
+impl fmt::Display for Endpoint<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
     }
 }

@@ -1,20 +1,23 @@
 //! Reaching an agent at a `ws://` or `wss://` URL.
 
 mod endpoint;
+mod proxy;
 #[cfg(feature = "tls-no-provider")]
 mod tls;
 
-use std::{fmt, io};
+use std::{env, fmt, io};
 
 use acp_core::client::{Client, Connection};
 use acp_core::transport::Transport;
 use acp_core::{Limits, TokioRuntime};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_tungstenite::tungstenite::Error as WsError;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::handshake::client::Request;
 use tokio_tungstenite::tungstenite::http::{HeaderName, HeaderValue};
 
 use self::endpoint::{Endpoint, Stream};
+use self::proxy::HttpProxy;
 use crate::Key;
 use crate::error::{context, invalid};
 use crate::socket::{self, Socket};
@@ -42,6 +45,9 @@ pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connec
 }
 
 /// Where an agent is, and how to be admitted there.
+///
+/// It is reached through the HTTP proxy in `HTTPS_PROXY` or else `ALL_PROXY`, unless it is on this
+/// machine or in `NO_PROXY`. For `ws://`, `HTTP_PROXY` comes first. The names may be in lower case.
 #[derive(Clone)]
 pub struct Remote {
     request: Request,
@@ -89,21 +95,34 @@ impl Remote {
 
     /// Opens the WebSocket and returns it as a transport, for a proxy. A client uses [`connect`].
     pub async fn transport(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
-        let opened = tokio::time::timeout(limits.handshake, self.open(limits)).await;
-        let opened = opened.unwrap_or_else(|_| {
-            Err(io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out"))
-        });
-        opened.map_err(|error| context(error, format_args!("cannot connect to {}", self.address())))
+        self.open(limits)
+            .await
+            .map_err(|error| context(error, format_args!("cannot connect to {}", self.address())))
     }
 
     fn address(&self) -> &str {
         self.request.uri().authority().map_or("", |authority| authority.as_str())
     }
 
-    async fn open(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
+    async fn open(&self, limits: &Limits) -> io::Result<Socket<Stream>> {
         let agent = Endpoint::of(self.request.uri());
-        let stream = self.secure(agent.dial().await?, agent).await?;
+        // Unlike a sum, this takes any duration without overflow.
+        let deadline = sleep(limits.handshake).deadline();
+        let stream = match HttpProxy::choose(agent, |variable| env::var(variable).ok())? {
+            None => by(deadline, agent.dial()).await?,
+            Some(proxy) => by(deadline, self.tunnel(&proxy, agent)).await.map_err(|error| {
+                context(error, format_args!("the proxy in {} failed", proxy.variable))
+            })?,
+        };
+        by(deadline, async { self.upgrade(self.secure(stream, agent).await?, limits).await }).await
+    }
 
+    async fn tunnel(&self, proxy: &HttpProxy, agent: Endpoint<'_>) -> io::Result<Stream> {
+        let stream = self.secure(proxy.endpoint().dial().await?, proxy.endpoint()).await?;
+        proxy.tunnel(stream, agent).await
+    }
+
+    async fn upgrade(&self, stream: Stream, limits: &Limits) -> io::Result<Socket<Stream>> {
         // Each handshake needs a nonce of its own.
         let mut request = self.request.clone();
         let nonce = tokio_tungstenite::tungstenite::handshake::client::generate_key();
@@ -141,6 +160,11 @@ impl Remote {
         #[cfg(not(feature = "tls-no-provider"))]
         Err(invalid(NO_TLS))
     }
+}
+
+async fn by<T>(deadline: Instant, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out");
+    timeout_at(deadline, step).await.map_err(timed_out)?
 }
 
 impl fmt::Debug for Remote {
