@@ -100,8 +100,9 @@ impl ServerCertVerifier for Trust {
         }
         check_dates(fields, now)?;
         check_purpose(fields)?;
-        if !has_only_common_name(fields, name) {
-            verify_server_name(&parsed, name)?;
+        match only_common_name(fields) {
+            Some(common_name) => check_common_name(common_name, name)?,
+            None => verify_server_name(&parsed, name)?,
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -149,9 +150,16 @@ fn check_purpose(fields: &TbsCertificate) -> Result<(), CertificateError> {
     }
 }
 
-/// Whether the common name is `name`, in a certificate with no alternative names to overrule it.
-fn has_only_common_name(fields: &TbsCertificate, name: &ServerName<'_>) -> bool {
-    let common_name = fields.subject().common_name().ok().flatten();
-    matches!(fields.get_extension::<SubjectAltName>(), Ok(None))
-        && common_name.is_some_and(|it| it.value().eq_ignore_ascii_case(&name.to_str()))
+/// The common name, unless there are alternative names to overrule it.
+fn only_common_name(fields: &TbsCertificate) -> Option<String> {
+    let Ok(None) = fields.get_extension::<SubjectAltName>() else { return None };
+    Some(fields.subject().common_name().ok()??.value().into_owned())
+}
+
+fn check_common_name(common_name: String, name: &ServerName<'_>) -> Result<(), CertificateError> {
+    if common_name.eq_ignore_ascii_case(&name.to_str()) {
+        return Ok(());
+    }
+    let (expected, presented) = (name.to_owned(), vec![common_name]);
+    Err(CertificateError::NotValidForNameContext { expected, presented })
 }

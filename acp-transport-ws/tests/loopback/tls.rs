@@ -65,7 +65,7 @@ async fn a_self_signed_certificate_works_when_it_is_trusted() {
 #[tokio::test]
 async fn a_trusted_certificate_must_still_have_the_right_name_dates_and_purpose() {
     for (params, cause) in [
-        (like_openssl("other.test"), "not valid for name"),
+        (like_openssl("other.test"), "only valid for other.test"),
         (
             changed(|it| it.subject_alt_names = named("other.test").subject_alt_names),
             "not valid for name",

@@ -77,11 +77,9 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
 
     let mut listen = Listen::new(options.listen);
     if let Some((chain, private_key)) = options.tls_cert.zip(options.tls_key) {
-        listen = listen
-            .tls(&target::read(&chain)?, &target::read(&private_key)?)
-            .with_context(|| {
-                format!("cannot set up TLS with {} and {}", chain.display(), private_key.display())
-            })?;
+        listen = listen.tls(&target::read(&chain)?, &target::read(&private_key)?).with_context(
+            || format!("cannot set up TLS with {} and {}", chain.display(), private_key.display()),
+        )?;
     } else if options.tls_ends_at_proxy {
         listen = listen.tls_ends_at_proxy();
     }

@@ -19,7 +19,10 @@ const END_TURN: &str = r#"echo '{"jsonrpc":"2.0","id":2,"result":{"stopReason":"
 
 fn acp(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_acp"));
-    command.args(arguments).env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "PATH"));
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, _)| name == "PATH"));
     command.env("ACP_AUTH_KEY", "k3y");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
@@ -113,7 +116,8 @@ fn a_child_that_dies_closes_its_connection_with_1011() {
 
 #[test]
 fn a_key_that_no_header_can_carry_is_refused_at_the_start_by_name() {
-    let (_, notes) = output(acp(&["serve", "--listen", "127.0.0.1:0", "--", "sh"]).env("ACP_AUTH_KEY", "clé"));
+    let (_, notes) =
+        output(acp(&["serve", "--listen", "127.0.0.1:0", "--", "sh"]).env("ACP_AUTH_KEY", "clé"));
     assert!(notes.contains("ACP_AUTH_KEY: the key cannot be sent in a header"), "{notes}");
 }
 
