@@ -14,6 +14,7 @@ use super::leg::Leg;
 use super::owners::{Claim, Holdings};
 use super::{Proxy, Side};
 use crate::agent::Peer;
+use crate::rpc::AgentOutput;
 use crate::transport::Transport;
 use crate::{BoxFuture, Error, Result, Runtime};
 
@@ -30,7 +31,7 @@ pub(super) struct Relay<'a> {
     pub(super) claims: BTreeMap<RequestId, Claim>,
     /// A request that waits for its claim. Nothing more is read from the client until it has gone.
     pub(super) parked: Option<(RequestId, SessionId, String)>,
-    pub(super) has_heard_agent: bool,
+    pub(super) agent_output: AgentOutput,
     pub(super) offer: Option<AgentCapabilities>,
     /// Runs until a remote client has sent `initialize`.
     pub(super) handshake: Option<BoxFuture<'static, ()>>,
@@ -53,7 +54,7 @@ pub(super) async fn run(
         holdings: Holdings::new(proxy.owners.clone(), peer.principal),
         claims: BTreeMap::new(),
         parked: None,
-        has_heard_agent: false,
+        agent_output: AgentOutput::default(),
         offer: None,
         handshake: peer.is_remote.then(|| runtime.sleep(proxy.limits.handshake)),
         patience: None,

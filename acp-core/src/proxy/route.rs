@@ -39,9 +39,7 @@ fn cut_off(id: &RequestId, method: Option<Method>) -> String {
 impl Relay<'_> {
     pub(super) fn route(&mut self, from: Side, inbound: Inbound) {
         let line = match &inbound {
-            Inbound::Frame(line) if from == Side::Agent => {
-                dialect::undecorated(line, !self.has_heard_agent)
-            }
+            Inbound::Frame(line) if from == Side::Agent => self.agent_output.frame_in(line),
             Inbound::Frame(line) => dialect::trim(line),
             Inbound::Oversized(start) => {
                 return self
@@ -50,10 +48,15 @@ impl Relay<'_> {
         };
         // Never forwarded: once made one line, it might be a message that we have not seen.
         let message = match Message::parse(line) {
+            Ok(Message::Response { .. })
+                if from == Side::Agent && !self.agent_output.is_answer(line) =>
+            {
+                return;
+            }
             Ok(message) => message,
             Err(malformed) => {
                 let fault = if from == Side::Agent {
-                    malformed.in_agent_output(self.has_heard_agent)
+                    self.agent_output.fault(line, malformed)
                 } else {
                     Some(malformed)
                 };
@@ -91,13 +94,10 @@ impl Relay<'_> {
                 self.leg(from.other()).send(frame);
             }
             Message::Notification { .. } => {}
-            Message::Response { id, result } => {
-                self.has_heard_agent |= from == Side::Agent;
-                match verdict {
-                    Ok(()) => self.answer(from.other(), &id, result.ok(), frame),
-                    Err(error) => self.answer(from.other(), &id, None, rpc::failure(&id, &error)),
-                }
-            }
+            Message::Response { id, result } => match verdict {
+                Ok(()) => self.answer(from.other(), &id, result.ok(), frame),
+                Err(error) => self.answer(from.other(), &id, None, rpc::failure(&id, &error)),
+            },
         }
     }
 

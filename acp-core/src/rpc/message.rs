@@ -131,16 +131,6 @@ impl Malformed {
         Self { error: Error::limit("frame_bytes", limit), subject }
     }
 
-    /// The same fault in a line of an agent's output, or nothing if the line is only noise. Once the
-    /// agent `has_answered`, it is known not to speak another protocol.
-    pub(crate) fn in_agent_output(self, has_answered: bool) -> Option<Self> {
-        match self.subject {
-            Subject::Foreign if !has_answered => Some(Self { subject: Subject::Unknown, ..self }),
-            Subject::Foreign | Subject::Noise => None,
-            _ => Some(self),
-        }
-    }
-
     /// The response that the sender is owed, if it is owed one.
     pub fn refusal(&self) -> Option<String> {
         match &self.subject {

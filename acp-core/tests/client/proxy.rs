@@ -239,6 +239,19 @@ fn a_remote_client_must_send_initialize_soon_but_the_agent_may_be_slow_to_answer
 }
 
 #[test]
+fn an_agents_log_line_answers_nothing() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) =
+            Pair::initialized(&sim, &Proxy::new(), Peer::local()).await;
+        let request = client.request("_slow", json!({})).await;
+        let id = agent.expect("_slow").await["id"].clone();
+        agent.send_text(json!({ "id": id, "error": "retrying" }).to_string()).await;
+        agent.send(json!({ "id": id, "result": 7 })).await;
+        assert_eq!(client.response(request).await["result"], 7);
+    });
+}
+
+#[test]
 fn an_agent_that_dies_fails_its_pending_requests() {
     simulate(async |sim| {
         let (Pair(mut client, agent), prompt, _) = Pair::asking(&sim, &Proxy::new()).await;
