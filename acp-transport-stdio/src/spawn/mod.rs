@@ -2,6 +2,8 @@
 
 mod child;
 mod program;
+#[cfg(unix)]
+mod session;
 mod tree;
 
 use std::io::{self, Write};

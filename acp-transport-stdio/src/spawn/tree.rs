@@ -9,17 +9,22 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
 use super::Program;
+#[cfg(unix)]
+use super::session::Session;
 
 /// Time to exit at the end of input, and then on being asked to.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_millis(500)];
 
-/// A child process with all that it starts: a process group on Unix, a job object on Windows.
-/// Dropping it kills them all.
+/// A child process with all that it starts. Dropping it kills them all.
+///
+/// On Unix the child leads a session of its own. It has no controlling terminal, so a program that
+/// would ask there, such as `ssh` or `sudo`, fails instead of being stopped. On Linux the whole session
+/// is killed, and on other Unix systems the child's process group. On Windows it is a job object.
 #[derive(Debug)]
 pub struct ProcessTree {
     child: Box<dyn ChildWrapper>,
-    /// The id of an empty group may be given to another, so no signal goes to it any more.
-    is_gone: bool,
+    #[cfg(unix)]
+    session: Session,
 }
 
 /// The standard streams of a child.
@@ -50,10 +55,15 @@ impl ProcessTree {
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let mut command = CommandWrap::from(command);
         #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        command.wrap(process_wrap::tokio::ProcessSession);
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
-        Ok(Self { child: command.wrap(KillOnDrop).spawn()?, is_gone: false })
+        let child = command.wrap(KillOnDrop).spawn()?;
+        Ok(Self {
+            #[cfg(unix)]
+            session: Session::led_by(child.id()),
+            child,
+        })
     }
 
     /// Ready when the child itself has exited. What it started may live on.
@@ -61,15 +71,16 @@ impl ProcessTree {
         // The wake-up is kept by the child, so this future need not be.
         let status = ready!(self.child.inner_mut().wait().as_mut().poll(cx));
         #[cfg(unix)]
-        self.signal(rustix::process::Signal::CONT);
+        self.session.leader_has_exited();
         Poll::Ready(status)
     }
 
     /// Kills the child and all that it started.
     pub fn kill(&mut self) {
-        if !std::mem::replace(&mut self.is_gone, true) {
-            self.child.start_kill().ok();
-        }
+        #[cfg(unix)]
+        self.session.kill();
+        #[cfg(not(unix))]
+        self.child.start_kill().ok();
     }
 
     /// Ends a child whose stdin has been closed: waits briefly, asks it to terminate, then kills.
@@ -79,16 +90,10 @@ impl ProcessTree {
                 break;
             }
             #[cfg(unix)]
-            self.signal(rustix::process::Signal::TERM);
+            self.session.terminate();
         }
         self.kill();
         poll_fn(|cx| self.poll_exit(cx)).await.ok();
-    }
-
-    /// Also finds out whether the group still has members.
-    #[cfg(unix)]
-    fn signal(&mut self, signal: rustix::process::Signal) {
-        self.is_gone = self.is_gone || self.child.signal(signal.as_raw()).is_err();
     }
 }
 

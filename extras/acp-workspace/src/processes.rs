@@ -17,7 +17,7 @@ const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
 /// Terminals as local processes, with stdout and stderr in one stream and no input.
 ///
-/// Killing or releasing one ends its whole process group. A `command` without `args` that is not the
+/// Killing or releasing one ends all that it started. A `command` without `args` that is not the
 /// name of a program is run as a shell line, since several agents send it so.
 #[derive(Clone, Copy, Debug)]
 pub struct Processes;
