@@ -2,10 +2,12 @@
 #![cfg(unix)]
 
 use std::process::Command;
+use std::time::Duration;
 
 use acp_core::client::{Client, Connection};
-use acp_core::{ErrorKind, Result};
-use acp_transport_stdio::{Program, spawn};
+use acp_core::{ErrorKind, Limits, Result};
+use acp_transport_stdio::{Program, child_transport, spawn};
+use futures_util::{SinkExt, StreamExt};
 
 const GREET: &str = r#"read line; echo '{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1}}'"#;
 
@@ -71,4 +73,27 @@ fn closing_or_dropping_the_runtime_ends_a_whole_group_that_ignores_the_end_of_in
         }
         assert_eq!(watcher.join().unwrap().unwrap(), b"");
     }
+}
+
+/// Closes the transport to `script` once that has printed a line. Returns whether it made a file `saved`.
+async fn saves(script: &str, settle: Duration) -> bool {
+    let (folder, mut limits) = (tempfile::tempdir().unwrap(), Limits::default());
+    limits.settle = settle;
+    let program = Program::new("sh").args(["-c", script]).cwd(folder.path());
+    let mut agent = child_transport(&program, &limits).unwrap();
+    agent.next().await.unwrap().unwrap();
+    agent.close().await.unwrap();
+    folder.path().join("saved").exists()
+}
+
+/// The test would not end if the rest of the settling time were waited for.
+#[tokio::test]
+async fn an_agent_may_take_the_settling_time_to_save_and_need_not_use_it_up() {
+    assert!(saves("echo ready; cat; sleep 3; : > saved", Duration::MAX).await);
+}
+
+#[tokio::test]
+async fn an_agent_that_outstays_the_settling_time_can_still_save_at_sigterm() {
+    let script = "trap ': > saved; exit' TERM; sleep 600 & echo ready; wait";
+    assert!(saves(script, Duration::ZERO).await);
 }

@@ -18,6 +18,7 @@ use tokio::time::{Sleep, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::program::StderrListener;
+use super::tree::Grace;
 use super::{Pipes, ProcessTree, Program};
 use crate::Lines;
 
@@ -38,6 +39,7 @@ pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Tr
     Ok(Child {
         lines: Lines::new(stdout, stdin, limits),
         tree: Some(tree),
+        grace: Grace::for_agent(limits),
         tail,
         draining: AbortOnDropHandle::new(draining).fuse(),
         status: None,
@@ -62,6 +64,7 @@ async fn drain(mut stderr: ChildStderr, tail: Tail, listener: Option<StderrListe
 struct Child {
     lines: Lines<ChildStdout, ChildStdin>,
     tree: Option<ProcessTree>,
+    grace: Grace,
     tail: Tail,
     draining: Fuse<AbortOnDropHandle<()>>,
     status: Option<ExitStatus>,
@@ -151,7 +154,7 @@ impl Sink<String> for Child {
         // The shutdown's clock runs even while the child does not take its last input.
         let _ = this.lines.poll_close_unpin(cx);
         if let Some(tree) = this.tree.take() {
-            this.shutdown = Some(Box::pin(tree.shut_down()));
+            this.shutdown = Some(Box::pin(tree.shut_down_within(this.grace)));
         }
         if let Some(shutdown) = &mut this.shutdown {
             ready!(shutdown.poll_unpin(cx));

@@ -20,8 +20,11 @@ pub use self::tree::{Pipes, ProcessTree};
 /// Starts `program` as an agent and initializes it.
 ///
 /// The agent's stderr is always drained, and if the agent dies, its last lines are in the error.
-/// When the connection is closed, the agent gets the end of its input and two seconds, and then its
-/// whole process group is ended. If the runtime shuts down first, the group is killed at once.
+/// When the connection is closed, the agent gets the end of its input, and [`Limits::settle`] plus a
+/// second to exit. Then it gets SIGTERM and one more second, and is killed with
+/// [all that it started](ProcessTree). If the runtime shuts down first, they are killed at once.
+///
+/// [`Limits::settle`]: acp_core::Limits::settle
 ///
 /// ```no_run
 /// # async fn example() -> acp_core::Result<()> {

@@ -4,6 +4,7 @@ use std::process::{ExitStatus, Stdio};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use acp_core::Limits;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
@@ -12,8 +13,26 @@ use super::Program;
 #[cfg(unix)]
 use super::session::Session;
 
-/// Time to exit at the end of input, and then on being asked to.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_millis(500)];
+/// How long a child may take to end.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Grace {
+    /// From the end of its input until it is asked to terminate.
+    to_exit: Duration,
+    /// From then until it is killed.
+    to_terminate: Duration,
+}
+
+impl Grace {
+    const BRIEF: Self =
+        Self { to_exit: Duration::from_secs(2), to_terminate: Duration::from_millis(500) };
+
+    /// An agent settles its turns and then saves. SIGTERM must wait for both, because it kills an
+    /// agent that has no handler for it.
+    pub(super) fn for_agent(limits: &Limits) -> Self {
+        let to_save = Duration::from_secs(1);
+        Self { to_exit: limits.settle.saturating_add(to_save), to_terminate: to_save }
+    }
+}
 
 /// A child process with all that it starts. Dropping it kills them all.
 ///
@@ -84,15 +103,21 @@ impl ProcessTree {
     }
 
     /// Ends a child whose stdin has been closed: waits briefly, asks it to terminate, then kills.
-    pub async fn shut_down(mut self) {
-        for patience in PATIENCE {
-            if timeout(patience, poll_fn(|cx| self.poll_exit(cx))).await.is_ok() {
-                break;
-            }
+    pub async fn shut_down(self) {
+        self.shut_down_within(Grace::BRIEF).await;
+    }
+
+    pub(super) async fn shut_down_within(mut self, grace: Grace) {
+        if timeout(grace.to_exit, self.exit()).await.is_err() {
             #[cfg(unix)]
             self.session.terminate();
+            timeout(grace.to_terminate, self.exit()).await.ok();
         }
         self.kill();
+        self.exit().await;
+    }
+
+    async fn exit(&mut self) {
         poll_fn(|cx| self.poll_exit(cx)).await.ok();
     }
 }
