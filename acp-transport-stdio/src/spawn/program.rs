@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::{env, fmt, io};
 
 use acp_core::AUTH_KEY_VARIABLE;
+use tokio::process::Command;
 
 pub(super) type StderrListener = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
@@ -14,6 +15,8 @@ pub(super) type StderrListener = Arc<dyn Fn(&[u8]) + Send + Sync>;
 #[must_use]
 pub struct Program {
     name: OsString,
+    /// What a shell is to run. It comes before the arguments.
+    line: Option<OsString>,
     arguments: Vec<OsString>,
     variables: Vec<(OsString, OsString)>,
     cwd: Option<PathBuf>,
@@ -25,11 +28,22 @@ impl Program {
     pub fn new(name: impl AsRef<OsStr>) -> Self {
         Self {
             name: name.as_ref().into(),
+            line: None,
             arguments: Vec::new(),
             variables: Vec::new(),
             cwd: None,
             on_stderr: None,
         }
+    }
+
+    /// A shell that runs `line`: bash where there is one, and otherwise `/bin/sh`. On Windows it is `cmd`.
+    pub fn shell(line: impl AsRef<OsStr>) -> Self {
+        // A `bash` on Windows may lead into WSL, which has other paths and other programs.
+        let (preferred, fallback): (&[_], _) =
+            if cfg!(windows) { (&["cmd"], "cmd") } else { (&["bash", "/bin/bash"], "/bin/sh") };
+        // It is found now, because the `PATH` that is set for the line need not have a shell.
+        let shell = preferred.iter().find_map(|name| Self::new(name).find().ok());
+        Self { line: Some(line.as_ref().into()), ..Self::new(shell.unwrap_or(fallback.into())) }
     }
 
     /// Adds an argument.
@@ -74,8 +88,11 @@ impl Program {
         })
     }
 
-    pub(super) fn command(&self) -> io::Result<tokio::process::Command> {
-        let mut command = tokio::process::Command::new(self.find()?);
+    pub(super) fn command(&self) -> io::Result<Command> {
+        let mut command = Command::new(self.find()?);
+        if let Some(line) = &self.line {
+            pass_to_shell(&mut command, line);
+        }
         command
             .args(&self.arguments)
             .env_remove(AUTH_KEY_VARIABLE)
@@ -85,6 +102,19 @@ impl Program {
         }
         Ok(command)
     }
+}
+
+#[cfg(not(windows))]
+fn pass_to_shell(shell: &mut Command, line: &OsStr) {
+    shell.arg("-c").arg(line);
+}
+
+/// `cmd` does not know the backslashes with which an ordinary argument's quotes are escaped. With `/S` it
+/// drops the outer quotes and takes the rest as it is. `/D` leaves out the user's start-up commands.
+#[cfg(windows)]
+fn pass_to_shell(shell: &mut Command, line: &OsStr) {
+    let quote = OsStr::new("\"");
+    shell.args(["/D", "/S", "/C"]).raw_arg(OsString::from_iter([quote, line, quote]));
 }
 
 /// Arguments and variables may be secrets.

@@ -17,8 +17,8 @@ const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
 /// Terminals as local processes, with stdout and stderr in one stream and no input.
 ///
-/// Killing or releasing one ends all that it started. A `command` without `args` that is not the
-/// name of a program is run as a shell line, since several agents send it so.
+/// Killing or releasing one ends [all that it started](ProcessTree). A `command` without `args` that is
+/// not the name of a program is run as a [shell line](Program::shell), since several agents send it so.
 #[derive(Clone, Copy, Debug)]
 pub struct Processes;
 
@@ -77,8 +77,7 @@ fn program(roots: &Roots, request: &CreateTerminalRequest) -> Program {
     if !request.args.is_empty() || direct.find().is_ok() {
         return direct;
     }
-    let [shell, flag] = if cfg!(windows) { ["cmd", "/C"] } else { ["/bin/sh", "-c"] };
-    in_place(Program::new(shell).args([flag, &request.command]))
+    in_place(Program::shell(&request.command))
 }
 
 fn collect(mut output: PipeReader, tail: &Weak<Mutex<Tail>>) {

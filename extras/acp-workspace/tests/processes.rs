@@ -28,6 +28,14 @@ async fn a_command_without_arguments_may_be_a_shell_line_and_arguments_never_are
 }
 
 #[tokio::test]
+async fn a_shell_line_runs_in_bash_where_there_is_one_whatever_its_own_path() {
+    let has_bash = std::process::Command::new("bash").args(["-c", ":"]).status().is_ok();
+    let line = CreateTerminalRequest::new("s", r#"echo "${0##*/}""#)
+        .with_env([EnvVariable::new("PATH", "/nowhere")]);
+    assert_eq!(finish(line).await.0, if has_bash { "bash\n" } else { "sh\n" });
+}
+
+#[tokio::test]
 async fn output_is_bounded_even_without_a_limit() {
     let (output, is_truncated, _) =
         finish(CreateTerminalRequest::new("s", "yes | head -c 3000000; printf end")).await;
