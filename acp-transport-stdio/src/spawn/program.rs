@@ -88,6 +88,7 @@ impl Program {
         })
     }
 
+    /// On Windows, the standard library takes a `\\?\` off the program's path and off its folder.
     pub(super) fn command(&self) -> io::Result<Command> {
         let mut command = Command::new(self.find()?);
         if let Some(line) = &self.line {

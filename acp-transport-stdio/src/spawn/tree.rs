@@ -13,6 +13,14 @@ use super::Program;
 #[cfg(unix)]
 use super::session::Session;
 
+/// No console window opens for the child, and Ctrl-C in ours does not reach it.
+#[cfg(windows)]
+const APART_FROM_OUR_CONSOLE: process_wrap::tokio::CreationFlags = {
+    const CREATE_NEW_PROCESS_GROUP: u32 = 0x0000_0200;
+    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+    process_wrap::tokio::CreationFlags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW)
+};
+
 /// How long a child may take to end.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Grace {
@@ -38,7 +46,8 @@ impl Grace {
 ///
 /// On Unix the child leads a session of its own. It has no controlling terminal, so a program that
 /// would ask there, such as `ssh` or `sudo`, fails instead of being stopped. On Linux the whole session
-/// is killed, and on other Unix systems the child's process group. On Windows it is a job object.
+/// is killed, and on other Unix systems the child's process group. On Windows it is a job object,
+/// with no console window and out of the reach of Ctrl-C.
 #[derive(Debug)]
 pub struct ProcessTree {
     child: Box<dyn ChildWrapper>,
@@ -76,7 +85,7 @@ impl ProcessTree {
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessSession);
         #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
+        command.wrap(process_wrap::tokio::JobObject).wrap(APART_FROM_OUR_CONSOLE);
         let child = command.wrap(KillOnDrop).spawn()?;
         Ok(Self {
             #[cfg(unix)]
