@@ -1,11 +1,11 @@
-//! Finds the root that a path really lies in.
+//! Keeps access to regular files within the roots.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use acp_core::Roots;
 use cap_std::ambient_authority;
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, Metadata};
 
 /// The root, opened, and the rest of the path.
 ///
@@ -28,4 +28,13 @@ pub(crate) fn locate(roots: &Roots, path: &Path) -> io::Result<(Dir, PathBuf)> {
     let inside = real.strip_prefix(&root).map_err(|_| outside())?;
     let relative = Path::new(".").iter().chain(inside).chain(missing).collect();
     Ok((Dir::open_ambient_dir(root, ambient_authority())?, relative))
+}
+
+/// Opening a pipe or a device could block for ever.
+pub(crate) fn regular(metadata: Metadata) -> io::Result<Metadata> {
+    if metadata.is_file() {
+        Ok(metadata)
+    } else {
+        Err(io::Error::other("it is not a regular text file"))
+    }
 }

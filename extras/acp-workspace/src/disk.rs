@@ -1,18 +1,42 @@
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use acp_core::types::{ReadTextFileRequest, WriteTextFileRequest};
 use acp_core::{Error, Limits, ReadFiles, Result, Roots, WriteFiles, async_trait};
-use cap_std::fs::{Dir, Metadata};
-use cap_tempfile::TempFile;
+use cap_std::fs::Dir;
 use tokio::sync::Semaphore;
 
-use crate::confine::locate;
+use crate::confine::{locate, regular};
+use crate::write::write;
+
+/// Each access may hold a whole file, and an agent can ask for a thousand at once.
+const PLACES: u32 = 4;
+
+/// The line for all of this process's accesses, served in order. A read takes one place. A write takes
+/// them all, because two names may be one file, and that cannot be told before it is opened.
+static ACCESSES: Semaphore = Semaphore::const_new(PLACES as usize);
 
 /// Text files on the disk, within the session's roots.
 ///
-/// A file must be UTF-8, and is read as it is. A write is atomic, creates missing folders and keeps
-/// the file's mode. It replaces the file, so other hard links keep the old text.
+/// A file must be UTF-8, and is read as it is.
+///
+/// # Writing
+///
+/// A write changes only the text. It is made in place, so the file keeps its owner, mode, ACLs,
+/// extended attributes and hard links, except for privileges that the system takes from a changed
+/// program: file capabilities, and the set-ID bits of another user's file. A missing file is created,
+/// with its folders. A file that the user may not read and write is refused, and so is a read-only one,
+/// even for root.
+///
+/// If a write fails, as on a full disk, the old text is put back, and a new file is removed. Where
+/// even that fails, as it can on a full copy-on-write file system, the error says so.
+///
+/// The writes of all `Disk`s in a process run one at a time, in order, and never beside a read. One
+/// that is dropped while it waits for its turn changes nothing; one that has begun runs to its end.
+///
+/// A write is not atomic for other processes, which may see it half done. If this process or the machine
+/// crashes in mid-write, the file can be left with part of the new text and part of the old, and a new
+/// file can be left cut short.
 #[derive(Clone, Debug)]
 pub struct Disk {
     file_bytes: usize,
@@ -41,7 +65,7 @@ impl ReadFiles for Disk {
     async fn read(&self, roots: &Roots, request: ReadTextFileRequest) -> Result<String> {
         let (limit, ReadTextFileRequest { path, line, limit: lines, .. }) =
             (self.file_bytes, request);
-        let bytes = within(roots, path.clone(), move |root, path| {
+        let bytes = within(roots, path.clone(), 1, move |root, path| {
             read(root, path, line, lines, limit as u64 + 1)
         })
         .await?;
@@ -56,19 +80,23 @@ impl ReadFiles for Disk {
 #[async_trait]
 impl WriteFiles for Disk {
     async fn write(&self, roots: &Roots, request: WriteTextFileRequest) -> Result<()> {
-        within(roots, request.path, move |root, path| write(root, path, &request.content)).await
+        let (spare, WriteTextFileRequest { path, content, .. }) = (self.file_bytes, request);
+        within(roots, path, PLACES, move |root, path| write(root, path, content.as_bytes(), spare))
+            .await
     }
 }
 
 async fn within<T: Send + 'static>(
     roots: &Roots,
     path: PathBuf,
+    places: u32,
     access: impl FnOnce(&Dir, &Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    // Each access may hold a whole file, and an agent can ask for a thousand at once.
-    static ACCESSES: Semaphore = Semaphore::const_new(4);
-    let (roots, permit) = (roots.clone(), ACCESSES.acquire().await.map_err(Error::other)?);
+    let permit = ACCESSES.acquire_many(places).await.map_err(Error::other)?;
+    let roots = roots.clone();
     let job = move || {
+        // The job goes on if this future is dropped, so it is the job that holds the places.
+        let _permit = permit;
         locate(&roots, &path).and_then(|(root, relative)| access(&root, &relative)).map_err(
             |error| match error.kind() {
                 io::ErrorKind::NotFound => {
@@ -78,18 +106,7 @@ async fn within<T: Send + 'static>(
             },
         )
     };
-    let outcome = tokio::task::spawn_blocking(job).await;
-    drop(permit);
-    outcome.map_err(Error::other)?
-}
-
-/// Opening a pipe or a device could block for ever.
-fn regular(metadata: Metadata) -> io::Result<Metadata> {
-    if metadata.is_file() {
-        Ok(metadata)
-    } else {
-        Err(io::Error::other("it is not a regular text file"))
-    }
+    tokio::task::spawn_blocking(job).await.map_err(Error::other)?
 }
 
 /// FS-2
@@ -114,34 +131,4 @@ fn read(
         }
     }
     Ok(bytes)
-}
-
-/// FS-1
-fn write(root: &Dir, path: &Path, text: &str) -> io::Result<()> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
-    root.create_dir_all(folder)?;
-    let folder = root.open_dir(folder)?;
-    let mut file = TempFile::new(&folder)?;
-    match folder.symlink_metadata(name) {
-        Ok(old) => inherit(file.as_file(), &regular(old)?)?,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => return Err(error),
-    }
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.replace(name)
-}
-
-fn inherit(new: &cap_std::fs::File, old: &Metadata) -> io::Result<()> {
-    // Replacing a file needs no right to write to it, so that must be checked here.
-    if old.permissions().readonly() {
-        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
-    }
-    #[cfg(unix)]
-    {
-        use cap_std::fs::MetadataExt;
-        // Only root may give a file away, and only root would otherwise take it from its owner.
-        std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).ok();
-    }
-    new.set_permissions(old.permissions())
 }

@@ -2,12 +2,14 @@
 #![cfg(unix)]
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::PathBuf;
 
 use acp_core::types::{ErrorCode, ReadTextFileRequest, WriteTextFileRequest};
 use acp_core::{Limits, ReadFiles, Result, Roots, WriteFiles};
 use acp_workspace::Disk;
+use futures_util::FutureExt;
+use futures_util::future::join3;
 
 /// The roots are `root` and `extra`, and `outside` is a file beside them.
 struct Folder(tempfile::TempDir);
@@ -38,8 +40,12 @@ impl Folder {
     }
 
     async fn write(&self, name: &str) -> Result<()> {
+        self.write_text(name, "new").await
+    }
+
+    async fn write_text(&self, name: &str, text: &str) -> Result<()> {
         Disk::new()
-            .write(&self.roots(), WriteTextFileRequest::new("s", self.path(name), "new"))
+            .write(&self.roots(), WriteTextFileRequest::new("s", self.path(name), text))
             .await
     }
 }
@@ -118,4 +124,84 @@ async fn a_write_makes_folders_keeps_the_mode_and_follows_a_link_between_roots()
 
     fs::set_permissions(folder.path("root/a"), Permissions::from_mode(0o444)).unwrap();
     assert!(folder.write("root/a").await.unwrap_err().message().contains("read-only"));
+}
+
+#[tokio::test]
+async fn a_write_keeps_the_owner_the_mode_and_hard_links_even_in_a_read_only_folder() {
+    let folder = Folder::new();
+    let (file, twin) = (folder.path("root/a"), folder.path("extra/twin"));
+    fs::hard_link(&file, &twin).unwrap();
+    // Only root may do this.
+    chown(&file, Some(1235), Some(2000)).ok();
+    fs::set_permissions(&file, Permissions::from_mode(0o6775)).unwrap();
+    fs::set_permissions(folder.path("root"), Permissions::from_mode(0o555)).unwrap();
+    let identity = || fs::metadata(&file).map(|it| (it.ino(), it.uid(), it.gid(), it.mode()));
+    let before = identity().unwrap();
+
+    for text in ["longer than the text that was there", "short", ""] {
+        folder.write_text("root/a", text).await.unwrap();
+        assert_eq!((&*fs::read_to_string(&twin).unwrap(), identity().unwrap()), (text, before));
+    }
+    fs::set_permissions(folder.path("root"), Permissions::from_mode(0o755)).unwrap();
+}
+
+/// An ACL is one of these too.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_write_keeps_extended_attributes() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    let folder = Folder::new();
+    let (file, mut value) = (folder.path("root/a"), [0; 4]);
+    match setxattr(&file, "user.note", b"kept", XattrFlags::empty()) {
+        Err(rustix::io::Errno::NOTSUP) => return,
+        outcome => outcome.unwrap(),
+    }
+    folder.write("root/a").await.unwrap();
+    getxattr(&file, "user.note", &mut value).unwrap();
+    assert_eq!(&value, b"kept");
+}
+
+/// The mode lets only the group write, which does not count for the owner.
+#[tokio::test]
+async fn a_write_is_allowed_only_if_the_system_allows_it() {
+    let folder = Folder::new();
+    fs::set_permissions(folder.path("root/a"), Permissions::from_mode(0o464)).unwrap();
+    let may_write = fs::File::options().write(true).open(folder.path("root/a")).is_ok();
+    assert_eq!(folder.write("root/a").await.is_ok(), may_write);
+    assert_eq!(folder.read("root/a").await.unwrap() == "new", may_write);
+}
+
+#[tokio::test]
+async fn a_new_file_that_cannot_be_made_leaves_no_folder() {
+    let folder = Folder::new();
+    folder.write(&format!("extra/deep/er/{}", "long".repeat(100))).await.unwrap_err();
+    assert_eq!(fs::read_dir(folder.path("extra")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn accesses_by_any_name_neither_overlap_nor_overtake() {
+    let folder = Folder::new();
+    fs::hard_link(folder.path("root/a"), folder.path("root/twin")).unwrap();
+    let (first, second) = ("1".repeat(4 << 20), "2".repeat(1 << 20));
+    let (wrote_first, read, wrote_second) = join3(
+        folder.write_text("root/a", &first),
+        folder.read("root/twin"),
+        folder.write_text("root/twin", &second),
+    )
+    .await;
+    wrote_first.and(wrote_second).unwrap();
+    assert!(read.unwrap() == first && folder.read("root/a").await.unwrap() == second);
+}
+
+#[test]
+fn a_dropped_write_does_not_land_after_a_later_one() {
+    let (folder, long) = (Folder::new(), "1".repeat(8 << 20));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(async {
+        folder.write_text("root/a", &long).now_or_never();
+        folder.write("root/a").await.unwrap();
+    });
+    // This waits for what still runs.
+    drop(runtime);
+    assert!(fs::read(folder.path("root/a")).unwrap() == b"new");
 }
