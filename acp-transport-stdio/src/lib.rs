@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 mod lines;
+#[cfg(unix)]
+mod reprieve;
 #[cfg(feature = "spawn")]
 mod spawn;
 mod stdio;
@@ -20,10 +22,10 @@ const HINT: &str = r#"This is an ACP agent. It is waiting on stdin for JSON-RPC 
 To try it, run `acp prompt hello -- THIS_PROGRAM`, or paste this line. Ctrl-D ends it.
 {"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1}}"#;
 
-/// Serves the client on this process's stdin and stdout, until its input ends.
+/// Serves the client on this process's stdin and stdout, until its input ends or SIGTERM comes.
 ///
 /// Turns are then cancelled and every other request is answered before this returns. See
-/// [`transport`] for what becomes of the standard streams.
+/// [`transport`] for what becomes of the standard streams and of signals.
 pub async fn serve(server: impl Into<Arc<AgentServer>>) -> io::Result<()> {
     if io::stdin().is_terminal() {
         eprintln!("{}", HINT.replace("THIS_PROGRAM", &std::env::args().next().unwrap_or_default()));

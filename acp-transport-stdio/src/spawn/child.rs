@@ -21,6 +21,8 @@ use super::program::StderrListener;
 use super::tree::Grace;
 use super::{Pipes, ProcessTree, Program};
 use crate::Lines;
+#[cfg(unix)]
+use crate::reprieve::Reprieve;
 
 const TAIL_BYTES: usize = 4 << 10;
 /// After the first sign of death, how long to wait for the last output and the exit status.
@@ -34,12 +36,12 @@ type Tail = Arc<Mutex<VecDeque<u8>>>;
 /// The child's stderr is not passed on; [`Program::on_stderr`] shows it.
 pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Transport + use<>> {
     let (tree, Pipes { stdin, stdout, stderr }) = ProcessTree::spawn(program)?;
-    let tail = Tail::default();
+    let (tail, grace) = (Tail::default(), Grace::for_agent(limits));
     let draining = tokio::spawn(drain(stderr, tail.clone(), program.on_stderr.clone()));
     Ok(Child {
         lines: Lines::new(stdout, stdin, limits),
         tree: Some(tree),
-        grace: Grace::for_agent(limits),
+        grace,
         tail,
         draining: AbortOnDropHandle::new(draining).fuse(),
         status: None,
@@ -47,6 +49,12 @@ pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Tr
         stdin_broke: false,
         last_words: None,
         shutdown: None,
+        // Were this process to die first, nobody would end the child. A relay waits for its turns and
+        // for its last input before the child's own time begins.
+        #[cfg(unix)]
+        _reprieve: Reprieve::new(
+            limits.peer_settle().saturating_mul(2).saturating_add(grace.total()),
+        ),
     })
 }
 
@@ -72,6 +80,8 @@ struct Child {
     stdin_broke: bool,
     last_words: Option<Pin<Box<Sleep>>>,
     shutdown: Option<BoxFuture<'static, ()>>,
+    #[cfg(unix)]
+    _reprieve: Reprieve,
 }
 
 impl Child {

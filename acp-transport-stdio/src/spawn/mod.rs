@@ -42,6 +42,7 @@ pub async fn spawn(client: Client, program: Program) -> Result<Connection> {
 
 /// Stands in for `program`: starts it, and relays between it and the client on this process's stdin
 /// and stdout until either ends. Its stderr is passed on, unless [`Program::on_stderr`] takes it.
+/// A [signal](crate::transport#signals) counts as the end of the client.
 ///
 /// ```no_run
 /// # async fn example() -> acp_core::Result<()> {

@@ -40,6 +40,11 @@ impl Grace {
         let to_save = Duration::from_secs(1);
         Self { to_exit: limits.settle.saturating_add(to_save), to_terminate: to_save }
     }
+
+    #[cfg(unix)]
+    pub(super) fn total(self) -> Duration {
+        self.to_exit.saturating_add(self.to_terminate)
+    }
 }
 
 /// A child process with all that it starts. Dropping it kills them all.
