@@ -9,6 +9,7 @@ mod target;
 mod text;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
@@ -50,8 +51,9 @@ fn main() -> ExitCode {
     };
     let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
-        // Drops every task, which kills what they started, and waits for no blocked read or write.
-        runtime.shutdown_background();
+        // Drops every task, which kills what they started. A file that is being written gets a moment
+        // to finish, while a blocked stdin or stdout must not keep us.
+        runtime.shutdown_timeout(Duration::from_secs(1));
         outcome
     });
     outcome.unwrap_or_else(|error| {

@@ -100,7 +100,7 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
         ));
     }
     text::note(&format!("listening on {}", listener.url()));
-    // Children have process groups of their own, so a terminal that closes does not reach them. Without
+    // Children have sessions of their own, so a terminal that closes does not reach them. Without
     // a terminal SIGHUP is left alone, since `nohup` relies on that.
     if io::stderr().is_terminal() {
         listener.run_until(async { tokio::select! { _ = tokio::signal::ctrl_c() => {}, () = signals::termination() => {} } }).await;

@@ -1,7 +1,7 @@
 /// The exit status after Ctrl-C.
 pub(crate) const INTERRUPTED: u8 = 130;
 
-/// SIGTERM or SIGHUP. An agent has a process group of its own, so these do not reach it.
+/// SIGTERM or SIGHUP. An agent has a session of its own, so these do not reach it.
 pub(crate) async fn termination() {
     #[cfg(unix)]
     {
