@@ -7,6 +7,7 @@ mod error_code;
 #[rustfmt::skip]
 mod generated;
 mod json;
+mod list_meter;
 mod method;
 mod patch;
 mod request_id;
@@ -24,6 +25,7 @@ use std::path::PathBuf;
 pub use error_code::ErrorCode;
 pub use generated::*;
 pub use json::{Json, Meta};
+pub use list_meter::meter_lists;
 pub use method::{Direction, Method, Notification, Request};
 pub use patch::Patch;
 pub use request_id::RequestId;

@@ -253,6 +253,9 @@ fn push_within_limit<T, E: de::Error>(items: &mut Vec<T>, item: T) -> Result<(),
     if items.len() == MOST_ITEMS {
         return Err(E::custom(format_args!("a list passes the limit of {MOST_ITEMS} items")));
     }
+    if !crate::list_meter::admit::<T>() {
+        return Err(E::custom("the lists take too much memory"));
+    }
     items.push(item);
     Ok(())
 }
