@@ -3,9 +3,10 @@ use std::fmt;
 
 use acp_types::{Json, Method, Notification, Request};
 
-use crate::engine::guarded;
 use crate::error::quoted;
+pub(crate) use crate::rpc::CustomCall as Custom;
 use crate::rpc::Payload;
+use crate::sync::guarded;
 use crate::{BoxFuture, Error, Result};
 
 type Handler<C, T> = Box<dyn Fn(C, String, Json) -> BoxFuture<'static, Result<T>> + Send + Sync>;
@@ -37,13 +38,6 @@ pub struct Extensions<C> {
 struct Table<C, T> {
     named: HashMap<&'static str, Handler<C, T>>,
     others: Option<Handler<C, T>>,
-}
-
-/// A custom request or notification from the peer.
-#[derive(Debug)]
-pub(crate) struct Custom {
-    pub(crate) method: String,
-    pub(crate) params: Json,
 }
 
 impl<C: Send + 'static> Extensions<C> {
@@ -122,6 +116,11 @@ impl<C: Send + 'static> Extensions<C> {
             self.notifications.find(method).map(drop)
         }?;
         Ok(Custom { method: method.to_owned(), params: params.parse()? })
+    }
+
+    /// Fails unless a handler takes the request `method`, which saves a task for one that does not.
+    pub(crate) fn check_request(&self, method: &str) -> Result<()> {
+        self.requests.find(method).map(drop)
     }
 
     pub(crate) async fn answer(&self, peer: C, Custom { method, params }: Custom) -> Result<Json> {

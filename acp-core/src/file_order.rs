@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
 
-use crate::engine::lock;
+use crate::sync::lock;
 
 /// First come, first served. Unlike with a lock, a place is taken at once, before any await.
 #[derive(Debug, Default)]

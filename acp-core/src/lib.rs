@@ -1,28 +1,34 @@
 #![doc = include_str!("../README.md")]
 
 pub mod agent;
+mod budget;
+mod capabilities;
 pub mod client;
 mod content;
+mod driver;
 mod engine;
 mod error;
 mod extensions;
 mod file_order;
 mod files;
-mod gates;
 mod limits;
 #[cfg(test)]
 mod machine_tests;
 mod paths;
+mod peer;
 pub mod proxy;
 pub mod rpc;
 mod runtime;
 mod settings;
 pub mod store;
+mod sync;
+mod timers;
 pub mod transport;
 
 pub use acp_types as types;
 pub use async_trait::async_trait;
 
+pub use self::budget::{Account, Budget, Reservation};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::extensions::Extensions;
 pub use self::files::{ReadFiles, Roots, WriteFiles};

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -19,16 +19,21 @@ const MIB: usize = 1024 * KIB;
 pub struct Limits {
     /// The largest frame, in either direction. Default: 64 MiB.
     pub frame_bytes: usize,
-    /// Output that a connection may have unsent, or a session unsaved, before senders wait. One
-    /// larger frame may wait alone. Default: 256 KiB.
+    /// Output that a session may have unsent, or unsaved, before its senders wait. The last frame
+    /// may pass it, and a connection's sessions get less when there are many. Default: 256 KiB.
     pub unsent_bytes: usize,
     /// Requests in flight on a connection, in each direction. Default: 1,024.
     pub requests: usize,
-    /// The size of the requests in flight on a connection, with their unsent replies.
+    /// The memory that a connection's requests hold once decoded, with what its sessions keep of
+    /// them and its unsent output. Small requests are served even when it is full.
     /// Default: 128 MiB.
     pub request_bytes: usize,
-    /// The size of the requests in flight on all of a server's connections. Default: 1 GiB.
+    /// The same for all of a server's connections. A principal may hold at most as much as is still
+    /// free. Default: 1 GiB.
     pub server_request_bytes: usize,
+    /// The memory for frames that are still arriving on all of a network server's connections,
+    /// shared in the same way. Default: 512 MiB.
+    pub server_arriving_bytes: usize,
     /// Open sessions on a connection. Default: 1,024.
     pub sessions: usize,
     /// Open sessions on a server. Default: 100,000.
@@ -46,11 +51,16 @@ pub struct Limits {
     pub terminals: usize,
     /// Output that a client's terminal keeps if the agent sets no limit. Default: 1 MiB.
     pub terminal_output_bytes: usize,
+    /// Threads that a server runs [blocking jobs](crate::agent::Turn::blocking) on. One turn may use
+    /// an eighth of them, and further jobs wait. Default: 256.
+    pub blocking_jobs: usize,
     /// Time on a socket for the handshake, and again for the client to send `initialize`. The answer
     /// has no deadline, because an agent may be slow to start. Default: 10 s.
     pub handshake: Duration,
     /// Time for a client to answer a file or terminal call. Default: 20 s.
     pub callback: Duration,
+    /// Time for a store to answer a call. Default: 30 s.
+    pub store: Duration,
     /// Time for a turn's work to stop. A client, and a connection that takes a session over, wait
     /// twice as long. Default: 5 s.
     pub settle: Duration,
@@ -71,6 +81,7 @@ impl Default for Limits {
             requests: 1024,
             request_bytes: 128 * MIB,
             server_request_bytes: 1024 * MIB,
+            server_arriving_bytes: 512 * MIB,
             sessions: 1024,
             server_sessions: 100_000,
             connections: 10_000,
@@ -79,8 +90,10 @@ impl Default for Limits {
             unread_bytes_hard: 128 * MIB,
             terminals: 256,
             terminal_output_bytes: MIB,
+            blocking_jobs: 256,
             handshake: Duration::from_secs(10),
             callback: Duration::from_secs(20),
+            store: Duration::from_secs(30),
             settle: Duration::from_secs(5),
             terminal_release: Duration::from_secs(1),
             ping: Duration::from_secs(5),

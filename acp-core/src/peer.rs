@@ -35,7 +35,7 @@ impl Peer {
     }
 
     /// A client on a network. It must initialize in time, and it reaches this machine's files and
-    /// programs only as far as [`RemoteAccess`](super::RemoteAccess) says.
+    /// programs only as far as [`RemoteAccess`](crate::agent::RemoteAccess) says.
     pub fn remote(principal: Principal) -> Self {
         Self { principal, is_remote: true }
     }

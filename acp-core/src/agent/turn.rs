@@ -15,7 +15,7 @@ use super::work::Cleanup;
 use crate::engine::{Link, lock};
 use crate::extensions::check_own_name;
 use crate::file_order::Queue;
-use crate::{Error, Result, gates};
+use crate::{Error, Result, capabilities};
 
 /// One prompt, and the means to answer it.
 ///
@@ -153,7 +153,7 @@ impl Turn {
         let answer = async {
             let client = &self.session().attachment.client.client_capabilities;
             if let Some(capability) =
-                Method::from_name(R::METHOD).and_then(|it| gates::client_lacks(it, client))
+                Method::from_name(R::METHOD).and_then(|it| capabilities::client_lacks(it, client))
             {
                 return Err(Error::unsupported(capability));
             }

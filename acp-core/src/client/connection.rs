@@ -20,7 +20,7 @@ use crate::paths::{check_absolute, without_verbatim_prefix};
 use crate::rpc::AgentOutput;
 use crate::settings::not_offered;
 use crate::transport::{Tap, Transport};
-use crate::{Error, ErrorKind, Result, Roots, Runtime, content, gates};
+use crate::{Error, ErrorKind, Result, Roots, Runtime, capabilities, content};
 
 /// An initialized agent.
 ///
@@ -249,7 +249,7 @@ impl Connection {
 
     fn check_gate(&self, method: &str) -> Result<()> {
         let missing = Method::from_name(method)
-            .and_then(|method| gates::agent_lacks(method, &self.hello.agent_capabilities));
+            .and_then(|method| capabilities::agent_lacks(method, &self.hello.agent_capabilities));
         missing.map_or(Ok(()), |capability| Err(Error::unsupported(capability)))
     }
 }

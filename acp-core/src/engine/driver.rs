@@ -9,8 +9,8 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 
 use super::{Input, Link, Machine, until};
+use crate::engine::outbox::{Frames, Tally};
 use crate::rpc::Malformed;
-use crate::rpc::outbox::{Frames, Tally};
 use crate::transport::{Flow, Inbound, Tap, Transport};
 use crate::{BoxFuture, Error};
 

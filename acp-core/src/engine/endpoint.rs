@@ -9,9 +9,9 @@ use acp_types::{CancelRequestNotification, Notification, Request, RequestId, Ses
 use futures_util::future::{AbortHandle, AbortRegistration};
 use serde::Serialize;
 
+use crate::engine::outbox::{Class, Outbox};
 use crate::extensions::Custom;
 use crate::limits::at_most;
-use crate::rpc::outbox::{Class, Outbox};
 use crate::rpc::{self, Malformed, Subject};
 use crate::{Error, Limits, Result};
 

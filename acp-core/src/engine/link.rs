@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::endpoint::Ids;
 use super::{Machine, Reply, ReplySender, guarded};
-use crate::rpc::outbox::{Class, Ticket};
+use crate::engine::outbox::{Class, Ticket};
 use crate::{Error, Limits, Result, Runtime, rpc};
 
 /// How long a sender that never has to wait may keep the driver from writing and reading.

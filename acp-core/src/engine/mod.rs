@@ -4,24 +4,19 @@ mod driver;
 mod endpoint;
 mod input;
 mod link;
-mod timers;
+pub(crate) mod outbox;
 mod wakers;
 
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-
-use futures_util::FutureExt;
-use futures_util::future::{Either, select};
 
 pub(crate) use self::driver::{Role, drive};
 pub(crate) use self::endpoint::{Budget, Endpoint, OnCancel};
 pub(crate) use self::input::{Decode, Input, Reply, ReplySender};
 pub(crate) use self::link::Link;
-pub(crate) use self::timers::Timers;
 pub(crate) use self::wakers::Wakers;
-use crate::{Error, Result};
+use crate::Error;
+pub(crate) use crate::sync::{guarded, lock, until};
+pub(crate) use crate::timers::Timers;
 
 /// One side of a connection, without I/O: frames and time in; frames, tasks and deadlines out.
 pub(crate) trait Machine: Send + 'static {
@@ -51,28 +46,4 @@ pub(crate) trait Machine: Send + 'static {
 
     /// Whether the connection may close once the outbox is written.
     fn is_done(&self) -> bool;
-}
-
-/// No user code runs under these locks, and refusing a poisoned one would only spread a panic.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs user code, and turns its panic into an error. The panic's text stays out of the error.
-pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work)
-        .catch_unwind()
-        .await
-        .unwrap_or_else(|_| Err(Error::other("the handler panicked")))
-}
-
-/// Runs `work` until `stop` gives its reason. `stop` is asked first, so `work` never runs after it.
-pub(crate) async fn until<T>(
-    stop: impl Future<Output = Error>,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    match select(pin!(stop), pin!(work)).await {
-        Either::Left((reason, _)) => Err(reason),
-        Either::Right((result, _)) => result,
-    }
 }

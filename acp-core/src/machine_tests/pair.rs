@@ -12,8 +12,8 @@ use super::task::Task;
 use crate::agent::machine::{AgentMachine, Callback, CallbackKind, Fence, Offer, Update};
 use crate::client::machine::{ClientMachine, Purpose, Queued, SessionKey};
 use crate::client::terminals::Workspace;
+use crate::engine::outbox::{Frames, Tally};
 use crate::engine::{Input, Machine};
-use crate::rpc::outbox::{Frames, Tally};
 use crate::{Error, Extensions, Limits, Roots, rpc};
 
 const UNSENT_BYTES: usize = 600;

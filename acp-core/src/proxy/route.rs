@@ -8,9 +8,9 @@ use super::Side;
 use super::leg::Asked;
 use super::relay::Relay;
 use crate::limits::at_most;
-use crate::rpc::{self, Malformed, Message, Payload, Subject, dialect};
+use crate::rpc::{self, Malformed, Message, Payload, Subject, tolerance};
 use crate::transport::Inbound;
-use crate::{Error, Result, gates};
+use crate::{Error, Result, capabilities};
 
 /// The `sessionId` of params or of a result, read without copying the rest.
 fn session_of(payload: Payload<'_>) -> Option<SessionId> {
@@ -40,7 +40,7 @@ impl Relay<'_> {
     pub(super) fn route(&mut self, from: Side, inbound: Inbound) {
         let line = match &inbound {
             Inbound::Frame(line) if from == Side::Agent => self.agent_output.frame_in(line),
-            Inbound::Frame(line) => dialect::trim(line),
+            Inbound::Frame(line) => tolerance::trim(line),
             Inbound::Oversized(start) => {
                 return self
                     .reject(from, &Malformed::oversized(start, self.proxy.limits.frame_bytes));
@@ -64,7 +64,7 @@ impl Relay<'_> {
             }
         };
         let verdict = self.proxy.inspect.as_ref().map_or(Ok(()), |inspect| inspect(from, &message));
-        let frame = dialect::one_line(str::from_utf8(line).unwrap_or_default().to_owned());
+        let frame = tolerance::one_line(str::from_utf8(line).unwrap_or_default().to_owned());
         match message {
             Message::Request { id, .. } if self.leg(from).asked.contains_key(&id) => {
                 let duplicate = Error::invalid_request("a request with this id is in flight");
@@ -162,7 +162,7 @@ impl Relay<'_> {
     /// Whether a request would take its session from others. One that is bound to be refused does not.
     fn is_claim(&self, method: Option<Method>) -> bool {
         let is_served = |method| match &self.offer {
-            Some(offer) => gates::agent_lacks(method, offer).is_none(),
+            Some(offer) => capabilities::agent_lacks(method, offer).is_none(),
             None => {
                 self.client.asked.values().any(|asked| asked.method == Some(Method::Initialize))
             }

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 
 use super::envelope::Envelope;
-use super::{Malformed, Message, Subject, dialect};
+use super::{Malformed, Message, Subject, tolerance};
 
 /// What has been learnt from one agent's output so far.
 #[derive(Debug, Default)]
@@ -17,7 +17,7 @@ pub(crate) struct AgentOutput {
 impl AgentOutput {
     /// The part of `line` that may be a frame.
     pub(crate) fn frame_in<'a>(&self, line: &'a [u8]) -> &'a [u8] {
-        dialect::undecorated(line, !self.has_answered)
+        tolerance::undecorated(line, !self.has_answered)
     }
 
     /// Whether `frame`, which reads as a response, is one. A structured log line often has an `id`

@@ -66,7 +66,7 @@ fn call<P: Serialize + ?Sized>(frame: &mut Vec<u8>, method: &str, params: &P) ->
 
 fn close(mut frame: Vec<u8>) -> Result<String> {
     frame.push(b'}');
-    String::from_utf8(frame).map(super::dialect::one_line).map_err(Error::other)
+    String::from_utf8(frame).map(super::tolerance::one_line).map_err(Error::other)
 }
 
 fn append<T: Serialize + ?Sized>(frame: &mut Vec<u8>, value: &T) -> Result<()> {

@@ -7,7 +7,7 @@ use acp_types::{ErrorCode, RequestId};
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Malformed, Message, Payload, Subject, dialect};
+use super::{Malformed, Message, Payload, Subject, tolerance};
 use crate::Error;
 
 pub(super) fn invalid(subject: Subject, message: &str) -> Malformed {
@@ -71,7 +71,7 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
     }
 
     fn id(&self) -> Option<RequestId> {
-        dialect::parse(self.id?).ok()
+        tolerance::parse(self.id?).ok()
     }
 
     /// The request or response that these members belong to.
@@ -149,10 +149,10 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
 
 /// Even an error without a proper code and message fails its call, and keeps what it says.
 fn peer_error(text: &str) -> Error {
-    Error::from_peer(dialect::parse(text).unwrap_or_else(|_| {
+    Error::from_peer(tolerance::parse(text).unwrap_or_else(|_| {
         let mut error =
             acp_types::Error::new(ErrorCode::INTERNAL_ERROR, "the peer sent a malformed error");
-        error.data = dialect::parse(text).ok();
+        error.data = tolerance::parse(text).ok();
         error
     }))
 }
@@ -160,7 +160,7 @@ fn peer_error(text: &str) -> Error {
 fn string(json: &str) -> Option<Cow<'_, str>> {
     match json.strip_prefix('"')?.strip_suffix('"')? {
         plain if !plain.contains('\\') => Some(plain.into()),
-        _ => dialect::parse::<String>(json).ok().map(Cow::Owned),
+        _ => tolerance::parse::<String>(json).ok().map(Cow::Owned),
     }
 }
 

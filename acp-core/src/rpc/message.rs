@@ -7,8 +7,8 @@ use acp_types::{ErrorCode, RequestId};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::dialect;
 use super::envelope::{Envelope, invalid};
+use super::tolerance;
 use crate::{Error, Result};
 
 /// A JSON-RPC message that borrows from its frame.
@@ -83,7 +83,7 @@ impl<'a> Payload<'a> {
 
     /// Deserializes it. A mismatch is -32602, with the path to the field.
     pub fn parse<T: DeserializeOwned>(self) -> Result<T> {
-        dialect::parse(self.0).map_err(|error| {
+        tolerance::parse(self.0).map_err(|error| {
             // The position would be one within the payload, which the peer cannot find.
             let message = error.to_string();
             Error::invalid_params(message.split(" at line ").next().unwrap_or_default())
@@ -100,7 +100,7 @@ impl fmt::Debug for Payload<'_> {
 impl<'a> Message<'a> {
     /// Reads the envelope of `frame`.
     pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
-        let frame = dialect::trim(frame);
+        let frame = tolerance::trim(frame);
         let mut envelope = Envelope::<IgnoredAny>::new(None);
         match str::from_utf8(frame).map(|text| envelope.read(text)) {
             Ok(Ok(())) => envelope.into_message(),
@@ -127,7 +127,7 @@ impl<'a> Message<'a> {
 impl Malformed {
     /// A frame past `limit`, of which only `start` was kept.
     pub fn oversized(start: &[u8], limit: usize) -> Self {
-        let subject = Envelope::of_start(dialect::trim(start)).call().unwrap_or(Subject::Unknown);
+        let subject = Envelope::of_start(tolerance::trim(start)).call().unwrap_or(Subject::Unknown);
         Self { error: Error::limit("frame_bytes", limit), subject }
     }
 
@@ -144,7 +144,7 @@ impl Malformed {
 
     fn unreadable(frame: &[u8], cause: &str) -> Self {
         let parse_error = |message: &str| Error::new(ErrorCode::PARSE_ERROR, message);
-        if let Some(framing) = dialect::foreign_framing(frame) {
+        if let Some(framing) = tolerance::foreign_framing(frame) {
             return Self { error: parse_error(framing), subject: Subject::Foreign };
         }
         if !frame.starts_with(b"{") && serde_json::from_slice::<&RawValue>(frame).is_ok() {

@@ -5,12 +5,18 @@
 //! [`response`] or [`failure`]. [`Proxy`](crate::proxy::Proxy) is built on it.
 
 mod agent_output;
-pub(crate) mod dialect;
 mod encode;
+mod endpoint;
 mod envelope;
+mod input;
 mod message;
-pub(crate) mod outbox;
+mod outbox;
+pub(crate) mod tolerance;
 
 pub(crate) use self::agent_output::AgentOutput;
-pub use encode::{failure, notification, request, response};
-pub use message::{Malformed, Message, Payload, Subject};
+pub use self::encode::{failure, notification, request, response};
+pub(crate) use self::endpoint::{Endpoint, RequestIds};
+pub use self::input::{CustomCall, Reply};
+pub(crate) use self::input::{Decode, Input};
+pub use self::message::{Malformed, Message, Payload, Subject};
+pub(crate) use self::outbox::Class;

@@ -6,8 +6,8 @@ use acp_types::{Json, SessionId, SessionInfo};
 use async_trait::async_trait;
 
 use super::{Batch, Claim, Epoch, ListQuery, Record, SessionStore, StoreError};
-use crate::agent::Principal;
-use crate::engine::lock;
+use crate::peer::Principal;
+use crate::sync::lock;
 
 const DEFAULT_BYTES: usize = 256 << 20;
 const PAGE_BYTES: usize = 256 << 10;

@@ -156,7 +156,7 @@ impl std::error::Error for StoreError {}
 
 impl From<StoreError> for crate::Error {
     fn from(error: StoreError) -> Self {
-        Self::other(error)
+        Self::from_source(error)
     }
 }
 

@@ -7,7 +7,7 @@ use acp_types::*;
 use super::session::{Session, State};
 use super::{AgentMachine, Attachment, Change, Errand, Fence};
 use crate::settings::{Settings, not_offered};
-use crate::{Error, Result, gates};
+use crate::{Error, Result, capabilities};
 
 /// A client's change that has been made, and of which the agent is yet to be told.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ impl Session {
     /// CONF-2, CONF-3
     pub(super) fn visible_options(&self, attachment: &Attachment) -> Vec<SessionConfigOption> {
         let mut options = self.settings.with_mode_option();
-        if !gates::shows_boolean_options(&attachment.client.client_capabilities) {
+        if !capabilities::shows_boolean_options(&attachment.client.client_capabilities) {
             options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));
         }
         options

@@ -31,7 +31,7 @@ use self::table::Table;
 use crate::engine::{Budget, Endpoint, Input, Machine, Timers};
 use crate::extensions::Custom;
 use crate::settings::{Settings, not_offered};
-use crate::{Error, Limits, Result, content, gates};
+use crate::{Error, Limits, Result, capabilities, content};
 
 /// What an agent offers on every connection.
 #[derive(Clone, Debug)]
@@ -173,7 +173,7 @@ impl AgentMachine {
         }
         let capabilities = &self.hello.agent_capabilities;
         if let Some(method) =
-            method.filter(|method| gates::agent_lacks(*method, capabilities).is_some())
+            method.filter(|method| capabilities::agent_lacks(*method, capabilities).is_some())
         {
             return Err(Error::method_not_found(method.name()));
         }

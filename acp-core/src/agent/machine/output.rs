@@ -8,8 +8,8 @@ use super::plain_text::Template;
 use super::session::{Session, State};
 use super::turn::{Phase, turn_is_over};
 use super::{AgentMachine, Timer};
+use crate::engine::outbox::Class;
 use crate::limits::at_most;
-use crate::rpc::outbox::Class;
 use crate::{Error, Result, content, rpc};
 
 /// On whose authority an update is sent. Each holds the number that must still be current.

@@ -14,9 +14,9 @@ use serde::Serialize;
 
 use super::turn::TurnState;
 use super::{AgentMachine, Change, Journal, Notes, OpenKind, Opening, Task, Timer};
+use crate::engine::outbox::Class;
 use crate::engine::{OnCancel, Wakers};
 use crate::limits::at_most;
-use crate::rpc::outbox::Class;
 use crate::settings::Settings;
 use crate::{Error, Result, Roots};
 

@@ -7,7 +7,7 @@ use acp_types::*;
 
 use super::{AgentMachine, CallbackKind, Timer};
 use crate::engine::Wakers;
-use crate::rpc::outbox::Class;
+use crate::engine::outbox::Class;
 use crate::{Error, ErrorKind, Result};
 
 /// Return, error, panic, cancel, close, takeover and disconnect all take the same way.
@@ -231,9 +231,7 @@ impl AgentMachine {
             (Some(failure), _) => Err(failure),
             _ if cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
             // A callback's "file not found" would read as "no such session".
-            (None, Err(error)) if error.kind() == ErrorKind::Peer => {
-                Err(error.with_code(ErrorCode::INTERNAL_ERROR))
-            }
+            (None, Err(error)) if error.kind() == ErrorKind::Peer => Err(error.into_plain()),
             (None, outcome) => outcome.map_err(|error| self.screen(error)),
         };
         self.finish(id, result);
@@ -242,7 +240,7 @@ impl AgentMachine {
     /// An agent with no way to log in must not ask for one (AUTH-2).
     pub(crate) fn screen(&self, error: Error) -> Error {
         if error.code() == ErrorCode::AUTH_REQUIRED && self.hello.auth_methods.is_empty() {
-            return error.with_code(ErrorCode::INTERNAL_ERROR);
+            return error.into_plain();
         }
         error
     }

@@ -24,7 +24,7 @@ use super::terminals::Workspace;
 use crate::engine::{Budget, Endpoint, Input, Machine, Timers};
 use crate::extensions::Custom;
 
-use crate::{Error, Limits, Result, gates};
+use crate::{Error, Limits, Result, capabilities};
 
 #[derive(Debug)]
 pub(crate) enum Task {
@@ -92,8 +92,8 @@ impl ClientMachine {
         bytes: usize,
         call: Result<Call>,
     ) -> Result<()> {
-        if let Some(method) =
-            method.filter(|method| gates::client_lacks(*method, &self.capabilities).is_some())
+        if let Some(method) = method
+            .filter(|method| capabilities::client_lacks(*method, &self.capabilities).is_some())
         {
             return Err(Error::method_not_found(method.name()));
         }

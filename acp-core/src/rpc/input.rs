@@ -1,0 +1,149 @@
+//! Decodes a frame for a machine. That needs no lock, which matters since a frame can be large.
+
+use acp_types::{CancelRequestNotification, Direction, Json, Method, RequestId, meter_lists};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::message::{Malformed, Message, Payload};
+use crate::error::{Error, Result, quoted};
+use crate::limits::Limits;
+
+/// A frame, as the side that receives the calls `C` understands it. Each `bytes` is about the memory
+/// that the decoded value holds.
+#[derive(Debug)]
+pub(crate) enum Input<C> {
+    /// A request whose params are bad still takes its turn, since another refusal may come first.
+    Request {
+        id: RequestId,
+        method: Option<Method>,
+        bytes: usize,
+        call: Result<C>,
+    },
+    Notification {
+        bytes: usize,
+        call: C,
+    },
+    CustomNotification {
+        bytes: usize,
+        call: CustomCall,
+    },
+    CancelRequest(RequestId),
+    Response {
+        id: RequestId,
+        result: Result<Reply>,
+    },
+    Malformed(Malformed),
+}
+
+/// A request or a notification of a method that the protocol does not define.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct CustomCall {
+    /// The method's name.
+    pub method: String,
+    /// The params, or `null` if there are none.
+    pub params: Json,
+}
+
+/// The result of a request, still as text, so that whoever waits for it does the parsing.
+#[derive(Clone, Debug)]
+pub struct Reply(Bytes);
+
+impl Reply {
+    /// Deserializes it.
+    ///
+    /// # Errors
+    ///
+    /// If the peer's answer is not a `T`.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let parsed = Payload::new(str::from_utf8(&self.0).map_err(Error::from_source)?).parse();
+        parsed
+            .map_err(|error| Error::other(format_args!("the peer's answer is malformed: {error}")))
+    }
+}
+
+/// The requests and notifications that one side receives.
+pub(crate) trait Decode: From<CustomCall> + From<Self::Frequent> {
+    /// Which methods of the table those are.
+    const DIRECTION: Direction;
+    /// The method that most frames have. Its params are decoded in one pass with the envelope.
+    const FREQUENT: Method;
+    type Frequent: DeserializeOwned;
+
+    fn decode(method: Method, params: Payload<'_>) -> Result<Self>;
+}
+
+impl<C: Decode> Input<C> {
+    /// Returns nothing for a notification that is bad, or is the other side's (GAP-12).
+    pub(crate) fn decode(frame: &Bytes, limits: &Limits) -> Option<Self> {
+        let limit = limits.request_bytes;
+        let (mut input, list_bytes) = meter_lists(limit, || Self::decode_unmetered(frame));
+        match (&mut input, list_bytes) {
+            (Some(Self::Request { bytes, .. } | Self::Notification { bytes, .. }), Some(more)) => {
+                *bytes += more;
+            }
+            (Some(Self::Request { call, .. }), None) => {
+                *call = Err(Error::limit("request_bytes", limit));
+            }
+            _ => {}
+        }
+        input
+    }
+
+    fn decode_unmetered(frame: &Bytes) -> Option<Self> {
+        let (message, decoded) = match Message::parse_with::<C::Frequent>(frame, C::FREQUENT.name())
+        {
+            Ok(parsed) => parsed,
+            Err(malformed) => return Some(Self::Malformed(malformed)),
+        };
+        let decode = |method, params| {
+            decoded.map_or_else(|| C::decode(method, params), |params| Ok(params.into()))
+        };
+        let custom = |method: &str, params: Payload<'_>| {
+            params.parse().map(|params| CustomCall { method: method.to_owned(), params })
+        };
+        let bytes = frame.len();
+        match message {
+            Message::Request { id, method, params } => {
+                tracing::debug!(method = %quoted(&method), %id, bytes, "request");
+                let standard = Method::from_name(&method);
+                let call = match standard {
+                    None => custom(&method, params).map(C::from),
+                    Some(known) if !known.is_request() => Err(Error::invalid_request(format!(
+                        "{known} is a notification and takes no id"
+                    ))),
+                    Some(known) if known.direction() == C::DIRECTION => decode(known, params),
+                    Some(_) => Err(Error::method_not_found(&method)),
+                };
+                Some(Self::Request { id, method: standard, bytes, call })
+            }
+            Message::Notification { method, params } => {
+                tracing::trace!(method = %quoted(&method), bytes, "notification");
+                let input = match Method::from_name(&method) {
+                    None => {
+                        custom(&method, params).map(|call| Self::CustomNotification { bytes, call })
+                    }
+                    Some(Method::CancelRequest) => {
+                        params.parse().map(|cancel: CancelRequestNotification| {
+                            Self::CancelRequest(cancel.request_id)
+                        })
+                    }
+                    Some(known) if !known.is_request() && known.direction() == C::DIRECTION => {
+                        decode(known, params).map(|call| Self::Notification { bytes, call })
+                    }
+                    Some(_) => Err(Error::method_not_found(&method)),
+                };
+                let warn = |error: &Error| {
+                    tracing::warn!(method = %quoted(&method), %error, "dropped a notification");
+                };
+                input.inspect_err(warn).ok()
+            }
+            Message::Response { id, result } => {
+                tracing::debug!(%id, bytes, failed = result.is_err(), "response");
+                let result =
+                    result.map(|payload| Reply(frame.slice_ref(payload.as_str().as_bytes())));
+                Some(Self::Response { id, result })
+            }
+        }
+    }
+}

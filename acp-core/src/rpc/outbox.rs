@@ -1,0 +1,107 @@
+//! Frames on their way out, and how much of each sort is waiting.
+
+use std::collections::VecDeque;
+
+use crate::budget::Reservation;
+
+/// Unsent output is counted against the budget in steps of this size, since that takes a lock.
+const BUDGET_STEP: usize = 64 << 10;
+
+/// Why a frame is sent, which decides what bounds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// A request or a notification of the connection's. Senders wait while there is no room.
+    Call,
+    /// A session's output, which that session's credit bounds.
+    Session,
+    /// The answer to a request that was served. The request stays in flight until it is sent.
+    Reply,
+    /// The answer to a request that was not. Reading pauses while too many are unsent.
+    Refusal,
+}
+
+/// A frame counts as sent once it is taken, so it is taken only when the transport is ready for it.
+#[derive(Debug)]
+pub(crate) struct Outbox {
+    frames: VecDeque<(String, Class)>,
+    unsent_by_class: [usize; 4],
+    unsent_replies: usize,
+    /// The bytes of all frames that were ever pushed, and of those that were taken or discarded.
+    pushed: u64,
+    taken: u64,
+    reservation: Reservation,
+    is_closed: bool,
+}
+
+impl Outbox {
+    pub(crate) fn new(reservation: Reservation) -> Self {
+        Self {
+            frames: VecDeque::new(),
+            unsent_by_class: [0; 4],
+            unsent_replies: 0,
+            pushed: 0,
+            taken: 0,
+            reservation,
+            is_closed: false,
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    pub(crate) fn unsent_bytes(&self, class: Class) -> usize {
+        self.unsent_by_class[class as usize]
+    }
+
+    pub(crate) fn unsent_replies(&self) -> usize {
+        self.unsent_replies
+    }
+
+    /// Marks the end of the queue, to ask [`has_sent`](Self::has_sent) later.
+    pub(crate) fn mark(&self) -> u64 {
+        self.pushed
+    }
+
+    pub(crate) fn has_sent(&self, mark: u64) -> bool {
+        self.taken >= mark
+    }
+
+    pub(crate) fn push(&mut self, frame: String, class: Class) {
+        if !self.is_closed {
+            self.unsent_by_class[class as usize] += frame.len();
+            self.unsent_replies += usize::from(class == Class::Reply);
+            self.pushed += frame.len() as u64;
+            self.frames.push_back((frame, class));
+            self.count();
+        }
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<String> {
+        let Some((frame, class)) = self.frames.pop_front() else {
+            // An idle connection keeps no room from its last burst.
+            self.frames.shrink_to(16);
+            return None;
+        };
+        self.unsent_by_class[class as usize] -= frame.len();
+        self.unsent_replies -= usize::from(class == Class::Reply);
+        self.taken += frame.len() as u64;
+        self.count();
+        Some(frame)
+    }
+
+    /// Discards what is queued and all that follows, because it can no longer be written.
+    pub(crate) fn close(&mut self) {
+        while self.pop().is_some() {}
+        self.is_closed = true;
+    }
+
+    fn count(&mut self) {
+        let unsent = (self.pushed - self.taken) as usize;
+        self.reservation.set(unsent - unsent % BUDGET_STEP);
+    }
+}
