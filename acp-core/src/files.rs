@@ -6,7 +6,8 @@ use std::sync::Arc;
 use acp_types::{ReadTextFileRequest, WriteTextFileRequest};
 use async_trait::async_trait;
 
-use crate::Result;
+use crate::error::Result;
+use crate::limits::at_most;
 use crate::paths::{self, check_absolute};
 
 /// The folders that make up a session's workspace. All are absolute.
@@ -37,6 +38,9 @@ impl Roots {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        // They are kept and stored with the session.
+        const MOST_BYTES: usize = 64 << 10;
+        at_most("roots_bytes", MOST_BYTES, self.iter().map(|root| root.as_os_str().len()).sum())?;
         check_absolute("cwd", &self.cwd)?;
         self.additional.iter().try_for_each(|root| check_absolute("additionalDirectories", root))
     }

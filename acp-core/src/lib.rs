@@ -11,11 +11,11 @@ mod error;
 mod extensions;
 mod file_order;
 mod files;
+mod history;
 mod limits;
-#[cfg(test)]
-mod machine_tests;
 mod paths;
 mod peer;
+mod protocol;
 pub mod proxy;
 pub mod rpc;
 mod runtime;

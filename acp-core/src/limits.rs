@@ -114,6 +114,11 @@ impl Limits {
         self.settle.saturating_add(Duration::from_secs(10))
     }
 
+    /// What a session may send before its connection has given it any credit, and the least it gets.
+    pub(crate) fn least_credit(&self) -> usize {
+        (self.unsent_bytes / 32).max(1)
+    }
+
     pub(crate) fn check_frame(&self, frame: &str) -> Result<()> {
         at_most("frame_bytes", self.frame_bytes, frame.len())
     }

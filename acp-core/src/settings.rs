@@ -17,8 +17,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// CONF-1, CONF-12
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Ids must be distinct, and each current value one of those offered (CONF-1, CONF-12).
+    fn check(&self) -> Result<()> {
         let options = self.with_mode_option();
         check_unique("config option", options.iter().map(|option| option.id.as_str()))?;
         for option in &options {
@@ -30,6 +30,20 @@ impl Settings {
             check_offered(select, &select.current_value)?;
         }
         Ok(())
+    }
+
+    /// A copy with `edit` made, if that leaves it valid.
+    pub(crate) fn edited(&self, edit: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self> {
+        let mut settings = self.clone();
+        edit(&mut settings)?;
+        settings.check().map(|()| settings)
+    }
+
+    /// The present mode, and the present value of each option.
+    pub(crate) fn values(&self) -> impl Iterator<Item = (SessionConfigId, SessionConfigValue)> {
+        let mode =
+            self.modes.iter().map(|it| (MODE_OPTION.into(), it.current_mode_id.as_str().into()));
+        mode.chain(self.options.iter().filter_map(|it| Some((it.id.clone(), current_value(it)?))))
     }
 
     /// The options with the modes in front, as one more `select`.
@@ -103,7 +117,7 @@ impl Settings {
     }
 }
 
-pub(crate) fn current_value(option: &SessionConfigOption) -> Option<SessionConfigValue> {
+fn current_value(option: &SessionConfigOption) -> Option<SessionConfigValue> {
     match &option.kind {
         SessionConfigKind::Select(select) => Some(select.current_value.as_str().into()),
         SessionConfigKind::Boolean(flag) => Some(flag.current_value.into()),

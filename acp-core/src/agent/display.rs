@@ -2,22 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use acp_types::{Diff, Json, SessionUpdate, ToolCallContent};
+use acp_types::{Diff, Json, ToolCallContent};
+
+use crate::history::diff;
 
 /// A file up to this size is previewed whole, which gives the editor its line numbers.
 const WHOLE_PREVIEW_BYTES: usize = 256 << 10;
-const CONTEXT_LINES: usize = 3;
-/// A line can be a whole minified file.
-const CONTEXT_BYTES: usize = 1 << 10;
 
-/// The content of a tool call or of an update to one.
-pub(super) fn tool_content(update: &mut SessionUpdate) -> &mut [ToolCallContent] {
-    match update {
-        SessionUpdate::ToolCall(call) => &mut call.content,
-        SessionUpdate::ToolCallUpdate(call) => call.content.as_deref_mut().unwrap_or_default(),
-        _ => &mut [],
-    }
-}
+/// A way to make a tool call's content smaller.
+pub(super) type Reduction = fn(&mut Vec<ToolCallContent>);
 
 /// `text` as a Markdown code block that nothing in it can close.
 pub(super) fn code_block(text: &str) -> ToolCallContent {
@@ -53,24 +46,19 @@ pub(super) fn input(input: &Json) -> Option<ToolCallContent> {
     Some(code_block(&visible))
 }
 
-pub(super) fn preview(mut diff: Diff) -> Diff {
-    if diff.new_text.len() > WHOLE_PREVIEW_BYTES {
-        trim_to_change(&mut diff);
+pub(super) fn preview(mut whole: Diff) -> Diff {
+    if let Some(old) =
+        whole.old_text.as_ref().filter(|_| whole.new_text.len() > WHOLE_PREVIEW_BYTES)
+    {
+        let (old, new) = diff::around_changes(old, &whole.new_text);
+        (whole.old_text, whole.new_text) = (Some(old.to_owned()), new.to_owned());
     }
-    diff
-}
-
-/// Cuts each diff down to the changed lines and a few around them.
-pub(super) fn trim_diffs(content: &mut [ToolCallContent]) {
-    for item in content {
-        if let ToolCallContent::Diff(diff) = item {
-            trim_to_change(diff);
-        }
-    }
+    whole
 }
 
 /// Puts a note in place of each diff.
-pub(super) fn omit_diffs(content: &mut [ToolCallContent]) {
+#[expect(clippy::ptr_arg, reason = "it is a `Reduction`")]
+pub(super) fn omit_diffs(content: &mut Vec<ToolCallContent>) {
     for item in content {
         if let ToolCallContent::Diff(diff) = item {
             *item = format!("The change to {:?} is too large to show.", diff.path).into();
@@ -78,44 +66,9 @@ pub(super) fn omit_diffs(content: &mut [ToolCallContent]) {
     }
 }
 
-fn trim_to_change(diff: &mut Diff) {
-    let (Some(old), new) = (&diff.old_text, &diff.new_text) else { return };
-    let same_start = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
-    let head = &old[..old.floor_char_boundary(same_start)];
-    let rests = old[head.len()..].bytes().rev().zip(new[head.len()..].bytes().rev());
-    let same_end = rests.take_while(|(a, b)| a == b).count();
-    let tail = &old[old.ceil_char_boundary(old.len() - same_end)..];
-
-    let first_line = head.rmatch_indices('\n').nth(CONTEXT_LINES).map_or(0, |(at, _)| at + 1);
-    let start = head.ceil_char_boundary(first_line.max(head.len().saturating_sub(CONTEXT_BYTES)));
-    let last_line =
-        tail.match_indices('\n').nth(CONTEXT_LINES).map_or(tail.len(), |(at, _)| at + 1);
-    let cut = tail.len() - tail.floor_char_boundary(last_line.min(CONTEXT_BYTES));
-    let trim = |text: &str| text[start..text.len() - cut].to_owned();
-    (diff.old_text, diff.new_text) = (Some(trim(old)), trim(new));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn trimmed(old: &str, new: &str) -> (String, String) {
-        let mut diff = Diff::new("/f", new).with_old_text(old);
-        trim_to_change(&mut diff);
-        (diff.old_text.unwrap(), diff.new_text)
-    }
-
-    #[test]
-    fn a_trimmed_diff_has_the_change_and_three_lines_on_each_side() {
-        let (old, new) = trimmed("1\n2\n3\n4\naéb\n5\n6\n7\n8\n", "1\n2\n3\n4\naèb\n5\n6\n7\n8\n");
-        assert_eq!((&*old, &*new), ("2\n3\n4\naéb\n5\n6\n7\n", "2\n3\n4\naèb\n5\n6\n7\n"));
-        assert_eq!(trimmed("aa", "aaa"), ("aa".into(), "aaa".into()));
-        assert_eq!(trimmed("", "a"), (String::new(), "a".into()));
-
-        let side = "€".repeat(5000);
-        let (old, new) = trimmed(&format!("{side}a{side}"), &format!("{side}b{side}"));
-        assert!(old.len() <= 2 * CONTEXT_BYTES + 1 && old.replace('a', "b") == new && old != new);
-    }
 
     #[test]
     fn an_input_is_shown_whole_and_cannot_leave_its_block() {

@@ -1,6 +1,6 @@
 //! Replacing one piece of a text, whatever its line endings.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Models write `\n` whatever the file has, so the search ignores the difference. Everything outside
 /// the match is kept byte for byte, and `new` takes the ending of the line that it starts on.

@@ -8,17 +8,15 @@ use acp_types::{Diff, ReadTextFileRequest, WriteTextFileRequest};
 use futures_channel::oneshot;
 use futures_util::future::select;
 
-use super::machine::CallbackKind;
-use super::server::LocalFiles;
+use super::shared::LocalFiles;
 use super::tool_effect::{self, UnconfirmedWrite};
-use super::{Principal, Turn, display, edit};
-use crate::engine::until;
+use super::turn::Turn;
+use super::{display, edit};
+use crate::error::{Error, Result};
 use crate::file_order::{File, FileGuard, Place};
+use crate::files::Roots;
 use crate::paths::Identity;
-use crate::{Error, Result, Roots};
-
-/// Which file a path means: on the machine of this principal's client or, without one, on ours.
-pub(super) type FileKey = (Option<Principal>, Identity);
+use crate::sync::until;
 
 /// Reads and writes text files. From [`Turn::files`].
 ///
@@ -176,20 +174,21 @@ impl Files<'_> {
     }
 
     async fn lock(self, arrival: Place, path: &Path) -> Result<FileGuard> {
-        let connection = &self.0.session().connection;
-        let is_here = self.local(path).await?.is_some() || !connection.peer.is_remote;
+        let session = self.0.session();
+        let is_here =
+            self.local(path).await?.is_some() || !session.attachment.client().peer().is_remote();
         let key = async {
             if is_here {
-                (None, Identity::on_this_machine(path, &*connection.link.runtime).await)
+                (None, Identity::on_this_machine(path, self.0.runtime()).await)
             } else {
-                (Some(connection.peer.principal.clone()), Identity::of(path))
+                (Some(session.principal().clone()), Identity::of(path))
             }
         };
-        Ok(connection.server.file_order.lock(arrival, key).await)
+        Ok(session.server().file_order.lock(arrival, key).await)
     }
 
     async fn read_for_edit(self, path: &Path) -> Result<String> {
-        let client = &self.0.session().attachment.client.client_capabilities.fs;
+        let client = &self.0.session().attachment.client().hello().client_capabilities.fs;
         if client.read_text_file && !client.write_text_file {
             return Err(Error::unsupported("fs.writeTextFile"));
         }
@@ -197,12 +196,12 @@ impl Files<'_> {
     }
 
     async fn store(self, path: &Path, text: &str) -> Result<()> {
-        self.0.link().limits.check_file(text)?;
+        self.0.limits().check_file(text)?;
         let request = WriteTextFileRequest::new(self.0.session().id(), path, text);
         match self.local(path).await? {
             Some(_) if self.0.is_cancelled() => Err(self.0.stopped().await),
             Some((files, roots)) => files.write(&roots, request).await,
-            None => self.0.call(CallbackKind::Write, request).await.map(drop),
+            None => self.0.call(request).await.map(drop),
         }
     }
 
@@ -212,9 +211,9 @@ impl Files<'_> {
             Some((files, roots)) => {
                 self.checked(until(self.0.stopped(), files.read(&roots, request)).await).await?
             }
-            None => self.0.call(CallbackKind::Timed, request).await?.content,
+            None => self.0.call(request).await?.content,
         };
-        self.checked(self.0.link().limits.check_file(&text)).await?;
+        self.checked(self.0.limits().check_file(&text)).await?;
         Ok(text)
     }
 
@@ -230,7 +229,7 @@ impl Files<'_> {
     async fn local(self, path: &Path) -> Result<Option<(Arc<dyn LocalFiles>, Roots)>> {
         let session = self.0.session();
         let (client, server) =
-            (&session.attachment.client.client_capabilities.fs, &session.connection.server);
+            (&session.attachment.client().hello().client_capabilities.fs, session.server());
         let Some(files) = server
             .local_files
             .as_ref()
@@ -238,8 +237,8 @@ impl Files<'_> {
         else {
             return Ok(None);
         };
-        let roots = if session.connection.peer.is_remote {
-            server.remote_access.confine(session.roots(), path, &*self.0.link().runtime).await?
+        let roots = if session.attachment.client().peer().is_remote() {
+            server.remote_access.confine(session.roots(), path, self.0.runtime()).await?
         } else {
             session.roots().clone()
         };

@@ -2,26 +2,67 @@
 
 use std::any::Any;
 
-use acp_types::{Json, McpServer, Meta, SessionConfigId, StopReason};
+use acp_types::{Json, McpServer, Meta, SessionConfigId, SessionConfigValue, StopReason};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
-use super::connection::Connection;
-use super::machine::Opening;
-use super::{OpenKind, SessionHandle, Turn};
-use crate::{BoxFuture, Error, Result, content};
+use super::session::SessionHandle;
+use super::turn::Turn;
+use crate::content;
+use crate::error::{Error, Result};
+use crate::protocol::request::OpenKind;
+use crate::runtime::BoxFuture;
 
 /// An agent's behaviour.
 ///
 /// An agent without state for each session needs no impl: any
 /// `async fn(Turn) -> Result<StopReason>` is an `Agent`.
+///
+/// ```
+/// use acp_core::agent::{Agent, AgentServer, Setup, Turn};
+/// use acp_core::store::MemoryStore;
+/// use acp_core::types::{Json, StopReason};
+/// use acp_core::{Result, async_trait};
+///
+/// struct Counter;
+///
+/// #[async_trait]
+/// impl Agent for Counter {
+///     type Session = u32;
+///
+///     async fn open(&self, setup: &Setup) -> Result<u32> {
+///         Ok(setup.saved()?.unwrap_or(0))
+///     }
+///
+///     async fn prompt(&self, count: &mut u32, turn: &Turn) -> Result<StopReason> {
+///         *count += 1;
+///         turn.say(format!("That makes {count}.")).await?;
+///         Ok(StopReason::EndTurn)
+///     }
+///
+///     fn save(&self, count: &u32) -> Result<Option<Json>> {
+///         Ok(Some(Json::new(count)?))
+///     }
+/// }
+///
+/// let server = AgentServer::new("counter", "1.0", Counter).store(MemoryStore::new());
+/// ```
 #[async_trait]
 pub trait Agent: Send + Sync + 'static {
     /// What the agent keeps for each open session.
     type Session: Send + 'static;
 
-    /// Builds the state for a session that is new, loaded or resumed. An error refuses the request,
-    /// and leaves the session closed even if it was open before.
+    /// Builds the state for a session that is new, loaded or resumed.
+    ///
+    /// A session never has two states in one server: if it is open, its old state is
+    /// [closed](Self::close) first. If another process writes to it while this runs, the new state is
+    /// closed too, and this runs again.
+    ///
+    /// # Errors
+    ///
+    /// An error refuses the request. A client that had the session keeps it, by way of one more call
+    /// of this as for a resume, though its running turn has been cancelled. Another process that has
+    /// the session is not disturbed at all.
     async fn open(&self, setup: &Setup) -> Result<Self::Session>;
 
     /// Runs one turn.
@@ -40,13 +81,26 @@ pub trait Agent: Send + Sync + 'static {
 
     /// What the store keeps of `session`, and [`Setup::saved`] gives back. Called after `open` and
     /// after each turn. Leave out secrets, such as what the client gave for MCP servers.
+    ///
+    /// All of it is written each time. For state that grows, use [`SessionHandle::remember`].
     fn save(&self, _session: &Self::Session) -> Result<Option<Json>> {
         Ok(None)
     }
 
-    /// Hears that the client has changed `option`, which is `mode` for the mode. It may run during a
-    /// turn. The change is already made, and an error undoes it.
-    async fn configured(&self, _session: &SessionHandle, _option: &SessionConfigId) -> Result<()> {
+    /// Hears that the client wants `option`, which is `mode` for the mode, to have `value`.
+    ///
+    /// The value is one that the option offers, and is not in force yet. This may run during a turn,
+    /// but for only one change of a session at a time.
+    ///
+    /// # Errors
+    ///
+    /// An error refuses the change.
+    async fn configured(
+        &self,
+        _session: &SessionHandle,
+        _option: &SessionConfigId,
+        _value: &SessionConfigValue,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -75,8 +129,9 @@ where
 #[derive(Debug)]
 pub struct Setup {
     pub(super) session: SessionHandle,
-    pub(super) opening: Box<Opening>,
+    pub(super) kind: OpenKind,
     pub(super) saved: Option<Json>,
+    pub(super) items: Vec<Json>,
 }
 
 impl Setup {
@@ -87,19 +142,31 @@ impl Setup {
 
     /// Whether the session is new, loaded or resumed.
     pub fn kind(&self) -> OpenKind {
-        self.opening.kind
+        self.kind
     }
 
     /// What [`Agent::save`] last gave the store, if anything.
+    ///
+    /// # Errors
+    ///
+    /// If that is not a `T`.
     pub fn saved<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let saved = self.saved.as_ref().map(Json::parse).transpose();
-        saved.map_err(|_| Error::other("the session's saved state does not fit this agent"))
+        self.saved.as_ref().map(parse_stored).transpose()
+    }
+
+    /// All that was [remembered](SessionHandle::remember) in the session, in order.
+    ///
+    /// # Errors
+    ///
+    /// If an item is not a `T`.
+    pub fn remembered<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        self.items.iter().map(parse_stored).collect()
     }
 
     /// The MCP servers that the client wants used. Fails if [any](Self::each_mcp_server) cannot be.
     pub fn mcp_servers(&self) -> Result<&[McpServer]> {
         self.each_mcp_server().try_for_each(|server| server.map(drop))?;
-        Ok(&self.opening.mcp_servers)
+        Ok(&self.session.attachment.opening().mcp_servers)
     }
 
     /// Each MCP server that the client wants used, or an error that names it and says why it cannot
@@ -108,10 +175,10 @@ impl Setup {
     ///
     /// Editors pass on what their user typed, so a `command` may be a bare name to look up on `PATH`.
     pub fn each_mcp_server(&self) -> impl Iterator<Item = Result<&McpServer>> {
-        let Connection { server: agent, peer, .. } = &*self.session.connection;
-        self.opening.mcp_servers.iter().map(|server| {
-            content::check_mcp_transport(server, &agent.offer.hello.agent_capabilities)?;
-            if peer.is_remote {
+        let (agent, attachment) = (self.session.server(), &self.session.attachment);
+        attachment.opening().mcp_servers.iter().map(|server| {
+            content::check_mcp_transport(server, &agent.config.hello.agent_capabilities)?;
+            if attachment.client().peer().is_remote() {
                 agent.remote_access.check_server(server)?;
             }
             Ok(server)
@@ -120,8 +187,14 @@ impl Setup {
 
     /// The request's `_meta`.
     pub fn meta(&self) -> Option<&Meta> {
-        self.opening.meta.as_ref()
+        self.session.attachment.opening().meta.as_ref()
     }
+}
+
+/// The parser's own words may quote the value, so they are kept only as the source.
+fn parse_stored<T: DeserializeOwned>(json: &Json) -> Result<T> {
+    let error = || Error::other("the session's saved state does not fit this agent");
+    json.parse().map_err(|cause| error().with_source(cause))
 }
 
 pub(super) type AnySession = Box<dyn Any + Send>;
@@ -141,6 +214,7 @@ pub(super) trait AnyAgent: Send + Sync {
         &'a self,
         session: &'a SessionHandle,
         option: &'a SessionConfigId,
+        value: &'a SessionConfigValue,
     ) -> BoxFuture<'a, Result<()>>;
     fn close(&self, session: AnySession) -> BoxFuture<'_, ()>;
 }
@@ -173,8 +247,9 @@ impl<A: Agent> AnyAgent for A {
         &'a self,
         session: &'a SessionHandle,
         option: &'a SessionConfigId,
+        value: &'a SessionConfigValue,
     ) -> BoxFuture<'a, Result<()>> {
-        Agent::configured(self, session, option)
+        Agent::configured(self, session, option, value)
     }
 
     fn close(&self, session: AnySession) -> BoxFuture<'_, ()> {

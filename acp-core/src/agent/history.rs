@@ -1,14 +1,15 @@
 use std::fmt;
 
 use acp_types::{
-    ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo, SessionNotification,
-    SessionUpdate,
+    ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo, SessionUpdate, ToolCall,
 };
 
 use super::login::Callback;
-use super::machine::{Fence, Update};
-use super::{Principal, SessionHandle, shown_terminals};
-use crate::Result;
+use super::machine::{Fence, Ticket};
+use super::session::SessionHandle;
+use super::shown_terminals;
+use crate::error::{ErrorKind, Result};
+use crate::peer::Principal;
 
 /// For an agent whose backend already keeps its conversations, in place of a store.
 ///
@@ -95,7 +96,7 @@ impl fmt::Debug for OwnHistory {
 #[derive(Debug)]
 pub struct Replay {
     pub(super) session: SessionHandle,
-    pub(super) number: u64,
+    pub(super) ticket: Ticket,
 }
 
 impl Replay {
@@ -106,15 +107,29 @@ impl Replay {
 
     /// Sends the next update, waiting while the client is behind. Fails once the load is answered.
     pub async fn send(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        match update.into() {
-            // The answer to the load gives the present settings.
-            SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_) => Ok(()),
-            mut update => {
-                shown_terminals::remove_terminals(&mut update);
-                let update =
-                    Update::new(&SessionNotification::new(self.session.id(), update), false);
-                self.session.send(Fence::Replay(self.number), update).await
+        let mut update = update.into();
+        shown_terminals::remove_terminals(&mut update);
+        self.session.send_update(Fence::Replay(self.ticket), update).await
+    }
+
+    /// An entry can outgrow a frame, as when a tool call's updates add up. One such entry must not
+    /// make the whole session impossible to load.
+    pub(super) async fn send_stored(&self, update: SessionUpdate) -> Result<()> {
+        const NOTE: &str = "[This is too large to show.]";
+        let outline = match &update {
+            SessionUpdate::ToolCall(call) => Some((call.tool_call_id.clone(), call.status.clone())),
+            _ => None,
+        };
+        match (self.send(update).await, outline) {
+            (Err(error), Some((id, status))) if error.kind() == ErrorKind::Limit => {
+                let mut call = ToolCall::new(id, NOTE);
+                call.status = status;
+                self.send(call).await
             }
+            (Err(error), None) if error.kind() == ErrorKind::Limit => {
+                self.send(SessionUpdate::AgentThoughtChunk(NOTE.into())).await
+            }
+            (sent, _) => sent,
         }
     }
 }

@@ -2,8 +2,9 @@ use std::fmt;
 
 use acp_types::{AuthMethodAgent, AuthenticateRequest};
 
-use super::Principal;
-use crate::{BoxFuture, Result};
+use crate::error::Result;
+use crate::peer::Principal;
+use crate::runtime::BoxFuture;
 
 pub(super) type Callback<A, T> =
     Box<dyn Fn(Principal, A) -> BoxFuture<'static, Result<T>> + Send + Sync>;

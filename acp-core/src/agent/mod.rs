@@ -2,22 +2,24 @@
 //!
 //! Implement [`Agent`], or write one async function, and give it to an [`AgentServer`]. A transport
 //! crate then serves that. Each prompt gets a [`Turn`], through which the agent speaks, runs tools
-//! and calls back.
+//! and calls back. A program with an event loop of its own can use the [`machine`]s underneath.
 
-mod connection;
+mod client_handle;
 mod display;
 mod edit;
 mod files;
 mod handler;
 mod history;
+mod jobs;
+mod list;
 mod login;
-pub(crate) mod machine;
-pub(crate) mod registry;
+pub mod machine;
 mod remote;
+mod serve;
 mod server;
 mod session;
+mod shared;
 mod shown_terminals;
-mod tasks;
 mod terminal;
 mod tool;
 mod tool_effect;
@@ -25,12 +27,11 @@ mod tool_output;
 mod turn;
 mod work;
 
-pub use self::connection::ClientHandle;
+pub use self::client_handle::ClientHandle;
 pub use self::files::{Files, PlannedEdit};
 pub use self::handler::{Agent, Setup};
 pub use self::history::{OwnHistory, Replay};
 pub use self::login::Login;
-pub use self::machine::OpenKind;
 pub use self::remote::RemoteAccess;
 pub use self::server::AgentServer;
 pub use self::session::SessionHandle;
@@ -40,3 +41,4 @@ pub use self::tool_output::ToolOutput;
 pub use self::turn::{GrowingText, Turn};
 pub use self::work::Hold;
 pub use crate::peer::{Peer, Principal};
+pub use crate::protocol::request::OpenKind;

@@ -2,9 +2,12 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use acp_types::{McpServer, McpServerStdio};
+use http::Uri;
 
 use crate::content::describe_mcp_server;
-use crate::{Error, Result, Roots, Runtime};
+use crate::error::{Error, Result};
+use crate::files::Roots;
+use crate::runtime::Runtime;
 
 /// What a client on a network may reach on the agent's machine. By default, nothing.
 ///
@@ -78,13 +81,15 @@ impl RemoteAccess {
             .then_some("allow_mcp_variable")
     }
 
-    /// All between the scheme and the path must match, so `allowed@elsewhere` does not.
+    /// The whole authority must match, so neither `allowed@elsewhere` nor another port does.
     fn allows_url(&self, url: &str) -> bool {
-        let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
-        let authority = rest.and_then(|rest| rest.split(['/', '?', '#']).next());
-        authority.is_some_and(|authority| {
-            self.hosts.iter().any(|host| host.eq_ignore_ascii_case(authority))
-        })
+        let url = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        url.as_ref()
+            .and_then(Uri::authority)
+            .is_some_and(|it| self.hosts.iter().any(|host| it == host))
     }
 
     /// The allowed folder that `path` lies in, by its text.
@@ -162,6 +167,8 @@ mod tests {
             "https://mcp.example.org/",
             "https://mcp.example@b.example/",
             "https://mcp.example:81/",
+            "https://mcp.example\\@b.example/",
+            "ftp://mcp.example/",
             "mcp.example",
         ] {
             assert!(!allows(url), "{url}");

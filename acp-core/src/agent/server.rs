@@ -1,23 +1,33 @@
 //! An agent with its configuration. What it advertises follows from what is configured here.
 
+use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::{fmt, io};
 
 use acp_types::*;
+use async_lock::Semaphore;
+use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 
-use super::connection::{self, ClientHandle};
-use super::files::FileKey;
-use super::handler::AnyAgent;
-use super::machine::Offer;
-use super::registry::Registry;
-use super::tasks::Owner;
-use super::{Agent, Login, OwnHistory, Peer, RemoteAccess};
-use crate::engine::lock;
+use super::client_handle::ClientHandle;
+use super::handler::{Agent, AnyAgent};
+use super::history::OwnHistory;
+use super::login::Login;
+use super::machine::{AgentConfig, HistoryKind, LoginKind};
+use super::remote::RemoteAccess;
+use super::shared::SharedServer;
+use crate::budget::Budget;
+use crate::driver::sleep_fairly;
+use crate::error::{Error, Result};
+use crate::extensions::Extensions;
 use crate::file_order::FileOrder;
-use crate::settings::{Settings, check_unique};
-use crate::store::SessionStore;
-use crate::transport::{Flow, Tap, Transport};
-use crate::{Extensions, Limits, ReadFiles, Runtime, WriteFiles};
+use crate::files::{ReadFiles, WriteFiles};
+use crate::limits::Limits;
+use crate::peer::Principal;
+use crate::runtime::{BoxFuture, Runtime};
+use crate::settings::check_unique;
+use crate::store::{SessionStore, StoreError};
+use crate::sync::lock;
+use crate::transport::{Flow, Tap};
 
 /// An [`Agent`], ready to serve any number of connections.
 ///
@@ -35,17 +45,11 @@ use crate::{Extensions, Limits, ReadFiles, Runtime, WriteFiles};
 /// ```
 pub struct AgentServer {
     pub(super) agent: Box<dyn AnyAgent>,
-    pub(super) offer: Offer,
-    pub(super) commands: Vec<AvailableCommand>,
     pub(super) history: History,
     pub(super) login: Option<Login>,
     pub(super) extensions: Extensions<ClientHandle>,
-    pub(super) local_files: Option<Arc<dyn LocalFiles>>,
-    pub(super) file_order: FileOrder<FileKey>,
-    pub(super) remote_access: RemoteAccess,
-    pub(super) is_attended: bool,
     pub(super) tap: Option<Tap>,
-    pub(super) registry: Mutex<Registry<Owner>>,
+    pub(super) shared: SharedServer,
 }
 
 /// Where closed sessions are found.
@@ -55,64 +59,62 @@ pub(super) enum History {
     Own(OwnHistory),
 }
 
-pub(super) trait LocalFiles: ReadFiles + WriteFiles {}
+fn budget_for(limits: &Limits) -> Budget {
+    Budget::new("server_request_bytes", limits.server_request_bytes)
+}
 
-impl<T: ReadFiles + WriteFiles> LocalFiles for T {}
+fn threads_for(limits: &Limits) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(limits.blocking_jobs.max(1)))
+}
 
 impl AgentServer {
     /// Serves `agent` under a name and version, with no optional capability.
     pub fn new(name: impl Into<String>, version: impl Into<String>, agent: impl Agent) -> Self {
-        let hello = InitializeResponse::new(ProtocolVersion::V1)
-            .with_agent_info(Implementation::new(name, version));
+        let config = AgentConfig::new(name, version);
+        let shared = SharedServer {
+            budget: budget_for(&config.limits),
+            threads: threads_for(&config.limits),
+            config: Arc::new(config),
+            sessions: Mutex::default(),
+            local_files: None,
+            remote_access: RemoteAccess::new(),
+            file_order: FileOrder::new(),
+        };
         Self {
             agent: Box::new(agent),
-            offer: Offer {
-                hello: Arc::new(hello),
-                settings: Arc::default(),
-                limits: Arc::default(),
-                budget: Default::default(),
-            },
-            commands: Vec::new(),
             history: History::None,
             login: None,
             extensions: Extensions::new(),
-            local_files: None,
-            file_order: FileOrder::new(),
-            remote_access: RemoteAccess::new(),
-            is_attended: true,
             tap: None,
-            registry: Mutex::new(Registry::new()),
+            shared,
         }
-    }
-
-    /// Serves one connection until it ends. The transport crates call this.
-    ///
-    /// The error is the transport's, if a failure of that ended the connection.
-    pub async fn serve(
-        self: Arc<Self>,
-        transport: impl Transport,
-        runtime: impl Runtime,
-        peer: Peer,
-    ) -> io::Result<()> {
-        connection::serve(self, transport, Arc::new(runtime), peer).await
     }
 
     /// The limits in force.
     pub fn current_limits(&self) -> &Limits {
-        &self.offer.limits
+        &self.shared.config.limits
     }
 
     /// How many sessions are open, on all connections.
     pub fn open_sessions(&self) -> usize {
-        lock(&self.registry).len()
+        lock(&self.shared.sessions).len()
+    }
+
+    fn config(&mut self) -> &mut AgentConfig {
+        Arc::make_mut(&mut self.shared.config)
     }
 
     fn advertise(mut self, edit: impl FnOnce(&mut AgentCapabilities)) -> Self {
-        edit(&mut Arc::make_mut(&mut self.offer.hello).agent_capabilities);
+        edit(&mut self.config().hello.agent_capabilities);
         self
     }
 
     fn with_history(mut self, history: History, [resume, load, list, delete]: [bool; 4]) -> Self {
+        self.config().history = match history {
+            History::None => HistoryKind::None,
+            History::Store(_) => HistoryKind::Store,
+            History::Own(_) => HistoryKind::Own,
+        };
         self.history = history;
         self.closable().advertise(|capabilities| {
             capabilities.load_session = load;
@@ -121,12 +123,6 @@ impl AgentServer {
             session.list = list.then(Default::default);
             session.delete = delete.then(Default::default);
         })
-    }
-
-    fn with_settings(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
-        edit(Arc::make_mut(&mut self.offer.settings));
-        self.offer.settings.check().unwrap_or_else(|error| panic!("invalid settings: {error}"));
-        self
     }
 
     /// Keeps sessions in `store`, and serves load, resume, list, delete and close.
@@ -147,7 +143,7 @@ impl AgentServer {
         self.with_history(History::Own(history), serves)
     }
 
-    /// Serves `session/close`.
+    /// Advertises `session/close`, as an agent with a history does. It is served in any case.
     #[must_use]
     pub fn closable(self) -> Self {
         self.advertise(|it| it.session_capabilities.close = Some(Default::default()))
@@ -203,8 +199,9 @@ impl AgentServer {
     ///
     /// If an id is used twice, or the current mode is not among them.
     #[must_use]
-    pub fn modes(self, modes: SessionModeState) -> Self {
-        self.with_settings(|settings| settings.modes = Some(modes))
+    pub fn modes(mut self, modes: SessionModeState) -> Self {
+        self.config().set_modes(modes).unwrap_or_else(|error| panic!("invalid modes: {error}"));
+        self
     }
 
     /// Adds an option that each session starts with. A client that cannot show on/off options is not
@@ -214,14 +211,15 @@ impl AgentServer {
     ///
     /// If an id is used twice, or the current value is not among those offered.
     #[must_use]
-    pub fn config_option(self, option: SessionConfigOption) -> Self {
-        self.with_settings(|settings| settings.options.push(option))
+    pub fn config_option(mut self, option: SessionConfigOption) -> Self {
+        self.config().add_option(option).unwrap_or_else(|error| panic!("invalid option: {error}"));
+        self
     }
 
     /// The slash commands to announce whenever a session is opened.
     #[must_use]
     pub fn commands(mut self, commands: impl IntoIterator<Item = AvailableCommand>) -> Self {
-        self.commands = commands.into_iter().collect();
+        self.config().set_commands(commands);
         self
     }
 
@@ -235,7 +233,9 @@ impl AgentServer {
         assert!(!login.methods.is_empty(), "a login needs a method");
         let ids = login.methods.iter().map(|method| method.id.as_str());
         check_unique("login method", ids).unwrap_or_else(|error| panic!("{error}"));
-        let hello = Arc::make_mut(&mut self.offer.hello);
+        let AgentConfig { hello, login: kind, .. } = self.config();
+        *kind =
+            if login.is_logged_in.is_some() { LoginKind::Remembered } else { LoginKind::Required };
         hello.auth_methods = login.methods.iter().cloned().map(Into::into).collect();
         hello.agent_capabilities.auth.logout = login.logout.as_ref().map(|_| Default::default());
         self.login = Some(login);
@@ -253,14 +253,14 @@ impl AgentServer {
     /// The crate `acp-workspace` has a backend for the disk.
     #[must_use]
     pub fn local_files(mut self, files: impl ReadFiles + WriteFiles) -> Self {
-        self.local_files = Some(Arc::new(files));
+        self.shared.local_files = Some(Arc::new(files));
         self
     }
 
     /// What remote clients may reach on this machine.
     #[must_use]
     pub fn remote_access(mut self, access: RemoteAccess) -> Self {
-        self.remote_access = access;
+        self.shared.remote_access = access;
         self
     }
 
@@ -271,14 +271,15 @@ impl AgentServer {
     /// so every loaded or resumed session counts as sealed.
     #[must_use]
     pub fn unattended(mut self) -> Self {
-        self.is_attended = false;
+        self.config().is_attended = false;
         self
     }
 
     /// Replaces the default limits.
     #[must_use]
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.offer.limits = Arc::new(limits);
+        (self.shared.budget, self.shared.threads) = (budget_for(&limits), threads_for(&limits));
+        self.config().limits = Arc::new(limits);
         self
     }
 
@@ -290,16 +291,37 @@ impl AgentServer {
         self
     }
 
-    pub(super) fn session_store(&self) -> Option<&Arc<dyn SessionStore>> {
-        match &self.history {
-            History::Store(store) => Some(store),
-            _ => None,
+    /// Fails unless the user's login is remembered.
+    pub(super) async fn check_login(&self, principal: Principal) -> Result<()> {
+        match self.login.as_ref().and_then(|login| login.is_logged_in.as_ref()) {
+            Some(is_logged_in) if is_logged_in(principal, ()).await? => Ok(()),
+            _ => Err(Error::auth_required()),
+        }
+    }
+
+    /// Gives a call to the store its deadline.
+    pub(super) async fn in_time<T>(
+        &self,
+        runtime: Arc<dyn Runtime>,
+        mut call: BoxFuture<'_, Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        // A store in memory answers at once, and needs no timer.
+        if let Some(answer) = (&mut call).now_or_never() {
+            return answer;
+        }
+        let patience = self.current_limits().store;
+        let deadline = runtime.now().saturating_add(patience);
+        match select(call, Box::pin(sleep_fairly(runtime, deadline))).await {
+            Either::Left((answer, _)) => answer,
+            Either::Right(_) => {
+                Err(StoreError::Failed(format!("no answer came within {patience:?}")))
+            }
         }
     }
 }
 
 impl fmt::Debug for AgentServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AgentServer").field("offer", &self.offer).finish_non_exhaustive()
+        f.debug_struct("AgentServer").field("config", &self.shared.config).finish_non_exhaustive()
     }
 }

@@ -1,13 +1,20 @@
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 
 use acp_types::*;
+use serde::Serialize;
 
-use super::connection::Connection;
-use super::machine::{AgentMachine, Attachment, Fence, Update};
-use super::{ClientHandle, Principal, display};
-use crate::settings::Settings;
-use crate::{Result, Roots};
+use super::client_handle::ClientHandle;
+use super::display::{self, Reduction};
+use super::machine::{Attachment, Fence, Session, Update};
+use super::shared::{SharedConnection, SharedServer, SharedSession};
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::Roots;
+use crate::history::diff;
+use crate::history::updates::tool_content;
+use crate::peer::Principal;
+use crate::sync::lock;
 
 /// An open session, during turns and between them.
 ///
@@ -15,39 +22,63 @@ use crate::{Result, Roots};
 /// sent while the session is being opened reaches the client with or after the answer to that.
 #[derive(Clone)]
 pub struct SessionHandle {
-    pub(super) connection: Arc<Connection>,
+    pub(super) shared: Arc<SharedSession>,
+    pub(super) connection: Arc<SharedConnection>,
     pub(super) attachment: Arc<Attachment>,
+    pub(super) fence: Fence,
+}
+
+impl ClientHandle {
+    /// The session `id`. Use it to check an id in custom params.
+    ///
+    /// # Errors
+    ///
+    /// Unless this connection has it open.
+    pub fn session(&self, id: &SessionId) -> Result<SessionHandle> {
+        let connection = self.connection.clone();
+        let attachment = lock(&connection.state).machine.attachment(id)?.clone();
+        let key = (self.peer().principal().clone(), id.clone());
+        let shared = lock(&connection.host.shared().sessions).get(&key).cloned();
+        let owned = shared.and_then(|shared| {
+            let is_ours = |(owner, _): &(&Arc<_>, _)| Arc::ptr_eq(owner, &attachment);
+            let fence =
+                shared.read(|machine| machine.owner().filter(is_ours).map(|(_, fence)| fence))?;
+            Some((shared, fence))
+        });
+        let (shared, fence) = owned.ok_or_else(|| Error::unknown_session(id))?;
+        Ok(SessionHandle { shared, connection, attachment, fence })
+    }
 }
 
 impl SessionHandle {
     /// The session's id.
     pub fn id(&self) -> &SessionId {
-        &self.attachment.id
+        &self.shared.id
     }
 
     /// The session's folders.
     pub fn roots(&self) -> &Roots {
-        &self.attachment.roots
+        &self.attachment.opening().roots
     }
 
     /// The user whose session it is.
     pub fn principal(&self) -> &Principal {
-        self.connection.peer.principal()
+        &self.shared.principal
     }
 
     /// The client that has the session open.
     pub fn client(&self) -> ClientHandle {
-        ClientHandle { connection: self.connection.clone(), hello: self.attachment.client.clone() }
+        ClientHandle { connection: self.connection.clone(), info: self.attachment.client().clone() }
     }
 
     /// The present mode, if the session has modes. The client may change it during a turn.
     pub fn mode(&self) -> Option<SessionModeId> {
-        Some(self.settings()?.modes.as_ref()?.current_mode_id.clone())
+        self.shared.read(|machine| machine.mode().cloned())
     }
 
     /// The present value of an option. The client may change it during a turn.
     pub fn config(&self, option: &str) -> Option<SessionConfigValue> {
-        self.settings()?.value(&option.into())
+        self.shared.read(|machine| machine.config(&option.into()))
     }
 
     /// Switches to one of the session's modes.
@@ -62,7 +93,7 @@ impl SessionHandle {
         value: impl Into<SessionConfigValue>,
     ) -> Result<()> {
         let (option, value) = (option.into(), value.into());
-        self.configure(self.fence(), |settings| settings.set(&option, &value)).await
+        self.send(|machine| machine.set_config(self.fence, &option, &value)).await
     }
 
     /// Names the session in lists.
@@ -70,108 +101,95 @@ impl SessionHandle {
         self.update(SessionInfoUpdate::new().with_title(title)).await
     }
 
-    /// Sends session state: commands, the mode, config options, session info or usage. Anything else
-    /// belongs to a turn, and is an error here.
+    /// Sends session state: commands, the mode, config options, session info or usage.
     ///
     /// A [`ConfigOptionUpdate`] replaces the session's options, apart from the one for its modes.
+    ///
+    /// # Errors
+    ///
+    /// For any other update, which belongs to a turn.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.update_under(self.fence(), update.into()).await
+        self.send_update(self.fence, update.into()).await
     }
 
-    fn fence(&self) -> Fence {
-        Fence::Session(self.attachment.number)
-    }
-
-    fn settings(&self) -> Option<Arc<Settings>> {
-        self.connection.link.lock().settings(self.id())
-    }
-
-    /// Serializes an update. If that passes the frame limit, each of `reductions` in turn is applied
-    /// to the content of its tool call, until it fits.
-    pub(super) fn prepare(
+    /// Adds `item` to what the store keeps for the agent, which
+    /// [`Setup::remembered`](super::Setup::remembered) gives back. Without a store it does nothing.
+    ///
+    /// This is for state that grows, such as a model's conversation. An item is written once, together
+    /// with all that was sent before it, and always before the next tool runs. So after a crash the
+    /// model knows what the user has seen. Leave out secrets.
+    pub fn remember<T: Serialize + ?Sized>(
         &self,
-        notification: &mut SessionNotification,
-        reductions: &[fn(&mut [ToolCallContent])],
-    ) -> Result<Update> {
-        let mut prepared = Update::new(notification, self.is_stored())?;
-        for reduce in reductions {
-            if self.connection.link.limits.check_frame(prepared.frame()).is_ok() {
-                break;
-            }
-            reduce(display::tool_content(&mut notification.update));
-            prepared = Update::new(notification, self.is_stored())?;
-        }
-        Ok(prepared)
+        item: &T,
+    ) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
+        self.store_items(Json::new(item).map(|item| vec![item]), false)
     }
 
-    pub(super) fn is_stored(&self) -> bool {
-        self.connection.server.session_store().is_some()
-    }
-
-    pub(super) async fn update_under(&self, fence: Fence, update: SessionUpdate) -> Result<()> {
-        match update {
-            SessionUpdate::CurrentModeUpdate(CurrentModeUpdate { current_mode_id, .. }) => {
-                self.configure(fence, |settings| settings.set_mode(&current_mode_id)).await
-            }
-            SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate { config_options, .. }) => {
-                let replace = |settings: &mut Settings| {
-                    settings.options = config_options;
-                    Ok(())
-                };
-                self.configure(fence, replace).await
-            }
-            update => {
-                // A diff reports a change that has been made, so its size must not fail the tool.
-                let reductions = [display::trim_diffs, display::omit_diffs];
-                let update =
-                    self.prepare(&mut SessionNotification::new(self.id(), update), &reductions);
-                self.send(fence, update).await
-            }
-        }
-    }
-
-    async fn configure(
+    /// Puts `items` in place of all that was [remembered](Self::remember), in one write. This is for
+    /// a conversation that has been summarized.
+    pub fn remember_only<T: Serialize>(
         &self,
-        fence: Fence,
-        edit: impl FnOnce(&mut Settings) -> Result<()>,
+        items: &[T],
+    ) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
+        self.store_items(items.iter().map(Json::new).collect(), true)
+    }
+
+    async fn store_items(
+        &self,
+        items: serde_json::Result<Vec<Json>>,
+        replaces: bool,
     ) -> Result<()> {
-        let sent = self.with_credit(fence, 0, |machine| machine.configure(self.id(), fence, edit));
-        self.yielding(sent.await).await
+        let items = self.yielding(items.map_err(Error::from)).await?;
+        self.send(|machine| machine.remember(self.fence, &items, replaces)).await
     }
 
-    pub(super) async fn send(&self, fence: Fence, update: Result<Update>) -> Result<()> {
-        let sent = match update
-            .and_then(|it| self.connection.link.limits.check_frame(it.frame()).map(|()| it))
-        {
-            Ok(update) => {
-                let bytes = update.frame().len();
-                self.with_credit(fence, bytes, |machine| {
-                    machine.send_update(self.id(), fence, update)
-                })
-                .await
-            }
-            Err(error) => Err(error),
+    pub(super) fn server(&self) -> &SharedServer {
+        self.shared.host.shared()
+    }
+
+    /// A diff reports a change that has been made, so its size must not fail the tool.
+    pub(super) async fn send_update(&self, fence: Fence, mut update: SessionUpdate) -> Result<()> {
+        let send = |machine: &mut Session, update: &SessionUpdate| {
+            machine.send(fence, Update::Other(update))
         };
-        self.yielding(sent).await
+        self.send_reducing(&mut update, &[diff::trim_all, display::omit_diffs], send).await
     }
 
-    fn with_credit(
+    /// If `update` passes a limit, each of `reductions` in turn is applied to the content of its tool
+    /// call, until it fits.
+    pub(super) async fn send_reducing(
         &self,
-        fence: Fence,
-        bytes: usize,
-        send: impl FnOnce(&mut AgentMachine) -> Result<()>,
-    ) -> impl Future<Output = Result<()>> {
-        let may_send = move |machine: &mut AgentMachine, waker: &_, is_in_line| {
-            machine.poll_may_send(self.id(), fence, bytes, waker, is_in_line)
-        };
-        self.connection.link.send_paced(bytes, may_send, send)
+        update: &mut SessionUpdate,
+        reductions: &[Reduction],
+        send: impl Fn(&mut Session, &SessionUpdate) -> Poll<Result<()>>,
+    ) -> Result<()> {
+        let mut reductions = reductions.iter();
+        loop {
+            let sent = self.send(|machine| send(machine, update)).await;
+            let is_too_large = sent.as_ref().is_err_and(|error| error.kind() == ErrorKind::Limit);
+            match (reductions.next(), tool_content(update)) {
+                (Some(reduce), Some(content)) if is_too_large => reduce(content),
+                _ => return sent,
+            }
+        }
+    }
+
+    pub(super) async fn send(
+        &self,
+        send: impl FnMut(&mut Session) -> Poll<Result<()>>,
+    ) -> Result<()> {
+        let sent = self.shared.when_ready(send).await;
+        if sent.is_ok() {
+            self.connection.driver.pace().await;
+        }
+        self.yielding(sent).await
     }
 
     /// Yields before it reports an error. That is where a cancelled handler is dropped, so a loop that
     /// ignores errors cannot spin.
     pub(super) async fn yielding<T>(&self, result: Result<T>) -> Result<T> {
         if result.is_err() {
-            self.connection.link.runtime.yield_now().await;
+            self.shared.runtime.yield_now().await;
         }
         result
     }

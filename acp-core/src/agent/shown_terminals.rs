@@ -5,16 +5,14 @@
 //! stands in its place, in later updates and in the stored history.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
 
 use acp_types::*;
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use futures_util::future::{Either, Shared, select};
+use futures_util::future::Shared;
 
-use super::{Turn, display};
-use crate::Result;
-use crate::engine::{Reply, lock};
+use super::display;
+use crate::history::updates::{terminal_of, tool_content, tool_status};
 
 /// The terminals that one turn has created.
 #[derive(Debug, Default)]
@@ -43,17 +41,18 @@ enum State {
     Released,
 }
 
+/// What the release of a terminal takes.
+pub(super) enum Release {
+    /// No tool call shows it, so nothing is kept.
+    Unseen,
+    /// Updates that name it wait until `done` is dropped.
+    Shown { lacks_output: bool, done: oneshot::Sender<()> },
+}
+
 #[derive(Debug)]
 struct ShowingCall {
     content: Vec<ToolCallContent>,
     has_ended: bool,
-}
-
-fn terminal_of(item: &ToolCallContent) -> Option<&TerminalId> {
-    match item {
-        ToolCallContent::Terminal(terminal) => Some(&terminal.terminal_id),
-        _ => None,
-    }
 }
 
 fn output_content(output: Option<&str>) -> ToolCallContent {
@@ -64,7 +63,7 @@ fn output_content(output: Option<&str>) -> ToolCallContent {
 /// update has it.
 pub(super) fn remove_terminals(update: &mut SessionUpdate) {
     let Some((call, _)) = tool_call_of(update) else { return };
-    for item in display::tool_content(update) {
+    for item in tool_content(update).into_iter().flatten() {
         // Adapters that run commands themselves give such a terminal the call's own id, and send
         // its output in `_meta`. That replays as it is.
         if terminal_of(item).is_some_and(|terminal| terminal.as_str() != call.as_str()) {
@@ -75,12 +74,7 @@ pub(super) fn remove_terminals(update: &mut SessionUpdate) {
 
 /// The call that `update` is about, and whether it ends that call.
 fn tool_call_of(update: &SessionUpdate) -> Option<(ToolCallId, bool)> {
-    let (id, status) = match update {
-        SessionUpdate::ToolCall(call) => (&call.tool_call_id, &call.status),
-        SessionUpdate::ToolCallUpdate(call) => (&call.tool_call_id, &call.status),
-        _ => return None,
-    };
-    Some((id.clone(), matches!(status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed))))
+    tool_status(update).map(|(id, is_open)| (id.clone(), is_open == Some(false)))
 }
 
 impl ShowingCall {
@@ -115,22 +109,57 @@ impl ShownTerminals {
         }
     }
 
-    fn note_update(&mut self, update: &mut SessionUpdate) {
-        let Some((id, has_ended)) = tool_call_of(update) else { return };
-        let keeps_content =
-            matches!(update, SessionUpdate::ToolCallUpdate(ToolCallUpdate { content: None, .. }));
-        let content = display::tool_content(update);
-        if content.iter().filter_map(terminal_of).any(|id| self.terminals.contains_key(id)) {
-            self.calls.insert(id, ShowingCall { content: content.to_vec(), has_ended });
-        } else if !keeps_content {
-            self.calls.remove(&id);
-        } else if let Some(call) = self.calls.get_mut(&id) {
-            call.has_ended |= has_ended;
+    pub(super) fn ids(&self) -> Vec<TerminalId> {
+        self.terminals.keys().cloned().collect()
+    }
+
+    /// Completes once each terminal that `update` names and that is being released has its output.
+    pub(super) fn releasing(&self, update: &mut SessionUpdate) -> impl Future<Output = ()> + use<> {
+        let named = tool_content(update).into_iter().flatten().filter_map(|item| terminal_of(item));
+        let releasing = named.filter_map(|id| match &self.terminals.get(id)?.state {
+            State::Releasing(done) => Some(done.clone()),
+            _ => None,
+        });
+        let releasing: Vec<_> = releasing.collect();
+        async {
+            for done in releasing {
+                done.await.ok();
+            }
         }
-        self.replace_released(content);
+    }
+
+    pub(super) fn note_update(&mut self, update: &mut SessionUpdate) {
+        let Some((id, has_ended)) = tool_call_of(update) else { return };
+        let is_ours = |item| terminal_of(item).is_some_and(|id| self.terminals.contains_key(id));
+        match tool_content(update) {
+            Some(content) if content.iter().any(is_ours) => {
+                self.calls.insert(id, ShowingCall { content: content.clone(), has_ended });
+                self.replace_released(content);
+            }
+            Some(_) => drop(self.calls.remove(&id)),
+            None => drop(self.calls.entry(id).and_modify(|call| call.has_ended |= has_ended)),
+        }
         if has_ended {
             self.forget_ended();
         }
+    }
+
+    /// `None` if the terminal has been released before.
+    pub(super) fn begin_release(&mut self, id: &TerminalId) -> Option<Release> {
+        let is_shown = self.calls.values().any(|call| call.shows(id));
+        let screen = self.terminals.get_mut(id)?;
+        let lacks_output = match screen.state {
+            State::Running | State::Exited => true,
+            State::Complete => false,
+            State::Releasing(_) | State::Released => return None,
+        };
+        if !is_shown {
+            *screen = Screen { state: State::Released, output: None };
+            return Some(Release::Unseen);
+        }
+        let (done, releasing) = oneshot::channel();
+        screen.state = State::Releasing(releasing.shared());
+        Some(Release::Shown { lacks_output, done })
     }
 
     fn replace_released(&self, content: &mut [ToolCallContent]) {
@@ -144,7 +173,11 @@ impl ShownTerminals {
     }
 
     /// The updates that put a terminal's output in the history.
-    fn finish_release(&mut self, id: &TerminalId, output: Option<String>) -> Vec<SessionUpdate> {
+    pub(super) fn finish_release(
+        &mut self,
+        id: &TerminalId,
+        output: Option<String>,
+    ) -> Vec<SessionUpdate> {
         if let Some(screen) = self.terminals.get_mut(id) {
             *screen = Screen { state: State::Released, output: output.or(screen.output.take()) };
         }
@@ -178,87 +211,5 @@ impl ShownTerminals {
                 }
             }
         }
-    }
-}
-
-impl Turn {
-    /// Notes which terminals `update` shows, and puts their output in place of those that are gone.
-    pub(super) async fn resolve_terminals(&self, update: &mut SessionUpdate) {
-        let Some(shown) = self.shared.terminals.get() else { return };
-        for id in display::tool_content(update).iter().filter_map(terminal_of) {
-            let releasing = match lock(shown).terminals.get(id) {
-                Some(Screen { state: State::Releasing(done), .. }) => done.clone(),
-                _ => continue,
-            };
-            releasing.await.ok();
-        }
-        lock(shown).note_update(update);
-    }
-
-    /// Releases the terminals whose handles have outlived the handler.
-    pub(super) fn release_terminals(&self) {
-        let all =
-            self.shared.terminals.get().map(|it| lock(it).terminals.keys().cloned().collect());
-        all.unwrap_or_else(Vec::new).iter().for_each(|id| self.release_terminal(id));
-    }
-
-    /// The request for the last output goes right ahead of the release, which does not wait for it.
-    pub(super) fn release_terminal(&self, id: &TerminalId) {
-        let mut shown = self.shown_terminals();
-        let is_shown = shown.calls.values().any(|call| call.shows(id));
-        let Some(screen) = shown.terminals.get_mut(id) else { return };
-        let lacks_output = match screen.state {
-            State::Running | State::Exited => is_shown,
-            State::Complete => false,
-            State::Releasing(_) | State::Released => return,
-        };
-        let (asker, answer) = lacks_output.then(oneshot::channel).unzip();
-        let (session, number) = (self.session().id(), self.shared.number);
-        self.link().lock_at_now().release_terminal(session, number, id, asker);
-        if !is_shown {
-            *screen = Screen { state: State::Released, output: None };
-            return;
-        }
-        let (done, releasing) = oneshot::channel();
-        screen.state = State::Releasing(releasing.shared());
-        drop(shown);
-
-        let (turn, id) = (self.clone(), id.clone());
-        drop(self.run_to_its_end(async move {
-            let output = match answer {
-                Some(answer) => turn.last_output(answer).await,
-                None => None,
-            };
-            let mut shown = turn.shown_terminals();
-            let updates = shown.finish_release(&id, output);
-            // Still under the lock, so that a later update of the call is also stored later.
-            turn.record(&updates)?;
-            drop((shown, done));
-            Ok(())
-        }));
-    }
-
-    /// A turn that has stopped waits only briefly for this.
-    async fn last_output(&self, answer: oneshot::Receiver<Result<Reply>>) -> Option<String> {
-        let too_late = async {
-            self.stopped().await;
-            self.link().runtime.sleep(self.link().limits.terminal_release).await;
-        };
-        let Either::Left((Ok(Ok(reply)), _)) = select(answer, pin!(too_late)).await else {
-            return None;
-        };
-        reply.parse::<TerminalOutputResponse>().ok().map(|response| response.output)
-    }
-
-    /// Adds to the history what the client is not sent, since it still shows the terminal itself.
-    fn record(&self, updates: &[SessionUpdate]) -> Result<()> {
-        if self.session().is_stored() {
-            let entries =
-                updates.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-            if let Some(journal) = self.link().lock().journal(self.session().id()) {
-                journal.record(entries);
-            }
-        }
-        Ok(())
     }
 }

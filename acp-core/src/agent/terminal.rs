@@ -1,12 +1,17 @@
 //! Commands that run in the client's terminal.
 
 use std::path::PathBuf;
+use std::pin::pin;
 
 use acp_types::*;
+use futures_util::future::{Either, select};
 
-use super::machine::CallbackKind;
-use super::{Turn, tool_effect};
-use crate::Result;
+use super::shared::AwaitedAnswer;
+use super::shown_terminals::Release;
+use super::tool_effect;
+use super::turn::{Turn, parse_reply};
+use crate::error::Result;
+use crate::sync::lock;
 
 /// A command for [`Turn::terminal`].
 #[derive(Clone, Debug)]
@@ -49,11 +54,53 @@ impl Turn {
         let Command(mut request) = command;
         request.session_id = self.session().id().clone();
         request.cwd = Some(self.session().roots().resolve(request.cwd.unwrap_or_default()));
-        request.output_byte_limit.get_or_insert(self.link().limits.terminal_output_bytes as u64);
+        request.output_byte_limit.get_or_insert(self.limits().terminal_output_bytes as u64);
         tool_effect::note_further_work();
-        let id = self.call(CallbackKind::CreateTerminal, request).await?.terminal_id;
+        let id = self.call(request).await?.terminal_id;
         self.shown_terminals().note_created(id.clone());
         Ok(Terminal { turn: self.clone(), id })
+    }
+
+    /// Releases the terminals whose handles have outlived the handler.
+    pub(super) fn release_terminals(&self) {
+        let all = self.shared.terminals.get().map(|shown| lock(shown).ids());
+        all.into_iter().flatten().for_each(|id| self.release_terminal(id));
+    }
+
+    /// The request for the last output goes right ahead of the release, which does not wait for it.
+    fn release_terminal(&self, id: TerminalId) {
+        let Some(release) = self.shown_terminals().begin_release(&id) else { return };
+        let (session, ticket) = (&self.session().shared, self.shared.ticket);
+        let wants_output = matches!(release, Release::Shown { lacks_output: true, .. });
+        // Taken first, so that the turn cannot end between the release and the task.
+        let hold = self.hold();
+        let answer =
+            session.ask_client_now(|machine| machine.release_terminal(ticket, &id, wants_output));
+        let Release::Shown { done, .. } = release else { return };
+        drop(self.run_to_its_end(async move {
+            let output = hold.last_output(answer).await;
+            let mut shown = hold.shown_terminals();
+            // Still under this lock, so that a later update of the call is also recorded later.
+            for update in shown.finish_release(&id, output) {
+                hold.session().shared.with(|machine| machine.record(ticket, &update));
+            }
+            drop((shown, done));
+            Ok(())
+        }));
+    }
+
+    /// A turn that has stopped waits only briefly for this.
+    async fn last_output(&self, answer: Option<AwaitedAnswer>) -> Option<String> {
+        let too_late = async {
+            self.stopped().await;
+            self.runtime().sleep(self.limits().terminal_release).await;
+        };
+        match select(pin!(answer?.receive()), pin!(too_late)).await {
+            Either::Left((answer, _)) => {
+                answer.and_then(parse_reply).ok().map(|it: TerminalOutputResponse| it.output)
+            }
+            Either::Right(_) => None,
+        }
     }
 }
 
@@ -76,7 +123,7 @@ impl Terminal {
     pub async fn output(&self) -> Result<TerminalOutputResponse> {
         let had_exited = self.turn.shown_terminals().has_exited(&self.id);
         let request = TerminalOutputRequest::new(self.turn.session().id(), &self.id);
-        let response = self.turn.call(CallbackKind::Timed, request).await?;
+        let response = self.turn.call(request).await?;
         let is_complete = had_exited || response.exit_status.is_some();
         self.turn.shown_terminals().note_output(&self.id, &response.output, is_complete);
         Ok(response)
@@ -85,22 +132,19 @@ impl Terminal {
     /// Waits for the command to end, with no deadline.
     pub async fn wait(&self) -> Result<WaitForTerminalExitResponse> {
         let request = WaitForTerminalExitRequest::new(self.turn.session().id(), &self.id);
-        let response = self.turn.call(CallbackKind::Patient, request).await?;
+        let response = self.turn.call(request).await?;
         self.turn.shown_terminals().note_exit(&self.id);
         Ok(response)
     }
 
     /// Ends the command. Its output stays readable.
     pub async fn kill(&self) -> Result<()> {
-        self.turn
-            .call(CallbackKind::Timed, KillTerminalRequest::new(self.turn.session().id(), &self.id))
-            .await
-            .map(drop)
+        self.turn.call(KillTerminalRequest::new(self.turn.session().id(), &self.id)).await.map(drop)
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.turn.release_terminal(&self.id);
+        self.turn.release_terminal(self.id.clone());
     }
 }

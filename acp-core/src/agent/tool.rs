@@ -5,9 +5,13 @@ use std::path::PathBuf;
 use acp_types::*;
 use serde::Serialize;
 
-use super::machine::{CallbackKind, Update};
-use super::{ToolOutput, Turn, display};
-use crate::{Error, ErrorKind, Result};
+use super::display;
+use super::machine::{Answer, Session};
+use super::tool_output::ToolOutput;
+use super::turn::Turn;
+use crate::error::{Error, Result};
+use crate::history::diff;
+use crate::history::updates::tool_content;
 
 /// Describes a tool call before it is announced with [`Turn::tool_call`].
 #[derive(Debug)]
@@ -74,18 +78,18 @@ impl Turn {
     /// ```
     pub async fn tool_call(&self, tool: Tool) -> Result<ToolCallHandle> {
         let Tool { mut call, input, scope } = tool;
-        call.tool_call_id = format!("call-{:032x}", self.link().runtime.random()).into();
+        call.tool_call_id = format!("call-{:032x}", self.runtime().random()).into();
         call.status = Some(ToolCallStatus::Pending);
         call.raw_input = Some(self.session().yielding(input).await?);
         for location in &mut call.locations {
             location.path = self.session().roots().resolve(&location.path);
         }
-        let mut announcement = SessionNotification::new(self.session().id(), call.clone());
-        self.resolve_terminals(&mut announcement.update).await;
+        let mut announcement = call.clone().into();
+        self.resolve_terminals(&mut announcement).await;
+        let send = |machine: &mut Session, call: &_| machine.send_with_random_id(self.fence, call);
         // No diff is left out here, since nobody can approve what is not shown.
-        let update = self.session().prepare(&mut announcement, &[display::trim_diffs]);
-        call.content = display::tool_content(&mut announcement.update).to_vec();
-        self.session().send(self.fence(), update.map(Update::with_minted_id)).await?;
+        self.session().send_reducing(&mut announcement, &[diff::trim_all], send).await?;
+        call.content = tool_content(&mut announcement).map(std::mem::take).unwrap_or_default();
         Ok(ToolCallHandle { turn: self.clone(), call: Box::new(call), scope })
     }
 
@@ -175,11 +179,7 @@ impl ToolCallHandle {
     ///
     /// If the turn is over, or a [limit](crate::Limits) on either side kept the question from the user.
     pub async fn ask(self) -> Result<Permission> {
-        let is_allowed = match self.grant(None).await? {
-            Some(is_allowed) => Ok(is_allowed),
-            None if self.turn.session().attachment.asks => self.ask_client().await,
-            None => Ok(true),
-        };
+        let is_allowed = self.ask_session().await;
         let failed = ToolCallUpdate::new(self.id()).with_status(ToolCallStatus::Failed);
         match is_allowed {
             Ok(true) => Ok(Permission::Allowed(Approved(self))),
@@ -199,57 +199,16 @@ impl ToolCallHandle {
         Approved(self).run(tool).await
     }
 
-    async fn ask_client(&self) -> Result<bool> {
-        use PermissionOptionKind::{AllowAlways, AllowOnce, RejectAlways, RejectOnce};
-
-        let always = |id, verb, kind| {
-            Some(PermissionOption::new(id, format!("Always {verb} {}", self.scope.as_ref()?), kind))
-        };
-        let options = [
-            Some(PermissionOption::new("allow", "Allow", AllowOnce)),
-            always("allow_always", "allow", AllowAlways),
-            Some(PermissionOption::new("reject", "Reject", RejectOnce)),
-            always("reject_always", "reject", RejectAlways),
-        ];
+    async fn ask_session(&self) -> Result<bool> {
         let mut call = ToolCall::clone(&self.call);
         if call.content.is_empty() {
             call.content.extend(call.raw_input.as_ref().and_then(display::input));
         }
-        let request = RequestPermissionRequest::new(
-            self.turn.session().id(),
-            call,
-            options.iter().flatten().cloned(),
-        );
-        let chosen =
-            match self.turn.call(CallbackKind::Patient, request).await.map(|answer| answer.outcome)
-            {
-                Ok(RequestPermissionOutcome::Selected(selected)) => options
-                    .into_iter()
-                    .flatten()
-                    .find(|option| option.option_id == selected.option_id),
-                Err(error) if never_reached_the_user(&error) => return Err(error),
-                _ => None,
-            };
-        let kind = chosen.map_or(RejectOnce, |option| option.kind);
-        let is_allowed = matches!(kind, AllowOnce | AllowAlways);
-        if matches!(kind, AllowAlways | RejectAlways) {
-            self.grant(Some(is_allowed)).await?;
-        }
-        Ok(is_allowed)
+        let (session, turn) = (self.turn.session(), self.turn.shared.ticket);
+        let answer =
+            session.shared.ask_client(|machine| machine.ask(turn, &call, self.scope.as_deref()));
+        Ok(matches!(session.yielding(answer.await).await?, Answer::Permission(true)))
     }
-
-    /// Recalls the `always` answer for the scope, or records one.
-    async fn grant(&self, answer: Option<bool>) -> Result<Option<bool>> {
-        let (Some(scope), session) = (&self.scope, self.turn.session()) else { return Ok(None) };
-        let granted =
-            self.turn.link().lock().grant(session.id(), self.turn.shared.number, scope, answer);
-        session.yielding(granted).await
-    }
-}
-
-fn never_reached_the_user(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Disconnected)
-        || error.code() == ErrorCode::LIMIT_EXCEEDED
 }
 
 impl Approved {

@@ -11,14 +11,17 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use crate::engine::lock;
+use acp_types::ToolCallId;
+
+use super::turn::Turn;
+use crate::sync::lock;
 
 thread_local! {
     static POLLED_TOOL: RefCell<Option<ToolEffect>> = const { RefCell::new(None) };
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct ToolEffect(Arc<Mutex<Progress>>);
+#[derive(Clone, Debug)]
+pub(super) struct ToolEffect(Arc<(Turn, ToolCallId, Mutex<Progress>)>);
 
 #[derive(Debug, Default)]
 struct Progress {
@@ -28,7 +31,17 @@ struct Progress {
     is_at_end: bool,
 }
 
+impl Progress {
+    fn is_complete(&self) -> bool {
+        self.is_at_end && self.unconfirmed == 0
+    }
+}
+
 impl ToolEffect {
+    pub(super) fn new(turn: Turn, tool: ToolCallId) -> Self {
+        Self(Arc::new((turn, tool, Mutex::default())))
+    }
+
     /// Runs `tool`, and counts what it does as this one's.
     pub(super) async fn watch<T>(&self, tool: impl Future<Output = T>) -> T {
         /// Puts the enclosing tool back, after a panic too.
@@ -49,18 +62,28 @@ impl ToolEffect {
     }
 
     pub(super) fn note_success(&self) {
-        *lock(&self.0) = Progress { unconfirmed: 0, is_at_end: true };
+        self.update(|progress| *progress = Progress { unconfirmed: 0, is_at_end: true });
     }
 
-    pub(super) fn is_complete(&self) -> bool {
-        let progress = lock(&self.0);
-        progress.is_at_end && progress.unconfirmed == 0
+    /// Tells the session whenever the verdict changes.
+    fn update(&self, change: impl FnOnce(&mut Progress)) {
+        let (turn, tool, progress) = &*self.0;
+        let mut progress = lock(progress);
+        let was_complete = progress.is_complete();
+        change(&mut progress);
+        if progress.is_complete() != was_complete {
+            let session = &turn.session().shared;
+            session
+                .with(|machine| machine.set_tool_effect(turn.shared.ticket, tool, !was_complete));
+        }
     }
 }
 
 /// The tool that calls this has gone on to something else, so its last write was not its end.
 pub(super) fn note_further_work() {
-    POLLED_TOOL.with_borrow(|tool| tool.iter().for_each(|tool| lock(&tool.0).is_at_end = false));
+    if let Some(tool) = POLLED_TOOL.with_borrow(Clone::clone) {
+        tool.update(|progress| progress.is_at_end = false);
+    }
 }
 
 /// A write of the tool that makes this, if a tool does.
@@ -70,16 +93,14 @@ impl UnconfirmedWrite {
     pub(super) fn new() -> Self {
         let tool = POLLED_TOOL.with_borrow(Clone::clone);
         if let Some(tool) = &tool {
-            let mut progress = lock(&tool.0);
-            *progress = Progress { unconfirmed: progress.unconfirmed + 1, is_at_end: true };
+            tool.update(|it| *it = Progress { unconfirmed: it.unconfirmed + 1, is_at_end: true });
         }
         Self(tool)
     }
 
     pub(super) fn confirm(self) {
         if let Some(tool) = self.0 {
-            let mut progress = lock(&tool.0);
-            progress.unconfirmed = progress.unconfirmed.saturating_sub(1);
+            tool.update(|progress| progress.unconfirmed = progress.unconfirmed.saturating_sub(1));
         }
     }
 }

@@ -1,14 +1,15 @@
 //! A tool while it runs.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use acp_types::*;
 
+use super::machine::Session;
+use super::terminal::Terminal;
 use super::tool_effect::ToolEffect;
-use super::{Terminal, Turn, tasks};
-use crate::engine::{lock, until};
-use crate::{ErrorKind, Result};
+use super::turn::Turn;
+use crate::error::{ErrorKind, Result};
+use crate::sync::{lock, until};
 
 /// Shows what a running tool produces.
 #[derive(Clone, Debug)]
@@ -49,12 +50,15 @@ impl ToolOutput {
         self,
         tool: impl FnOnce(Self) -> F,
     ) -> Result<T> {
-        let (turn, hold, effect) = (&self.turn, self.turn.hold(), ToolEffect::default());
-        lock(&turn.shared.running_tools).insert(self.id.clone(), effect.clone());
+        let (turn, hold) = (&self.turn, self.turn.hold());
+        let effect = ToolEffect::new(turn.clone(), self.id.clone());
         let status = |status| ToolCallUpdate::new(&self.id).with_status(status);
         let result = until(turn.stopped(), async {
             turn.update(status(ToolCallStatus::InProgress)).await?;
-            tasks::flush(&turn.session().connection, turn.session().id()).await?;
+            // The store must have all that led to this, and must still call the session ours.
+            let session = &turn.session().shared;
+            let mark = session.with(Session::flush);
+            session.when_ready(|machine| machine.poll_saved(mark)).await?;
             // A cancel may have come since `until` last looked.
             if turn.is_cancelled() {
                 return Err(turn.stopped().await);
@@ -74,10 +78,8 @@ impl ToolOutput {
             ),
         };
         // The tool has had its effect, so its result counts even if the client cannot be told.
-        if let Some(ending) = ending
-            && hold.update(ending).await.is_ok()
-        {
-            lock(&turn.shared.running_tools).remove(&self.id);
+        if let Some(ending) = ending {
+            hold.update(ending).await.ok();
         }
         drop(hold);
         turn.session().yielding(result).await
@@ -87,13 +89,5 @@ impl ToolOutput {
         let mut content = lock(&self.content);
         content.push(item);
         content.clone()
-    }
-}
-
-impl Turn {
-    /// The tools that were cut off after they had had their effect.
-    pub(super) fn completed_tools(&self) -> BTreeSet<ToolCallId> {
-        let tools = std::mem::take(&mut *lock(&self.shared.running_tools));
-        tools.into_iter().filter(|(_, effect)| effect.is_complete()).map(|(id, _)| id).collect()
     }
 }

@@ -1,59 +1,77 @@
 //! The handle through which an agent takes its turn.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use acp_types::*;
+use async_lock::Semaphore;
 
-use super::SessionHandle;
-use super::machine::plain_text::{self, Template};
-use super::machine::{AgentMachine, Callback, CallbackKind, Fence, Update};
+use super::machine::{Answer, Fence, Ticket, Update};
+use super::session::SessionHandle;
 use super::shown_terminals::ShownTerminals;
-use super::tool_effect::ToolEffect;
-use super::work::Cleanup;
-use crate::engine::{Link, lock};
+use crate::error::{Error, Result};
 use crate::extensions::check_own_name;
 use crate::file_order::Queue;
-use crate::{Error, Result, capabilities};
+use crate::limits::Limits;
+use crate::runtime::{BoxFuture, Runtime};
+use crate::sync::lock;
 
 /// One prompt, and the means to answer it.
 ///
 /// Clones are cheap and may go to other tasks. Once the turn is cancelled or answered, every clone
 /// only gets errors, so nothing from it reaches the client or the next turn.
+///
+/// ```
+/// use acp_core::agent::{Tool, Turn};
+/// use acp_core::types::{StopReason, ToolKind};
+///
+/// async fn prompt(turn: Turn) -> acp_core::Result<StopReason> {
+///     let path: String = turn.texts().collect();
+///     turn.think("I had better look at it.").await?;
+///
+///     let tool = Tool::new(format!("Read {path}"), &path).kind(ToolKind::Read).location(&path);
+///     match turn.run_tool(tool, |_| turn.files().read(&path)).await? {
+///         Some(text) => turn.say(format!("It has {} lines.", text.lines().count())).await?,
+///         None => turn.say("Then I will not.").await?,
+///     }
+///     Ok(StopReason::EndTurn)
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Turn {
-    pub(super) shared: Arc<Shared>,
-    /// Whether this handle is registered work's, which may still speak while the turn settles.
-    pub(super) has_last_words: bool,
+    pub(super) shared: Arc<SharedTurn>,
+    /// That of registered work lasts longer than the handler's own.
+    pub(super) fence: Fence,
 }
 
-pub(super) struct Shared {
-    pub(super) session: SessionHandle,
-    pub(super) number: u64,
+pub(super) type Cleanup = Box<dyn FnOnce(Turn) -> BoxFuture<'static, Result<()>> + Send>;
+
+pub(super) struct SharedTurn {
+    session: SessionHandle,
+    pub(super) ticket: Ticket,
     request: PromptRequest,
-    /// `None` once they have been run.
+    /// `None` once they have been taken to be run.
     pub(super) cleanups: Mutex<Option<Vec<Cleanup>>>,
-    pub(super) response_meta: Mutex<Option<Meta>>,
-    /// The tools that have started and whose end has not been reported.
-    pub(super) running_tools: Mutex<BTreeMap<ToolCallId, ToolEffect>>,
+    response_meta: Mutex<Option<Meta>>,
+    // Most turns need none of these.
     pub(super) terminals: OnceLock<Mutex<ShownTerminals>>,
+    pub(super) threads: OnceLock<Arc<Semaphore>>,
     file_arrivals: OnceLock<Arc<Queue>>,
 }
 
 impl Turn {
-    pub(super) fn new(session: SessionHandle, number: u64, request: PromptRequest) -> Self {
-        let shared = Shared {
+    pub(super) fn new(session: SessionHandle, ticket: Ticket, request: PromptRequest) -> Self {
+        let shared = SharedTurn {
             session,
-            number,
+            ticket,
             request,
             cleanups: Mutex::new(Some(Vec::new())),
             response_meta: Mutex::default(),
-            running_tools: Mutex::default(),
             terminals: OnceLock::new(),
+            threads: OnceLock::new(),
             file_arrivals: OnceLock::new(),
         };
-        Self { shared: Arc::new(shared), has_last_words: false }
+        Self { shared: Arc::new(shared), fence: Fence::Turn(ticket) }
     }
 
     /// The user's message. A resource link in it is only a link: nothing has fetched it.
@@ -77,13 +95,19 @@ impl Turn {
     }
 
     /// Sends a piece of the answer. It waits while the client is behind.
-    pub fn say(&self, text: impl AsRef<str>) -> impl Future<Output = Result<()>> + Send {
-        self.send_text(&plain_text::MESSAGE, text.as_ref())
+    ///
+    /// # Errors
+    ///
+    /// If the turn is over, the text passes [`Limits::frame_bytes`], or the store has failed.
+    pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
+        let update = Update::Message(text.as_ref());
+        self.session().send(|machine| machine.send(self.fence, update)).await
     }
 
-    /// Sends a piece of the agent's reasoning.
-    pub fn think(&self, text: impl AsRef<str>) -> impl Future<Output = Result<()>> + Send {
-        self.send_text(&plain_text::THOUGHT, text.as_ref())
+    /// Sends a piece of the agent's reasoning, as [`say`](Self::say) does one of the answer.
+    pub async fn think(&self, text: impl AsRef<str>) -> Result<()> {
+        let update = Update::Thought(text.as_ref());
+        self.session().send(|machine| machine.send(self.fence, update)).await
     }
 
     /// Sends any update, such as a [`Plan`], a [`UsageUpdate`] or a chunk with an image.
@@ -94,7 +118,7 @@ impl Turn {
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
         let mut update = update.into();
         self.resolve_terminals(&mut update).await;
-        self.session().update_under(self.fence(), update).await
+        self.session().send_update(self.fence, update).await
     }
 
     /// For a backend that reports the whole text so far, rather than what is new.
@@ -105,7 +129,7 @@ impl Turn {
     /// Sends a custom request, whose name starts with `_`. It is cancelled with the turn.
     pub async fn request<R: Request>(&self, params: R) -> Result<R::Response> {
         self.session().yielding(check_own_name(R::METHOD)).await?;
-        self.call(CallbackKind::Patient, params).await
+        self.call(params).await
     }
 
     /// Sets the `_meta` of the turn's response.
@@ -113,8 +137,18 @@ impl Turn {
         *lock(&self.shared.response_meta) = Some(meta);
     }
 
-    pub(super) fn link(&self) -> &Link<AgentMachine> {
-        &self.session().connection.link
+    pub(super) fn response(&self, reason: StopReason) -> PromptResponse {
+        let mut response = PromptResponse::new(reason);
+        response.meta = lock(&self.shared.response_meta).take();
+        response
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        &self.session().connection.driver.limits
+    }
+
+    pub(super) fn runtime(&self) -> &dyn Runtime {
+        &*self.session().shared.runtime
     }
 
     pub(super) fn shown_terminals(&self) -> MutexGuard<'_, ShownTerminals> {
@@ -126,51 +160,26 @@ impl Turn {
         self.shared.file_arrivals.get_or_init(Arc::default)
     }
 
-    pub(super) fn fence(&self) -> Fence {
-        if self.has_last_words {
-            Fence::LastWords(self.shared.number)
-        } else {
-            Fence::Turn(self.shared.number)
+    /// Notes which terminals `update` shows, and puts their output in place of those that are gone.
+    pub(super) async fn resolve_terminals(&self, update: &mut SessionUpdate) {
+        if let Some(shown) = self.shared.terminals.get() {
+            let releasing = lock(shown).releasing(update);
+            releasing.await;
+            lock(shown).note_update(update);
         }
     }
 
-    fn send_text<'a>(
-        &'a self,
-        template: &Template,
-        text: &str,
-    ) -> impl Future<Output = Result<()>> + Send + use<'a> {
-        let session = self.session();
-        session
-            .send(self.fence(), Ok(Update::text(session.id(), template, text, session.is_stored())))
+    pub(super) async fn call<R: Request>(&self, params: R) -> Result<R::Response> {
+        let (session, turn) = (self.session(), self.shared.ticket);
+        let answer = session.shared.ask_client(move |machine| machine.call(turn, &params)).await;
+        session.yielding(answer.and_then(parse_reply)).await
     }
+}
 
-    pub(super) async fn call<R: Request>(
-        &self,
-        kind: CallbackKind,
-        params: R,
-    ) -> Result<R::Response> {
-        let (session, number) = (self.session().id(), self.shared.number);
-        let answer = async {
-            let client = &self.session().attachment.client.client_capabilities;
-            if let Some(capability) =
-                Method::from_name(R::METHOD).and_then(|it| capabilities::client_lacks(it, client))
-            {
-                return Err(Error::unsupported(capability));
-            }
-            let reply = self.link().call(
-                self.link().encode_request(R::METHOD, params)?,
-                |machine, waker, _| machine.poll_may_call(session, number, waker),
-                |machine, id, frame, caller| {
-                    machine.call(
-                        id,
-                        frame,
-                        Callback::new(kind, caller, Some((session.clone(), number))),
-                    )
-                },
-            );
-            reply.await?.parse()
-        };
-        self.session().yielding(answer.await).await
+pub(super) fn parse_reply<T: serde::de::DeserializeOwned>(answer: Answer) -> Result<T> {
+    match answer {
+        Answer::Reply(reply) => reply.parse(),
+        Answer::Permission(_) => Err(Error::other("a call was answered as a question")),
     }
 }
 

@@ -2,21 +2,26 @@
 
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use async_lock::Semaphore;
 use futures_channel::oneshot;
 use tracing::Instrument;
 
-use super::Turn;
-use crate::engine::{guarded, lock, until};
-use crate::{BoxFuture, Error, Result};
+use super::machine::Fence;
+use super::turn::{Cleanup, Turn};
+use crate::error::{Error, Result};
+use crate::sync::{guarded, lock, until};
 
-pub(super) type Cleanup = Box<dyn FnOnce(Turn) -> BoxFuture<'static, Result<()>> + Send>;
+/// The part of a server's threads for blocking jobs that one turn may use.
+const TURNS_PER_POOL: usize = 8;
 
 /// Says that something of the turn's has not stopped yet. From [`Turn::hold`].
 ///
-/// The turn is answered only once every hold is dropped. Until then a hold works as a [`Turn`] that
-/// can still send last updates. If it outlasts [`Limits::settle`](crate::Limits::settle), the prompt
-/// is answered with an error and the session stays busy.
+/// The turn is answered only once every hold is dropped, and a clone is a hold too. Until then a hold
+/// works as a [`Turn`] that can still send last updates. If it outlasts
+/// [`Limits::settle`](crate::Limits::settle), the prompt is answered with an error and the session
+/// stays busy.
 #[derive(Debug)]
 #[must_use = "the turn waits only while the hold is kept"]
 pub struct Hold {
@@ -32,18 +37,39 @@ impl Deref for Hold {
     }
 }
 
+impl Clone for Hold {
+    fn clone(&self) -> Self {
+        self.turn.hold()
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
         if self.is_counted {
-            self.link().lock().release_hold(self.session().id());
+            self.session().shared.with(|machine| machine.release_hold(self.shared.ticket));
         }
+    }
+}
+
+/// What remains to be done once the handler is gone. The turn waits for it.
+pub(super) struct Aftermath {
+    hold: Hold,
+    cleanups: Vec<Cleanup>,
+}
+
+impl Aftermath {
+    pub(super) async fn run(self) {
+        for cleanup in self.cleanups.into_iter().rev() {
+            self.hold.clean_up(cleanup).await;
+        }
+        self.hold.release_terminals();
     }
 }
 
 impl Turn {
     /// Whether the turn has been cancelled, or has ended in any other way.
     pub fn is_cancelled(&self) -> bool {
-        !self.link().lock().is_running(self.session().id(), self.shared.number)
+        !self.session().shared.read(|machine| machine.is_wanted(self.shared.ticket))
     }
 
     /// Completes when the turn is cancelled, or ends in any other way. This is for work on other
@@ -57,8 +83,9 @@ impl Turn {
     /// Give it to a backend that runs elsewhere, have that stop on [`cancelled`](Self::cancelled),
     /// and drop it when it has.
     pub fn hold(&self) -> Hold {
-        let is_counted = self.link().lock().hold(self.session().id(), self.shared.number);
-        Hold { turn: self.with_last_words(), is_counted }
+        let ticket = self.shared.ticket;
+        let is_counted = self.session().shared.with(|machine| machine.hold(ticket));
+        Hold { turn: Self { shared: self.shared.clone(), fence: Fence::Hold(ticket) }, is_counted }
     }
 
     /// Runs `cleanup` when the turn ends, however it ends, and before it is answered.
@@ -74,7 +101,7 @@ impl Turn {
             return waiting.push(cleanup);
         }
         let hold = self.hold();
-        self.link().runtime.spawn(Box::pin(async move { hold.clean_up(cleanup).await }));
+        self.runtime().spawn(Box::pin(async move { hold.clean_up(cleanup).await }));
     }
 
     /// Runs `work` on a task of its own, which is dropped when the turn ends. The returned future
@@ -91,25 +118,41 @@ impl Turn {
     /// Runs `job` on a thread where it may block.
     ///
     /// A thread cannot be stopped, so a cancelled turn waits for it. A long job should keep a clone
-    /// of the turn and check [`is_cancelled`](Self::is_cancelled).
+    /// of the turn and check [`is_cancelled`](Self::is_cancelled). Past
+    /// [`Limits::blocking_jobs`](crate::Limits::blocking_jobs), a job waits for others to end.
+    ///
+    /// # Errors
+    ///
+    /// If the turn ends before the job has started, or the job panics.
     pub async fn blocking<T: Send + 'static>(
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let (sender, receiver) = oneshot::channel();
-        let hold = self.hold();
-        if hold.is_counted && (self.has_last_words || !self.is_cancelled()) {
-            self.link().runtime.spawn_blocking(Box::new(move || {
+        let result = async {
+            let hold = self.hold();
+            let per_turn = || {
+                Arc::new(Semaphore::new(
+                    self.limits().blocking_jobs.div_ceil(TURNS_PER_POOL).max(1),
+                ))
+            };
+            let permits = async {
+                let own = self.shared.threads.get_or_init(per_turn).acquire_arc().await;
+                Ok((own, self.session().server().threads.acquire_arc().await))
+            };
+            // Registered work may block while the turn settles, to save what it has.
+            let permits = match self.fence {
+                Fence::Hold(_) if hold.is_counted => permits.await?,
+                _ => until(self.stopped(), permits).await?,
+            };
+            let (sender, receiver) = oneshot::channel();
+            self.runtime().spawn_blocking(Box::new(move || {
                 let result = catch_unwind(AssertUnwindSafe(job));
                 sender.send(result.map_err(|_| Error::other("the blocking job panicked"))).ok();
-                drop(hold);
+                drop((permits, hold));
             }));
-        } else {
-            sender.send(Err(self.stopped().await)).ok();
-        }
-        let result =
-            receiver.await.unwrap_or_else(|_| Err(Error::other("the blocking job did not start")));
-        self.session().yielding(result).await
+            receiver.await.unwrap_or_else(|_| Err(Error::other("the blocking job did not start")))
+        };
+        self.session().yielding(result.await).await
     }
 
     /// Runs `work` on a task of its own, which the turn waits for and nothing interrupts.
@@ -127,30 +170,29 @@ impl Turn {
             sender.send(guarded(work).await).ok();
             drop(hold);
         };
-        self.link().runtime.spawn(Box::pin(task.in_current_span()));
+        self.runtime().spawn(Box::pin(task.in_current_span()));
         async {
             receiver.await.unwrap_or_else(|_| Err(Error::other("the runtime is shutting down")))
         }
     }
 
-    pub(super) fn stopped(&self) -> impl Future<Output = Error> {
-        self.link().wait(|machine, waker| {
-            machine.poll_stopped(self.session().id(), self.shared.number, waker)
-        })
+    pub(super) async fn stopped(&self) -> Error {
+        self.session().shared.stopped(self.shared.ticket).await;
+        Error::cancelled("the turn is over")
     }
 
-    /// Any that is deferred after this runs at once, under a hold.
-    pub(super) fn take_cleanups(&self) -> Vec<Cleanup> {
-        lock(&self.shared.cleanups).take().unwrap_or_default()
+    /// Call it when the handler is gone. A clean-up that is deferred after this runs at once.
+    pub(super) fn take_aftermath(&self) -> Option<Aftermath> {
+        let cleanups = lock(&self.shared.cleanups).take().unwrap_or_default();
+        let is_needed = !cleanups.is_empty() || self.shared.terminals.get().is_some();
+        is_needed.then(|| Aftermath { hold: self.hold(), cleanups })
     }
+}
 
-    pub(super) async fn clean_up(&self, cleanup: Cleanup) {
-        if let Err(error) = guarded(async { cleanup(self.with_last_words()).await }).await {
+impl Hold {
+    async fn clean_up(&self, cleanup: Cleanup) {
+        if let Err(error) = guarded(async { cleanup(self.turn.clone()).await }).await {
             tracing::warn!(code = %error.code(), "a clean-up failed");
         }
-    }
-
-    fn with_last_words(&self) -> Self {
-        Self { shared: self.shared.clone(), has_last_words: true }
     }
 }

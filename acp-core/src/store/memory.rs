@@ -1,11 +1,13 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::ops::Bound;
 use std::sync::Mutex;
 
 use acp_types::{Json, SessionId, SessionInfo};
 use async_trait::async_trait;
 
-use super::{Batch, Claim, Epoch, ListQuery, Record, SessionStore, StoreError};
+use super::data::{Batch, Claim, Epoch, ListQuery, Record, Snapshot, StoreError};
+use super::session_store::SessionStore;
 use crate::peer::Principal;
 use crate::sync::lock;
 
@@ -16,18 +18,29 @@ const PAGE_BYTES: usize = 256 << 10;
 /// nothing is ever dropped to make room.
 pub struct MemoryStore(Mutex<Sessions>);
 
+/// A session is kept under its latest epoch, by which its owner asks for it.
 struct Sessions {
-    by_id: HashMap<SessionId, Stored>,
+    by_epoch: BTreeMap<Epoch, Stored>,
+    by_principal: HashMap<Principal, Index>,
     last_epoch: u64,
     used: usize,
     capacity: usize,
 }
 
+#[derive(Default)]
+struct Index {
+    epochs: HashMap<SessionId, Epoch>,
+    /// The order of a list.
+    by_time: BTreeSet<(String, SessionId)>,
+}
+
 struct Stored {
     principal: Principal,
-    claim: Claim,
+    snapshot: Snapshot,
     entries: Vec<String>,
-    entry_bytes: usize,
+    is_sealed: bool,
+    bytes: usize,
+    watcher: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl MemoryStore {
@@ -38,8 +51,10 @@ impl MemoryStore {
 
     /// A store that holds about `bytes`.
     pub fn with_capacity(bytes: usize) -> Self {
+        let (by_epoch, by_principal) = Default::default();
         Self(Mutex::new(Sessions {
-            by_id: HashMap::new(),
+            by_epoch,
+            by_principal,
             last_epoch: 0,
             used: 0,
             capacity: bytes,
@@ -61,46 +76,93 @@ impl fmt::Debug for MemoryStore {
 }
 
 impl Sessions {
+    fn epoch_of(&self, principal: &Principal, id: &SessionId) -> Option<Epoch> {
+        self.by_principal.get(principal)?.epochs.get(id).copied()
+    }
+
     fn of(&mut self, principal: &Principal, id: &SessionId) -> Option<&mut Stored> {
-        self.by_id.get_mut(id).filter(|stored| stored.principal == *principal)
+        let epoch = self.epoch_of(principal, id)?;
+        self.by_epoch.get_mut(&epoch)
     }
 
     fn owned(&mut self, id: &SessionId, epoch: Epoch) -> Result<&mut Stored, StoreError> {
-        self.by_id
-            .get_mut(id)
-            .filter(|stored| stored.claim.epoch == epoch)
-            .ok_or(StoreError::Superseded)
+        let stored = self.by_epoch.get_mut(&epoch);
+        stored.filter(|it| it.snapshot.record.info.session_id == *id).ok_or(StoreError::Superseded)
     }
 
-    fn next_epoch(&mut self) -> Epoch {
+    fn insert(&mut self, stored: Stored) -> Epoch {
         self.last_epoch += 1;
-        Epoch(self.last_epoch)
+        let (epoch, info) = (Epoch(self.last_epoch), &stored.snapshot.record.info);
+        let index = self.by_principal.entry(stored.principal.clone()).or_default();
+        index.epochs.insert(info.session_id.clone(), epoch);
+        index.by_time.insert(position(info));
+        self.used += stored.bytes;
+        self.by_epoch.insert(epoch, stored);
+        epoch
     }
 
-    fn resize(&mut self, old: usize, new: usize) -> Result<(), StoreError> {
-        let used = self.used - old + new;
-        if used > self.capacity {
-            let message =
-                format!("its {} bytes of memory are full; delete a session", self.capacity);
-            return Err(StoreError::Failed(message));
+    fn remove(&mut self, principal: &Principal, id: &SessionId) -> Option<Stored> {
+        let index = self.by_principal.get_mut(principal)?;
+        let stored = self.by_epoch.remove(&index.epochs.remove(id)?)?;
+        index.by_time.remove(&position(&stored.snapshot.record.info));
+        if index.epochs.is_empty() {
+            self.by_principal.remove(principal);
         }
-        self.used = used;
-        Ok(())
+        self.used -= stored.bytes;
+        Some(stored)
+    }
+
+    fn check_room(&self, removed: usize, added: usize) -> Result<(), StoreError> {
+        if added <= removed || self.used - removed + added <= self.capacity {
+            return Ok(());
+        }
+        let message = format!("its {} bytes of memory are full; delete a session", self.capacity);
+        Err(StoreError::Failed(message))
     }
 }
 
-/// What a session takes without its transcript.
-fn header_bytes(Record { info, notes, .. }: &Record, state: Option<&Json>) -> usize {
+impl Stored {
+    /// The bytes of what `batch` would replace.
+    fn bytes_replaced_by(&self, batch: &Batch) -> usize {
+        let Snapshot { record, items, state, .. } = &self.snapshot;
+        let entries = batch.entries.iter().filter_map(|(at, _)| self.entries.get(*at as usize));
+        let entries = entries.chain(self.entries.iter().skip(batch.length as usize));
+        let items = items.iter().skip(batch.items_kept as usize);
+        let state = state.iter().filter(|_| batch.state.is_some());
+        bytes_of(record, entries.map(String::as_str).chain(items.chain(state).map(Json::as_str)))
+    }
+
+    fn apply(&mut self, batch: &Batch) {
+        for (at, entry) in &batch.entries {
+            match self.entries.get_mut(*at as usize) {
+                Some(old) => *old = entry.clone(),
+                None => self.entries.push(entry.clone()),
+            }
+        }
+        self.entries.truncate(batch.length as usize);
+        let snapshot = &mut self.snapshot;
+        (snapshot.revision, snapshot.length) = (batch.revision, self.entries.len() as u64);
+        snapshot.record = batch.record.clone();
+        snapshot.items.truncate(batch.items_kept as usize);
+        snapshot.items.extend_from_slice(&batch.items);
+        if batch.state.is_some() {
+            snapshot.state.clone_from(&batch.state);
+        }
+    }
+}
+
+fn bytes_of<'a>(
+    Record { info, notes, .. }: &'a Record,
+    texts: impl Iterator<Item = &'a str>,
+) -> usize {
     let paths =
         info.additional_directories.iter().chain([&info.cwd]).map(|path| path.as_os_str().len());
-    let texts = [Some(notes.as_str()), info.title.as_deref(), state.map(Json::as_str)];
-    size_of::<Stored>()
-        + paths.sum::<usize>()
-        + texts.into_iter().flatten().map(str::len).sum::<usize>()
+    let texts = texts.chain([notes.as_str()]).chain(info.title.as_deref());
+    size_of::<Stored>() + paths.chain(texts.map(|it| size_of::<String>() + it.len())).sum::<usize>()
 }
 
-fn sort_key(info: &SessionInfo) -> (&str, &SessionId) {
-    (info.updated_at.as_deref().unwrap_or_default(), &info.session_id)
+fn position(info: &SessionInfo) -> (String, SessionId) {
+    (info.updated_at.clone().unwrap_or_default(), info.session_id.clone())
 }
 
 #[async_trait]
@@ -111,17 +173,19 @@ impl SessionStore for MemoryStore {
         record: &Record,
         sealed: bool,
     ) -> Result<Epoch, StoreError> {
-        let mut sessions = lock(&self.0);
-        if sessions.by_id.contains_key(&record.info.session_id) {
+        let (mut sessions, bytes) = (lock(&self.0), bytes_of(record, std::iter::empty()));
+        if sessions.epoch_of(principal, &record.info.session_id).is_some() {
             return Err(StoreError::Failed("the session id is taken".into()));
         }
-        sessions.resize(0, header_bytes(record, None))?;
-        let epoch = sessions.next_epoch();
-        let claim = Claim { epoch, record: record.clone(), state: None, sealed };
-        let stored =
-            Stored { principal: principal.clone(), claim, entries: Vec::new(), entry_bytes: 0 };
-        sessions.by_id.insert(record.info.session_id.clone(), stored);
-        Ok(epoch)
+        sessions.check_room(0, bytes)?;
+        Ok(sessions.insert(Stored {
+            principal: principal.clone(),
+            snapshot: Snapshot::new(record.clone()),
+            entries: Vec::new(),
+            is_sealed: sealed,
+            bytes,
+            watcher: None,
+        }))
     }
 
     async fn find(
@@ -129,7 +193,15 @@ impl SessionStore for MemoryStore {
         principal: &Principal,
         id: &SessionId,
     ) -> Result<Option<SessionInfo>, StoreError> {
-        Ok(lock(&self.0).of(principal, id).map(|stored| stored.claim.record.info.clone()))
+        Ok(lock(&self.0).of(principal, id).map(|stored| stored.snapshot.record.info.clone()))
+    }
+
+    async fn read(
+        &self,
+        principal: &Principal,
+        id: &SessionId,
+    ) -> Result<Option<Snapshot>, StoreError> {
+        Ok(lock(&self.0).of(principal, id).map(|stored| stored.snapshot.clone()))
     }
 
     async fn claim(
@@ -139,29 +211,46 @@ impl SessionStore for MemoryStore {
         seal: bool,
     ) -> Result<Option<Claim>, StoreError> {
         let mut sessions = lock(&self.0);
-        let epoch = sessions.next_epoch();
-        Ok(sessions.of(principal, id).map(|Stored { claim, .. }| {
-            claim.epoch = epoch;
-            claim.sealed |= seal;
-            claim.clone()
-        }))
+        let Some(mut stored) = sessions.remove(principal, id) else { return Ok(None) };
+        stored.is_sealed |= seal;
+        let (revision, is_sealed, watcher) =
+            (stored.snapshot.revision, stored.is_sealed, stored.watcher.take());
+        let epoch = sessions.insert(stored);
+        drop(sessions);
+        watcher.into_iter().for_each(|notify| notify());
+        Ok(Some(Claim::new(epoch, revision, is_sealed)))
+    }
+
+    fn watch(&self, id: &SessionId, epoch: Epoch, notify: Box<dyn FnOnce() + Send>) {
+        let mut sessions = lock(&self.0);
+        if let Ok(stored) = sessions.owned(id, epoch) {
+            stored.watcher = Some(notify);
+        } else {
+            drop(sessions);
+            notify();
+        }
     }
 
     async fn append(&self, epoch: Epoch, batch: &Batch) -> Result<(), StoreError> {
-        let (mut sessions, id) = (lock(&self.0), &batch.record.info.session_id);
-        let Claim { record, state, .. } = &sessions.owned(id, epoch)?.claim;
-        let old = header_bytes(record, state.as_ref());
-        let new = header_bytes(&batch.record, batch.state.as_ref().or(state.as_ref()));
-        let added: usize =
-            batch.entries.iter().map(|entry| size_of::<String>() + entry.len()).sum();
-        sessions.resize(old, new + added)?;
+        let (mut sessions, info) = (lock(&self.0), &batch.record.info);
+        let stored = sessions.owned(&info.session_id, epoch)?;
+        if batch.revision <= stored.snapshot.revision {
+            return Ok(());
+        }
+        let texts = batch.items.iter().chain(&batch.state).map(Json::as_str);
+        let added = bytes_of(&batch.record, texts.chain(batch.entries.iter().map(|(_, it)| &**it)));
+        let removed = stored.bytes_replaced_by(batch);
+        sessions.check_room(removed, added)?;
+        sessions.used = sessions.used - removed + added;
 
-        let stored = sessions.owned(id, epoch)?;
-        stored.entries.extend_from_slice(&batch.entries);
-        stored.entry_bytes += added;
-        stored.claim.record = batch.record.clone();
-        if batch.state.is_some() {
-            stored.claim.state.clone_from(&batch.state);
+        let stored = sessions.owned(&info.session_id, epoch)?;
+        let (principal, before) =
+            (stored.principal.clone(), position(&stored.snapshot.record.info));
+        stored.bytes = stored.bytes - removed + added;
+        stored.apply(batch);
+        if let Some(index) = sessions.by_principal.get_mut(&principal) {
+            index.by_time.remove(&before);
+            index.by_time.insert(position(info));
         }
         Ok(())
     }
@@ -190,35 +279,26 @@ impl SessionStore for MemoryStore {
         query: &ListQuery,
     ) -> Result<Vec<SessionInfo>, StoreError> {
         let sessions = lock(&self.0);
-        let own = sessions.by_id.values().filter(|stored| stored.principal == *principal);
-        let mut matches: Vec<_> = own
-            .map(|stored| &stored.claim.record.info)
-            .filter(|info| query.cwd.as_ref().is_none_or(|cwd| *cwd == info.cwd))
-            .filter(|info| {
-                query.before.as_ref().is_none_or(|(time, id)| sort_key(info) < (time, id))
-            })
-            .collect();
-        matches.sort_unstable_by_key(|info| std::cmp::Reverse(sort_key(info)));
-        Ok(matches.into_iter().take(query.limit).cloned().collect())
+        let Some(index) = sessions.by_principal.get(principal) else { return Ok(Vec::new()) };
+        let end = query.before.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+        let page = index.by_time.range((Bound::Unbounded, end)).rev().take(query.limit);
+        let stored = page.filter_map(|(_, id)| sessions.by_epoch.get(index.epochs.get(id)?));
+        Ok(stored.map(|stored| stored.snapshot.record.info.clone()).collect())
     }
 
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError> {
-        let mut sessions = lock(&self.0);
-        if let Some(Stored { claim, entry_bytes, .. }) = sessions.of(principal, id) {
-            let bytes = header_bytes(&claim.record, claim.state.as_ref()) + *entry_bytes;
-            sessions.used -= bytes;
-            sessions.by_id.remove(id);
-        }
+        let removed = lock(&self.0).remove(principal, id);
+        removed.and_then(|stored| stored.watcher).into_iter().for_each(|notify| notify());
         Ok(())
     }
 
     async fn adopt(&self, principal: &Principal, id: &SessionId) -> Result<bool, StoreError> {
         let mut sessions = lock(&self.0);
-        let Some(Stored { claim, .. }) = sessions.of(principal, id) else { return Ok(false) };
-        if claim.record.in_turn {
+        let Some(stored) = sessions.of(principal, id) else { return Ok(false) };
+        if stored.snapshot.record.in_turn {
             return Err(StoreError::Busy);
         }
-        claim.sealed = false;
+        stored.is_sealed = false;
         Ok(true)
     }
 }

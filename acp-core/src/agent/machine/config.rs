@@ -1,165 +1,106 @@
-//! Changes to a session's mode and options. They take effect at once, during a turn too (CONF-5).
-
 use std::sync::Arc;
 
 use acp_types::*;
 
-use super::session::{Session, State};
-use super::{AgentMachine, Attachment, Change, Errand, Fence};
-use crate::settings::{Settings, not_offered};
-use crate::{Error, Result, capabilities};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::Limits;
+use crate::settings::Settings;
 
-/// A client's change that has been made, and of which the agent is yet to be told.
-#[derive(Debug)]
-pub(crate) struct Applied {
-    pub(crate) attachment: Arc<Attachment>,
-    pub(crate) change: Change,
-    previous: SessionConfigValue,
-    /// The options just after the change, for an answer that comes after the session has closed.
-    options: Vec<SessionConfigOption>,
+/// What an agent offers on every connection. Its machines share one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AgentConfig {
+    /// The answer to `initialize`. What it does not advertise is refused, apart from `session/close`.
+    pub hello: InitializeResponse,
+    /// The bounds on memory and time.
+    pub limits: Arc<Limits>,
+    /// Where closed sessions are found.
+    pub history: HistoryKind,
+    /// Whether users must log in.
+    pub login: LoginKind,
+    /// Whether tools need approval in every session, and not only in sealed ones.
+    pub is_attended: bool,
+    /// What is announced whenever a session is opened.
+    pub(super) commands: Option<SessionUpdate>,
+    pub(super) settings: Arc<Settings>,
 }
 
-impl Session {
-    /// CONF-2, CONF-3
-    pub(super) fn visible_options(&self, attachment: &Attachment) -> Vec<SessionConfigOption> {
-        let mut options = self.settings.with_mode_option();
-        if !capabilities::shows_boolean_options(&attachment.client.client_capabilities) {
-            options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));
-        }
-        options
-    }
-
-    /// A stored value that is no longer offered leaves the default.
-    pub(super) fn restore_settings(&mut self) {
-        for (option, value) in &self.restored {
-            Arc::make_mut(&mut self.settings).set(option, value).ok();
-        }
-    }
-
-    fn edit_settings(&mut self, edit: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
-        let mut settings = Settings::clone(&self.settings);
-        edit(&mut settings)?;
-        settings.check()?;
-        self.settings = Arc::new(settings);
-        self.journal.iter_mut().for_each(|journal| journal.touch());
-        Ok(())
-    }
+/// Where an agent finds closed sessions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HistoryKind {
+    /// Nowhere.
+    None,
+    /// In a [store](crate::store::SessionStore), which the session machine writes to.
+    Store,
+    /// In the agent's own backend.
+    Own,
 }
 
-impl AgentMachine {
-    pub(super) fn change(
-        &mut self,
-        id: &SessionId,
-        request: &RequestId,
-        change: Change,
-    ) -> Result<()> {
-        let session = self.sessions.get_mut(id).ok_or_else(|| Error::unknown_session(id))?;
-        if session.is_in_transit() {
-            session.changes.push((request.clone(), change));
-            return Ok(());
+/// Whether users must log in before they get sessions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoginKind {
+    /// They need not.
+    None,
+    /// On each connection.
+    Required,
+    /// Unless a check finds credentials from earlier.
+    Remembered,
+}
+
+impl AgentConfig {
+    /// An agent of this name and version, with no optional capability.
+    pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
+        Self {
+            hello: InitializeResponse::new(ProtocolVersion::V1)
+                .with_agent_info(Implementation::new(name, version)),
+            limits: Arc::default(),
+            history: HistoryKind::None,
+            login: LoginKind::None,
+            is_attended: true,
+            commands: None,
+            settings: Arc::default(),
         }
-        let attachment = session.open().ok_or_else(|| Error::unknown_session(id))?.clone();
-        let visible = session.visible_options(&attachment);
-        if change.by_set_mode && session.settings.modes.is_none() {
-            return Err(Error::method_not_found(SetSessionModeRequest::METHOD));
-        } else if visible.is_empty() {
-            return Err(Error::method_not_found(SetSessionConfigOptionRequest::METHOD));
-        }
-        let previous = session
-            .settings
-            .value(&change.option)
-            .filter(|_| visible.iter().any(|it| it.id == change.option));
-        let previous =
-            previous.ok_or_else(|| not_offered("config option", change.option.as_str()))?;
-        session.edit_settings(|settings| settings.set(&change.option, &change.value))?;
-        let options = session.visible_options(&attachment);
-        self.start_errand(
-            request,
-            Errand::Changed(Applied { attachment, change, previous, options }),
-        );
+    }
+
+    /// Sets the slash commands to announce whenever a session is opened.
+    pub fn set_commands(&mut self, commands: impl IntoIterator<Item = AvailableCommand>) {
+        let update = AvailableCommandsUpdate::new(commands);
+        self.commands = (!update.available_commands.is_empty()).then(|| update.into());
+    }
+
+    /// Sets the modes that each session starts with.
+    ///
+    /// # Errors
+    ///
+    /// If an id is used twice, or the current mode is not among them.
+    pub fn set_modes(&mut self, modes: SessionModeState) -> Result<()> {
+        self.settings = Arc::new(self.settings.edited(|settings| {
+            settings.modes = Some(modes);
+            Ok(())
+        })?);
         Ok(())
     }
 
-    pub(super) fn resume_changes(&mut self, id: &SessionId) {
-        let changes = self.sessions.get_mut(id).map(|session| std::mem::take(&mut session.changes));
-        for (request, change) in changes.unwrap_or_default() {
-            if let Err(error) = self.change(id, &request, change) {
-                self.rpc.fail(&request, &error);
-            }
-        }
-    }
-
-    /// Answers a change with the agent's verdict. One that it refused is undone, unless a later one
-    /// has replaced it.
-    pub(crate) fn finish_change(
-        &mut self,
-        request: &RequestId,
-        applied: Applied,
-        verdict: Result<()>,
-    ) {
-        let Applied { attachment, change, previous, mut options } = applied;
-        if let Ok(session) = self.fenced(&attachment.id, Fence::Session(attachment.number)) {
-            let key =
-                |value: &SessionConfigValue| (value.as_bool(), value.as_str().map(String::from));
-            if verdict.is_err()
-                && session.settings.value(&change.option).as_ref().map(key)
-                    == Some(key(&change.value))
-            {
-                session.edit_settings(|settings| settings.set(&change.option, &previous)).ok();
-            }
-            options = session.visible_options(&attachment);
-            // The answer covers the way that the client chose, and an update the other (CONF-9).
-            match &session.settings.modes {
-                Some(modes) if verdict.is_ok() && session.settings.is_mode(&change.option) => {
-                    let update: SessionUpdate = match change.by_set_mode {
-                        true => ConfigOptionUpdate::new(options.clone()).into(),
-                        false => CurrentModeUpdate::new(&modes.current_mode_id).into(),
-                    };
-                    self.announce(&attachment.id, update);
-                }
-                _ => {}
-            }
-        }
-        match verdict.map_err(|error| self.screen(error)) {
-            Err(error) => self.rpc.fail(request, &error),
-            Ok(()) if change.by_set_mode => {
-                self.rpc.respond(request, Ok(SetSessionModeResponse::new()))
-            }
-            Ok(()) => self.rpc.respond(request, Ok(SetSessionConfigOptionResponse::new(options))),
-        }
-    }
-
-    /// A change by the agent. While the session opens it only sets defaults, which stored values
-    /// override, and the answer to the opening request carries the result.
-    pub(crate) fn configure(
-        &mut self,
-        id: &SessionId,
-        fence: Fence,
-        edit: impl FnOnce(&mut Settings) -> Result<()>,
-    ) -> Result<()> {
-        let session = self.fenced(id, fence)?;
-        let mode = |session: &Session| {
-            session.settings.modes.as_ref().map(|modes| modes.current_mode_id.clone())
-        };
-        let mode_before = mode(session);
-        session.edit_settings(edit)?;
-        let State::Open(attachment) = &session.state else {
-            session.restore_settings();
-            return Ok(());
-        };
-        let (options, mode) = (session.visible_options(attachment), mode(session));
-        if let Some(mode) = mode.filter(|mode| Some(mode) != mode_before.as_ref()) {
-            self.announce(id, CurrentModeUpdate::new(mode));
-        }
-        self.announce(id, ConfigOptionUpdate::new(options));
+    /// Adds an option that each session starts with.
+    ///
+    /// # Errors
+    ///
+    /// If an id is used twice, or the current value is not among those offered.
+    pub fn add_option(&mut self, option: SessionConfigOption) -> Result<()> {
+        self.settings = Arc::new(self.settings.edited(|settings| {
+            settings.options.push(option);
+            Ok(())
+        })?);
         Ok(())
     }
 
-    pub(crate) fn settings(&mut self, id: &SessionId) -> Option<Arc<Settings>> {
-        Some(self.sessions.get(id)?.settings.clone())
-    }
-
-    fn announce(&mut self, id: &SessionId, update: impl Into<SessionUpdate>) {
-        self.rpc.notify(&SessionNotification::new(id, update));
+    /// An error as it may be sent: an agent with no way to log in must not ask for one (AUTH-2).
+    pub(super) fn sendable(&self, error: Error) -> Error {
+        if error.meaning() == ErrorKind::AuthRequired && self.hello.auth_methods.is_empty() {
+            return error.into_plain();
+        }
+        error
     }
 }

@@ -1,0 +1,140 @@
+//! `session/list`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use acp_types::*;
+
+use super::client_handle::ClientHandle;
+use super::server::{AgentServer, History};
+use super::shared::SharedServer;
+use crate::error::{Error, Result};
+use crate::history::notes::unused_mark;
+use crate::paths::{Identity, check_absolute};
+use crate::peer::Peer;
+use crate::runtime::Runtime;
+use crate::store::{ListQuery, SessionStore};
+use crate::sync::lock;
+
+/// The most sessions in one answer (LIST-3).
+const PAGE_SESSIONS: usize = 100;
+/// The most sessions that are fetched at once while looking for those that belong in the answer.
+const MOST_SCANNED: usize = 4096;
+
+pub(super) async fn list(
+    server: &AgentServer,
+    client: &ClientHandle,
+    request: ListSessionsRequest,
+) -> Result<ListSessionsResponse> {
+    request.cwd.iter().try_for_each(|cwd| check_absolute("cwd", cwd))?;
+    let mut filter = FolderFilter { client, folder: request.cwd.clone(), verdicts: HashMap::new() };
+    let mut page = match &server.history {
+        History::Store(store) => list_stored(server, &**store, request.cursor, filter).await?,
+        History::Own(own) if let Some(list) = &own.list => {
+            let mut page = list(client.peer().principal().clone(), request).await?;
+            for session in std::mem::take(&mut page.sessions) {
+                page.sessions.extend(filter.admit(session).await);
+            }
+            page
+        }
+        _ => return Err(Error::method_not_found(ListSessionsRequest::METHOD)),
+    };
+    let capabilities = &server.shared.config.hello.agent_capabilities.session_capabilities;
+    if capabilities.additional_directories.is_none() {
+        page.sessions.iter_mut().for_each(|session| session.additional_directories.clear());
+    }
+    Ok(page)
+}
+
+/// A store cannot know a folder's other names, so the filter is applied here.
+async fn list_stored(
+    server: &AgentServer,
+    store: &dyn SessionStore,
+    cursor: Option<String>,
+    mut filter: FolderFilter<'_>,
+) -> Result<ListSessionsResponse> {
+    let (principal, runtime) =
+        (filter.client.peer().principal(), &filter.client.connection.driver.runtime);
+    let is_open = |id: &SessionId| {
+        lock(&server.shared.sessions).contains_key(&(principal.clone(), id.clone()))
+    };
+    let (mut query, unused) = (ListQuery::new(PAGE_SESSIONS + 1), unused_mark());
+    query.before = cursor.as_deref().map(parse_cursor).transpose()?;
+    let mut page = ListSessionsResponse::new([]);
+    loop {
+        let scanned = server.in_time(runtime.clone(), store.list(principal, &query)).await?;
+        let is_last = scanned.len() < query.limit;
+        query.before = scanned.last().map(position);
+        for mut session in scanned {
+            let mark = session.meta.take_if(|meta| Some(&*meta) == unused.as_ref());
+            if mark.is_some() && !is_open(&session.session_id) {
+                continue;
+            }
+            let Some(session) = filter.admit(session).await else { continue };
+            if page.sessions.len() == PAGE_SESSIONS {
+                let last = page.sessions.last().map(position);
+                page.next_cursor = last.map(|(time, id)| format!("{time}/{id}"));
+                return Ok(page);
+            }
+            page.sessions.push(session);
+        }
+        if is_last {
+            return Ok(page);
+        }
+        query.limit = MOST_SCANNED.min(query.limit * 4);
+    }
+}
+
+/// Whether two paths of a client's name one folder. Links are followed only where that client may
+/// see this machine's files.
+pub(super) async fn is_same_folder(
+    server: &SharedServer,
+    peer: &Peer,
+    runtime: &dyn Runtime,
+    a: &Path,
+    b: &Path,
+) -> bool {
+    let identify = async |folder: &Path| match !peer.is_remote()
+        || server.remote_access.root_of(folder).is_some()
+    {
+        true => Identity::on_this_machine(folder, runtime).await,
+        false => Identity::of(folder),
+    };
+    Identity::of(a) == Identity::of(b) || identify(a).await == identify(b).await
+}
+
+/// Where a session stands in the list. A cursor is this for the last session on its page.
+fn position(session: &SessionInfo) -> (String, SessionId) {
+    (session.updated_at.clone().unwrap_or_default(), session.session_id.clone())
+}
+
+fn parse_cursor(cursor: &str) -> Result<(String, SessionId)> {
+    let parts = cursor.split_once('/').filter(|(time, _)| humantime::parse_rfc3339(time).is_ok());
+    let (time, id) =
+        parts.ok_or_else(|| Error::invalid_params("cursor: not one of this agent's"))?;
+    Ok((time.to_owned(), id.into()))
+}
+
+/// Passes the sessions of one folder, under whichever name they were created (LIST-1).
+struct FolderFilter<'a> {
+    client: &'a ClientHandle,
+    folder: Option<PathBuf>,
+    /// Most sessions share their folder with others, and each look at the disk takes time.
+    verdicts: HashMap<PathBuf, bool>,
+}
+
+impl FolderFilter<'_> {
+    /// The session, under the name that the client asked for, since it may compare the two.
+    async fn admit(&mut self, mut session: SessionInfo) -> Option<SessionInfo> {
+        let Some(folder) = &self.folder else { return Some(session) };
+        let cwd = std::mem::replace(&mut session.cwd, folder.clone());
+        let (connection, peer) = (&self.client.connection, self.client.peer());
+        let (server, runtime) = (connection.host.shared(), &*connection.driver.runtime);
+        let is_within = match self.verdicts.get(&cwd) {
+            Some(known) => *known,
+            None => is_same_folder(server, peer, runtime, folder, &cwd).await,
+        };
+        self.verdicts.insert(cwd, is_within);
+        is_within.then_some(session)
+    }
+}

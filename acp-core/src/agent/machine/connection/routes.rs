@@ -1,0 +1,116 @@
+//! What the sessions send, and the credit that they get for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_types::SessionId;
+
+use super::state::{Connection, ConnectionEvent, Served, Timer};
+use crate::agent::machine::message::{Attachment, SessionOutput, ToConnection, ToSession};
+use crate::error::{Error, Result};
+use crate::rpc::Class;
+
+/// Zed drops updates that arrive together with the answer to new or load, and then refuses every
+/// slash command. So the commands are announced again this long after.
+const REPEAT_COMMANDS_AFTER: Duration = Duration::from_millis(500);
+/// So many sessions of a connection can each have the whole of `unsent_bytes`. More have to share.
+const FULL_WINDOWS: usize = 4;
+
+impl Connection {
+    /// Takes what a session has for this connection. `now` is called only if the time matters, which
+    /// it does not for a chunk.
+    pub fn handle_output(&mut self, output: SessionOutput, now: impl FnOnce() -> Duration) {
+        match output.message {
+            ToConnection::Frame(frame) => self.rpc.outbox.push(frame, Class::Session),
+            ToConnection::Commands(session, frame) => self.announce_commands(session, frame, now()),
+            ToConnection::Answer(id, frame) => {
+                if let Some(Served::Opening(session)) = self.rpc.answer(&id, frame) {
+                    self.routes.entry(session.clone()).and_modify(|route| route.openings -= 1);
+                    self.drop_unused_route(&session);
+                }
+            }
+            ToConnection::Call { session, id, kind, frame } => {
+                self.send_call(session, id, kind, frame, now);
+            }
+            ToConnection::Withdraw(id) => self.withdraw(id),
+            ToConnection::NeedCredit(session) => {
+                self.needing_credit.push_back((self.rpc.outbox.mark(), session));
+                self.give_credit();
+            }
+            ToConnection::Attached(attachment) => {
+                if let Some(route) = self.routes.get_mut(&attachment.session) {
+                    route.repeat_commands_at = now().saturating_add(REPEAT_COMMANDS_AFTER);
+                    (route.attachment, route.commands) = (Some(attachment), None);
+                }
+            }
+            ToConnection::Detached(session) => {
+                if let Some(route) = self.routes.get_mut(&session) {
+                    (route.attachment, route.commands) = (None, None);
+                }
+                self.timers.clear(&Timer::Commands(session.clone()));
+                self.drop_unused_route(&session);
+            }
+        }
+    }
+
+    /// The next frame to write. Call it only when the transport can take one.
+    pub fn poll_transmit(&mut self, now: Duration) -> Option<String> {
+        let frame = self.rpc.outbox.pop()?;
+        self.give_credit();
+        if self.has_blocked && self.rpc.has_room() {
+            self.has_blocked = false;
+            self.events.push_back(ConnectionEvent::Unblocked);
+        }
+        if self.rpc.ended.is_some() && self.routes.values().any(|route| route.openings > 0) {
+            // A load that was piped in is not cut off while its reader keeps up.
+            self.timers.set(Timer::Drain, now.saturating_add(self.rpc.limits.settle));
+        }
+        Some(frame)
+    }
+
+    /// The session `id`, as this connection has it open.
+    ///
+    /// # Errors
+    ///
+    /// If it does not.
+    pub fn attachment(&self, id: &SessionId) -> Result<&Arc<Attachment>> {
+        let attachment = self.routes.get(id).and_then(|route| route.attachment.as_ref());
+        attachment.ok_or_else(|| Error::unknown_session(id))
+    }
+
+    /// Credit is given to a session, and never to one of its senders. So a sender that is parked, or
+    /// a session that floods, keeps nobody else waiting.
+    fn give_credit(&mut self) {
+        while let Some((_, session)) =
+            self.needing_credit.pop_front_if(|(mark, _)| self.rpc.outbox.has_sent(*mark))
+        {
+            let limits = &self.rpc.limits;
+            let share = limits.unsent_bytes.saturating_mul(FULL_WINDOWS) / self.routes.len().max(1);
+            let most = if self.rpc.account.is_exhausted() { 0 } else { limits.unsent_bytes };
+            let credit = share.min(most).max(limits.least_credit());
+            self.tell(session, ToSession::Credit(credit));
+        }
+    }
+
+    fn drop_unused_route(&mut self, session: &SessionId) {
+        if self.routes.get(session).is_some_and(|it| it.attachment.is_none() && it.openings == 0) {
+            self.routes.remove(session);
+        }
+    }
+
+    fn announce_commands(&mut self, session: SessionId, frame: String, now: Duration) {
+        if let Some(route) = self.routes.get_mut(&session)
+            && (now < route.repeat_commands_at || route.commands.is_some())
+        {
+            route.commands = Some(frame.clone());
+            self.timers.set(Timer::Commands(session), route.repeat_commands_at);
+        }
+        self.rpc.outbox.push(frame, Class::Session);
+    }
+
+    pub(super) fn repeat_commands(&mut self, session: &SessionId) {
+        if let Some(frame) = self.routes.get_mut(session).and_then(|route| route.commands.take()) {
+            self.rpc.outbox.push(frame, Class::Session);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What a connection and a session say to each other.
+
+use std::sync::Arc;
+
+use acp_types::*;
+
+use crate::budget::Reservation;
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::Peer;
+use crate::protocol::request::{Change, Opening};
+use crate::protocol::v1::Codec;
+use crate::rpc::{self, Reply};
+
+/// Tells a connection from all others in the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub(super) u64);
+
+/// The client at the other end of an initialized connection.
+#[derive(Debug)]
+pub struct ClientInfo {
+    pub(super) connection: ConnectionId,
+    pub(super) peer: Peer,
+    pub(super) codec: Codec,
+    /// Counts `hello`, if that is large.
+    pub(super) _reservation: Option<Reservation>,
+}
+
+impl ClientInfo {
+    /// The connection.
+    pub fn connection(&self) -> ConnectionId {
+        self.connection
+    }
+
+    /// What the transport knows of the client.
+    pub fn peer(&self) -> &Peer {
+        &self.peer
+    }
+
+    /// The client's `initialize` request.
+    pub fn hello(&self) -> &InitializeRequest {
+        &self.codec.hello
+    }
+}
+
+/// One connection's place in one session, from its opening to its end.
+#[derive(Debug)]
+pub struct Attachment {
+    pub(super) session: SessionId,
+    pub(super) client: Arc<ClientInfo>,
+    pub(super) opening: Box<Opening>,
+    /// Counts `opening`, if that is large.
+    pub(super) _reservation: Option<Reservation>,
+}
+
+impl Attachment {
+    /// The session.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// The client.
+    pub fn client(&self) -> &Arc<ClientInfo> {
+        &self.client
+    }
+
+    /// How the client opened the session.
+    pub fn opening(&self) -> &Opening {
+        &self.opening
+    }
+}
+
+/// Something for a session, from [`Connection::poll_event`](super::Connection::poll_event).
+#[derive(Debug)]
+pub struct SessionInput {
+    pub(super) session: SessionId,
+    pub(super) client: Arc<ClientInfo>,
+    pub(super) message: ToSession,
+}
+
+#[derive(Debug)]
+pub(super) enum ToSession {
+    Request(RequestId, Operation),
+    /// `session/cancel`.
+    Cancel,
+    /// `$/cancel_request`.
+    CancelRequest(RequestId),
+    Answer(CallId, CallKind, Result<Reply>),
+    /// The output before the last [`ToConnection::NeedCredit`] is sent, and so much more may follow.
+    Credit(usize),
+    /// No more input comes. What has been asked is still served.
+    Ended,
+    /// The connection has stopped waiting for anything.
+    Abandoned,
+}
+
+/// A request that waits for its turn in a session's queue.
+#[derive(Debug)]
+pub(super) enum Operation {
+    Open { attachment: Arc<Attachment>, checks_login: bool },
+    Prompt(PromptRequest),
+    Change(Change),
+    Close,
+    Delete { checks_login: bool },
+}
+
+impl SessionInput {
+    /// The session that it is for. Ids are unique only for each principal.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// The client that it is from.
+    pub fn client(&self) -> &ClientInfo {
+        &self.client
+    }
+
+    /// If this asks to open the session, the output that refuses that. A server that has no room for
+    /// another session gives it to the connection, in place of making one.
+    pub fn refusal(&self, error: &Error) -> Option<SessionOutput> {
+        let ToSession::Request(id, Operation::Open { .. }) = &self.message else { return None };
+        let message = ToConnection::Answer(id.clone(), rpc::failure(id, error));
+        Some(SessionOutput { connection: self.client.connection, message })
+    }
+}
+
+/// Something for a connection, from [`Session::poll_output`](super::Session::poll_output).
+#[derive(Debug)]
+pub struct SessionOutput {
+    pub(super) connection: ConnectionId,
+    pub(super) message: ToConnection,
+}
+
+impl SessionOutput {
+    /// The connection that it is for.
+    pub fn connection(&self) -> ConnectionId {
+        self.connection
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum ToConnection {
+    Frame(String),
+    /// A frame that announces the session's commands.
+    Commands(SessionId, String),
+    Answer(RequestId, String),
+    Call {
+        session: SessionId,
+        id: CallId,
+        kind: CallKind,
+        frame: String,
+    },
+    Withdraw(CallId),
+    NeedCredit(SessionId),
+    Attached(Arc<Attachment>),
+    Detached(SessionId),
+}
+
+impl ToConnection {
+    /// What it costs of a session's credit.
+    pub(super) fn frame_bytes(&self) -> usize {
+        match self {
+            Self::Frame(frame) | Self::Commands(_, frame) | Self::Call { frame, .. } => frame.len(),
+            _ => 0,
+        }
+    }
+}
+
+/// Names a request from the agent to a client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub(super) i64);
+
+/// What a request to the client means for its turn, when it is slow or no longer wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CallKind {
+    /// Waits for a person or a program.
+    NoDeadline,
+    /// Has a deadline, and can be forgotten.
+    Timed,
+    /// Counts as the turn's work until it is answered, and is never sent again.
+    Write,
+    /// Is remembered until it is answered, because what it made must be released.
+    CreateTerminal,
+    /// Ends a terminal. It is sent whatever the limits, and never withdrawn.
+    Release,
+}
+
+impl CallKind {
+    pub(super) fn of(method: &str) -> Self {
+        match Method::from_name(method) {
+            Some(Method::FsWriteTextFile) => Self::Write,
+            Some(Method::TerminalCreate) => Self::CreateTerminal,
+            Some(Method::TerminalWaitForExit | Method::SessionRequestPermission) | None => {
+                Self::NoDeadline
+            }
+            Some(_) => Self::Timed,
+        }
+    }
+
+    /// The error for a request whose answer will never be known.
+    pub(super) fn unanswered(self, cause: Error) -> Error {
+        if self != Self::Write {
+            return cause;
+        }
+        Error::other(format_args!("the write may or may not have happened: {cause}"))
+            .with_kind(ErrorKind::OutcomeUnknown)
+            .with_source(cause)
+    }
+}

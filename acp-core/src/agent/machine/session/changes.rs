@@ -1,0 +1,138 @@
+//! Changes to a session's mode and options. They may come during a turn too (CONF-5).
+
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use acp_types::*;
+
+use super::job::{Fence, Job, Outcome};
+use super::state::{ChangeStage, Owner, OwnerPhase, PendingChange, Requester, Session, Writer};
+use crate::agent::machine::message::ToConnection;
+use crate::error::{Error, Result};
+use crate::protocol::event::Update;
+use crate::protocol::request::Change;
+use crate::settings::Settings;
+
+impl Session {
+    /// The present mode, if the session has modes.
+    pub fn mode(&self) -> Option<&SessionModeId> {
+        Some(&self.settings.modes.as_ref()?.current_mode_id)
+    }
+
+    /// The present value of an option.
+    pub fn config(&self, option: &SessionConfigId) -> Option<SessionConfigValue> {
+        self.settings.value(option)
+    }
+
+    /// Sets an option on the agent's behalf.
+    ///
+    /// # Errors
+    ///
+    /// If the fence has ended, or the option does not offer the value.
+    pub fn set_config(
+        &mut self,
+        fence: Fence,
+        option: &SessionConfigId,
+        value: &SessionConfigValue,
+    ) -> Poll<Result<()>> {
+        self.configure(fence, |settings| settings.set(option, value))
+    }
+
+    /// A change by the agent. While the session opens it only sets defaults, which stored values
+    /// override, and the answer to the opening request carries the result.
+    pub(super) fn configure(
+        &mut self,
+        fence: Fence,
+        edit: impl FnOnce(&mut Settings) -> Result<()>,
+    ) -> Poll<Result<()>> {
+        ready!(self.poll_room(fence))?;
+        let old = self.edit_settings(edit)?;
+        match &self.owner {
+            Some(Owner { phase: OwnerPhase::Opening { .. }, .. }) => self.restore_stored_values(),
+            Some(owner) => {
+                for update in owner.attachment.client.codec.reconfigured(&old, &self.settings) {
+                    self.deliver(Update::Other(&update), true)?;
+                }
+                self.note_change(0);
+                self.write_if_due();
+            }
+            None => {}
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// A stored value that is no longer offered leaves the default.
+    pub(super) fn restore_stored_values(&mut self) {
+        if let Some(Owner { phase: OwnerPhase::Opening { stored_values, .. }, .. }) = &self.owner {
+            for (option, value) in stored_values {
+                Arc::make_mut(&mut self.settings).set(option, value).ok();
+            }
+        }
+    }
+
+    /// Returns the settings as they were.
+    fn edit_settings(
+        &mut self,
+        edit: impl FnOnce(&mut Settings) -> Result<()>,
+    ) -> Result<Arc<Settings>> {
+        let edited = Arc::new(self.settings.edited(edit)?);
+        Ok(std::mem::replace(&mut self.settings, edited))
+    }
+
+    pub(super) fn begin_change(&mut self, mut requester: Requester, change: Change) {
+        if let Err(error) = self.check_change(&requester, &change) {
+            return self.refuse(&mut requester, error);
+        }
+        let job = self.start(Job::Configure(change.option.clone(), change.value.clone()));
+        self.change =
+            Some(Box::new(PendingChange { requester, change, stage: ChangeStage::Asking(job) }));
+    }
+
+    fn check_change(&self, requester: &Requester, change: &Change) -> Result<()> {
+        if requester.is_cancelled {
+            return Err(Error::cancelled("the request was cancelled"));
+        }
+        self.open_for(requester.connection())?;
+        requester.client.codec.check_change(change, &self.settings)?;
+        self.settings.edited(|settings| settings.set(&change.option, &change.value)).map(drop)
+    }
+
+    pub(super) fn stop_change(&mut self) {
+        if let Some(ChangeStage::Asking(job)) = self.change.as_ref().map(|change| change.stage) {
+            self.stop(Some(job));
+        }
+    }
+
+    /// Once the agent has agreed, the change is made even if the request was cancelled meanwhile.
+    pub(super) fn finish_configuring(&mut self, verdict: Result<Outcome>) {
+        let Some(mut pending) = self.change.take() else { return };
+        let Change { option, value, .. } = &pending.change;
+        match verdict.and_then(|_| self.edit_settings(|settings| settings.set(option, value))) {
+            Ok(_) => {
+                pending.stage = ChangeStage::Flushing(self.flush_changes());
+                self.change = Some(pending);
+            }
+            Err(error) => self.refuse(&mut pending.requester, error),
+        }
+    }
+
+    /// The change is in force whether the store has it or not, and a later write brings it there.
+    /// So only the loss of the session makes it fail now.
+    pub(super) fn advance_change(&mut self) {
+        let Some(ChangeStage::Flushing(mark)) = self.change.as_ref().map(|it| it.stage) else {
+            return;
+        };
+        let Some(mut pending) = self.check_saved(mark).and_then(|_| self.change.take()) else {
+            return;
+        };
+        if let Some(Writer::Lost(error)) = self.saving.as_ref().map(|saving| &saving.writer) {
+            return self.refuse(&mut pending.requester, error.clone());
+        }
+        let Requester { client, request: Some(request), .. } = pending.requester else { return };
+        let (update, answer) = client.codec.changed(&request, &pending.change, &self.settings);
+        if let Some(update) = update {
+            self.deliver(Update::Other(&update), true).ok();
+        }
+        self.output(client.connection, ToConnection::Answer(request, answer));
+    }
+}

@@ -1,0 +1,146 @@
+//! What a session asks its embedder to do, and what it is told of that.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_types::*;
+
+use crate::agent::machine::message::{Attachment, CallId, ClientInfo};
+use crate::error::{Error, Result};
+use crate::protocol::request::OpenKind;
+use crate::rpc::Reply;
+use crate::store::{Batch, Claim, Epoch, Record, Snapshot, StoreError};
+
+/// Names a [`Job`] within its session. That of a [`Job::Prompt`] also names the turn. None is used
+/// twice, so a stale one only gets errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub(super) u64);
+
+/// What a [`Session`](super::Session) needs done.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Start this job, and [`finish`](super::Session::finish) it when it is done. Jobs run side by
+    /// side, but never two that need the agent's state.
+    Start(Ticket, Job),
+    /// This job is no longer wanted. Stop it soon, and then finish it with any error.
+    Stop(Ticket),
+    /// The client has answered a call or a question, or never will.
+    Answered(CallId, Result<Answer>),
+    /// A call that was pending may now succeed.
+    Unblocked,
+}
+
+/// Work that needs the agent's code, its store or a clock. Each names its [`Outcome`].
+///
+/// An agent without a login or a history gets only `Sleep`, `Open`, `Prompt`, `Save` and `Close`, and
+/// `Configure` if it has modes or options.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Job {
+    /// Wait this long. [`Outcome::Done`].
+    Sleep(Duration),
+    /// Fail unless the user's login is remembered. [`Outcome::Done`].
+    CheckLogin,
+    /// Look the session up in the history. [`Outcome::Found`].
+    Find,
+    /// Tell whether two names are of one folder. [`Outcome::Same`].
+    CompareFolders(Arc<ClientInfo>, PathBuf, PathBuf),
+    /// Read the session from the store. [`Outcome::Read`].
+    Read,
+    /// Build the agent's state. [`Outcome::Saved`].
+    Open {
+        /// For whom.
+        attachment: Arc<Attachment>,
+        /// Lets it send the session's state, for as long as that client has the session.
+        fence: Fence,
+        /// That of the attachment, unless the session is being given back after a failed takeover.
+        kind: OpenKind,
+        /// What the agent last saved.
+        state: Option<Json>,
+        /// What it has remembered.
+        items: Vec<Json>,
+    },
+    /// Add the session to the store, sealed or not. [`Outcome::Claimed`].
+    Create(Box<Record>, bool),
+    /// Claim the session in the store, and seal it or not. [`Outcome::Claimed`].
+    Claim(bool),
+    /// Send the history, behind [`Fence::Replay`]: that of the store if there is an epoch, and else
+    /// the agent's own. [`Outcome::Done`].
+    Replay(Option<Epoch>),
+    /// Run a turn. [`Outcome::Response`].
+    Prompt(PromptRequest),
+    /// Get the agent's state after a turn. [`Outcome::Saved`].
+    Save {
+        /// Whether the turn ended with an error or was stopped, so that the state may need mending.
+        was_interrupted: bool,
+    },
+    /// Ask the agent whether an option may have a new value. [`Outcome::Done`].
+    Configure(SessionConfigId, SessionConfigValue),
+    /// Write to the store. [`Outcome::Appended`].
+    Append(Epoch, Arc<Batch>),
+    /// Free the agent's state. [`Outcome::Done`].
+    Close,
+    /// Remove the session from the history. [`Outcome::Done`].
+    Delete,
+}
+
+/// What a [`Job`] came to, if it did not fail.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Nothing more is to be said.
+    Done,
+    /// The folder of the session, if the history has it.
+    Found(Option<PathBuf>),
+    /// Whether the folders are one.
+    Same(bool),
+    /// The session, if the store has it.
+    Read(Option<Box<Snapshot>>),
+    /// What a store is to keep of the agent's state, if anything.
+    Saved(Option<Json>),
+    /// The claim, if the store has the session.
+    Claimed(Option<Claim>),
+    /// The answer to the prompt.
+    Response(PromptResponse),
+    /// What the store said.
+    Appended(Result<(), StoreError>),
+}
+
+impl Outcome {
+    pub(super) fn unexpected(&self) -> Error {
+        Error::other("a job was finished with another job's outcome")
+    }
+}
+
+/// What the client has answered.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Answer {
+    /// The result of a [`call`](super::Session::call).
+    Reply(Reply),
+    /// Whether the tool of a [question](super::Session::ask) may run.
+    Permission(bool),
+}
+
+/// On whose authority something is sent. It is checked together with the sending, so nothing gets
+/// out once that authority has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fence {
+    /// A turn's, while it runs.
+    Turn(Ticket),
+    /// That of work which [holds](super::Session::hold) a turn. It lasts while the turn settles, so
+    /// that work can say that it has stopped (CANCEL-3).
+    Hold(Ticket),
+    /// A session's, which may send its state at any time and nothing else (GAP-10). It comes with
+    /// [`Job::Open`].
+    Session(Ticket),
+    /// A [`Job::Replay`]'s, until that is finished (SESS-6).
+    Replay(Ticket),
+}
+
+/// A point in a session's changes, to [wait](super::Session::poll_saved) for the store to reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SaveMark(pub(super) u64);

@@ -1,0 +1,16 @@
+//! The session machine. `job` has what it asks for and `state` what it holds. Each other sibling adds
+//! the methods for one concern.
+
+mod calls;
+mod changes;
+mod job;
+mod log;
+mod opening;
+mod queue;
+mod saving;
+mod state;
+mod transition;
+mod turn;
+
+pub use self::job::{Answer, Effect, Fence, Job, Outcome, SaveMark, Ticket};
+pub use self::state::Session;

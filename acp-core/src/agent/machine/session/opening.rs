@@ -1,0 +1,270 @@
+//! How a session that has no owner gets one.
+//!
+//! The agent opens a stored session before it is claimed, so a refusal does not take it from another
+//! process. If that process has written in between, the agent opens it once more.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use acp_types::{Json, SessionInfo};
+
+use super::job::{Fence, Job, Outcome, SaveMark};
+use super::state::{
+    Goal, Owner, OwnerPhase, Saving, Session, Transition, TransitionStage as Stage, Writer,
+};
+use crate::agent::machine::config::HistoryKind;
+use crate::agent::machine::message::{Attachment, ToConnection};
+use crate::error::{Error, Result};
+use crate::history::journal::Journal;
+use crate::history::notes::{Notes, unused_mark};
+use crate::protocol::event::Update;
+use crate::protocol::request::OpenKind;
+use crate::store::{Claim, Record, Snapshot};
+
+impl Transition {
+    fn opening(&self) -> Option<(&Arc<Attachment>, OpenKind)> {
+        match &self.goal {
+            Goal::Open(attachment) => Some((attachment, attachment.opening.kind)),
+            Goal::GiveBack(attachment) => Some((attachment, OpenKind::Resume)),
+            Goal::Close | Goal::Delete => None,
+        }
+    }
+
+    fn kind(&self) -> Option<OpenKind> {
+        self.opening().map(|(_, kind)| kind)
+    }
+}
+
+impl Session {
+    pub(super) fn begin_opening(&mut self, transition: Box<Transition>) {
+        let Some((attachment, kind)) = transition.opening() else { return };
+        match (self.config.history, kind) {
+            (HistoryKind::Store, OpenKind::New) => {
+                let info = SessionInfo::new(&self.id, &attachment.opening.roots.cwd);
+                let mut info = info.with_updated_at(self.timestamp());
+                info.meta = unused_mark();
+                self.open_agent(
+                    transition,
+                    Some(Snapshot::new(Record::new(info, false, Json::default()))),
+                );
+            }
+            (HistoryKind::Store, _) => self.run(transition, Stage::Reading, Job::Read),
+            _ => self.open_agent(transition, None),
+        }
+    }
+
+    pub(super) fn finish_opening_job(
+        &mut self,
+        mut transition: Box<Transition>,
+        outcome: Result<Outcome>,
+    ) {
+        if let (Stage::Opening, Ok(Outcome::Saved(_))) = (transition.stage, &outcome) {
+            transition.has_state = true;
+        }
+        match (transition.stage, outcome) {
+            (Stage::Undoing, _) => {
+                self.lift_deadline(&mut transition);
+                self.undo_opening(transition);
+            }
+            (Stage::Claiming, Ok(Outcome::Claimed(Some(claim)))) => {
+                self.finish_claim(transition, claim)
+            }
+            (Stage::ClosingStale, _) => {
+                self.lift_deadline(&mut transition);
+                match transition.check_wanted() {
+                    Ok(()) => self.run(transition, Stage::Reading, Job::Read),
+                    Err(error) => self.fail_opening(transition, error),
+                }
+            }
+            _ if let Err(error) = transition.check_wanted() => self.fail_opening(transition, error),
+            (Stage::Reading, Ok(Outcome::Read(Some(stored)))) => {
+                self.open_agent(transition, Some(*stored))
+            }
+            (Stage::Opening, Ok(Outcome::Saved(state))) => self.claim(transition, state),
+            (Stage::Replaying, Ok(_)) => self.finish_opening(transition),
+            (_, Ok(Outcome::Read(None) | Outcome::Claimed(None))) => {
+                self.fail_opening(transition, Error::unknown_session(&self.id));
+            }
+            (_, Ok(other)) => self.fail_opening(transition, other.unexpected()),
+            (_, Err(error)) => self.fail_opening(transition, error),
+        }
+    }
+
+    fn open_agent(&mut self, transition: Box<Transition>, mut stored: Option<Snapshot>) {
+        let Some((attachment, kind)) = transition.opening().map(|(it, kind)| (it.clone(), kind))
+        else {
+            return;
+        };
+        let notes = match stored.as_ref().map(|stored| Notes::read(&stored.record)).transpose() {
+            Ok(notes) => notes.unwrap_or_default(),
+            Err(error) => return self.fail_opening(transition, error),
+        };
+        // Without a store, a session that is opened again keeps the values that it has.
+        if let Some(stored) = &stored {
+            self.settings = self.config.settings.clone();
+            self.start_saving(stored, &attachment, notes.is_incomplete);
+        }
+        let phase = OwnerPhase::Opening { deferred: Vec::new(), stored_values: notes.values };
+        // For the connection that had the session, handles and grants stay good.
+        let same = transition
+            .previous
+            .as_ref()
+            .filter(|it| it.connection() == attachment.client.connection);
+        let ticket = same.map_or_else(|| self.new_ticket(), |same| same.ticket);
+        let was_sealed = match same.filter(|_| matches!(transition.goal, Goal::GiveBack(_))) {
+            Some(same) => same.is_sealed,
+            // Without a store, there is no record of a seal.
+            None => kind != OpenKind::New,
+        };
+        self.owner = Some(Owner {
+            attachment: attachment.clone(),
+            ticket,
+            phase,
+            credit: self.config.limits.least_credit().cast_signed(),
+            is_sealed: self.owner.as_ref().map_or(was_sealed, |claimed| claimed.is_sealed),
+            grants: same.map_or_else(BTreeMap::new, |same| same.grants.clone()),
+            presence: transition.requester.presence,
+        });
+        self.restore_stored_values();
+        if let Some(commands) = &self.config.clone().commands {
+            self.deliver(Update::Other(commands), true).ok();
+        }
+        let (state, items) = stored.take().map(|it| (it.state, it.items)).unwrap_or_default();
+        let job = Job::Open { attachment, fence: Fence::Session(ticket), kind, state, items };
+        self.run(transition, Stage::Opening, job);
+    }
+
+    fn start_saving(&mut self, stored: &Snapshot, attachment: &Attachment, is_incomplete: bool) {
+        let mut info = stored.record.info.clone();
+        info.additional_directories.clone_from(&attachment.opening.roots.additional);
+        let has_changed = info != stored.record.info || stored.record.in_turn;
+        self.saving = Some(Box::new(Saving {
+            journal: Journal::new(stored, self.config.limits.frame_bytes),
+            info,
+            in_turn: false,
+            is_incomplete,
+            stored_state: stored.state.clone(),
+            // It is known if this is the second reading.
+            epoch: self.saving.as_ref().and_then(|saving| saving.epoch),
+            revision: stored.revision,
+            changes: SaveMark(has_changed.into()),
+            saved: SaveMark(0),
+            unsaved_bytes: 0,
+            writer: Writer::Idle,
+        }));
+    }
+
+    /// A new session is stored only now that the agent has opened it, so a refusal leaves nothing.
+    fn claim(&mut self, transition: Box<Transition>, state: Option<Json>) {
+        let Some(stored_state) = self.saving.as_mut().map(|saving| saving.stored_state.take())
+        else {
+            return self.replay(transition);
+        };
+        if state.is_some() && state != stored_state {
+            self.record_state(state);
+            self.note_change(0);
+        }
+        let seals = self.config.is_attended;
+        match self.saving.as_deref() {
+            Some(saving) if transition.kind() == Some(OpenKind::New) => {
+                let job = Job::Create(Box::new(self.stored_record(saving)), seals);
+                self.run(transition, Stage::Claiming, job);
+            }
+            Some(Saving { epoch: None, .. }) => {
+                self.run(transition, Stage::Claiming, Job::Claim(seals))
+            }
+            _ => self.save_first(transition),
+        }
+    }
+
+    fn finish_claim(&mut self, mut transition: Box<Transition>, claim: Claim) {
+        let (Some(saving), Some(owner)) = (&mut self.saving, &mut self.owner) else { return };
+        (saving.epoch, owner.is_sealed) = (Some(claim.epoch), claim.sealed);
+        // A new session's history is this transition's to remove, should it fail.
+        transition.has_history = true;
+        if claim.revision == saving.revision {
+            return self.save_first(transition);
+        }
+        // What the first opening has left unsaved rests on the stale state.
+        (saving.saved, owner.phase) = (saving.changes, OwnerPhase::Closing);
+        transition.has_state = false;
+        transition.deadline = self.start_timer(self.config.limits.settle);
+        self.run(transition, Stage::ClosingStale, Job::Close);
+    }
+
+    fn save_first(&mut self, transition: Box<Transition>) {
+        match self.retry_unsaved() {
+            mark if self.check_saved(mark).is_some_and(|saved| saved.is_ok()) => {
+                self.replay(transition)
+            }
+            mark => self.wait_in(transition, Stage::FirstSave(mark)),
+        }
+    }
+
+    /// A store that is full can still be loaded from.
+    pub(super) fn finish_first_save(&mut self, transition: Box<Transition>, saved: Result<()>) {
+        match saved {
+            Err(error) if transition.kind() == Some(OpenKind::New) => {
+                self.fail_opening(transition, error)
+            }
+            _ => self.replay(transition),
+        }
+    }
+
+    /// A load is answered only after the whole conversation (SESS-6), and a resume sends none (SESS-7).
+    fn replay(&mut self, transition: Box<Transition>) {
+        if let Err(error) = transition.check_wanted() {
+            self.fail_opening(transition, error);
+        } else if transition.kind() == Some(OpenKind::Load) && transition.has_history {
+            let epoch = self.saving.as_ref().and_then(|saving| saving.epoch);
+            self.run(transition, Stage::Replaying, Job::Replay(epoch));
+        } else {
+            self.finish_opening(transition);
+        }
+    }
+
+    fn finish_opening(&mut self, mut transition: Box<Transition>) {
+        if let Some(Writer::Lost(error)) = self.saving.as_ref().map(|saving| &saving.writer) {
+            return self.fail_opening(transition, error.clone());
+        }
+        let (Some(owner), Some(kind)) = (&mut self.owner, transition.kind()) else { return };
+        let (connection, attachment) = (owner.connection(), owner.attachment.clone());
+        let phase = std::mem::replace(&mut owner.phase, OwnerPhase::Open);
+        if let Some(previous) =
+            transition.previous.take().filter(|it| it.connection() != connection)
+        {
+            self.detach(&previous);
+        }
+        self.output(connection, ToConnection::Attached(attachment));
+        let (id, settings) = (self.id.clone(), self.settings.clone());
+        let is_incomplete = self.saving.as_ref().is_some_and(|saving| saving.is_incomplete);
+        self.answer(&mut transition.requester, |client, request| {
+            client.codec.opened(request, (kind, &id), &settings, is_incomplete)
+        });
+        if let OwnerPhase::Opening { deferred, .. } = phase {
+            deferred.into_iter().for_each(|message| self.send_on_credit(message));
+        }
+    }
+
+    fn fail_opening(&mut self, mut transition: Box<Transition>, error: Error) {
+        transition.error = Some(error);
+        self.owner.iter_mut().for_each(|owner| owner.phase = OwnerPhase::Closing);
+        let writing = self.saving.take().and_then(|saving| saving.writer.job());
+        self.stop(writing);
+        self.undo_opening(transition);
+    }
+
+    /// Frees the agent's state and removes a new session from the store, one job after the other.
+    fn undo_opening(&mut self, mut transition: Box<Transition>) {
+        if std::mem::take(&mut transition.has_state) {
+            transition.deadline = self.start_timer(self.config.limits.settle);
+            return self.run(transition, Stage::Undoing, Job::Close);
+        }
+        if transition.kind() == Some(OpenKind::New) && std::mem::take(&mut transition.has_history) {
+            return self.run(transition, Stage::Undoing, Job::Delete);
+        }
+        self.owner = None;
+        let error = transition.error.take().unwrap_or_else(|| Error::unknown_session(&self.id));
+        self.end_transition(transition, Err(error));
+    }
+}

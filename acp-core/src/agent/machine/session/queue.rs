@@ -1,0 +1,257 @@
+//! What comes in, and in which order it is done.
+//!
+//! A request is queued while its frame is handled, so a cancel always finds its prompt. After every
+//! input, [`Session::advance`] moves everything on as far as it can go.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use acp_types::{ErrorCode, RequestId};
+
+use super::job::{Effect, Outcome, Ticket};
+use super::state::{
+    ChangeStage, Goal, Presence, Requester, Session, TurnStage, Writer, still_busy,
+};
+use crate::agent::machine::message::{
+    ClientInfo, ConnectionId, Operation, SessionInput, ToSession,
+};
+use crate::error::{Error, Result};
+
+impl Session {
+    /// Takes what a connection has for this session. `now` is the time of day.
+    pub fn handle_input(&mut self, input: SessionInput, now: SystemTime) {
+        self.now = now;
+        let SessionInput { client, message, .. } = input;
+        let from = client.connection;
+        match message {
+            ToSession::Request(request, operation) => {
+                let mut requester = Requester::new(client, Some(request));
+                match self.admit(from, &operation) {
+                    Ok(()) => self.queue.push_back((requester, operation)),
+                    Err(error) => self.refuse(&mut requester, error),
+                }
+            }
+            ToSession::Cancel => self.cancel_prompts(from),
+            // For a prompt, that is the same as `session/cancel` (GAP-15).
+            ToSession::CancelRequest(request) => {
+                self.cancel_where(from, |id, _| id == Some(&request));
+            }
+            ToSession::Answer(call, kind, result) => {
+                self.complete_call(&client, call, kind, result)
+            }
+            ToSession::Credit(bytes) => self.add_credit(from, bytes),
+            ToSession::Ended => {
+                self.note_presence(from, Presence::Ended);
+                self.cancel_prompts(from);
+            }
+            ToSession::Abandoned => {
+                self.note_presence(from, Presence::Gone);
+                self.cancel_where(from, |_, _| true);
+            }
+        }
+        self.advance();
+    }
+
+    /// Takes what a job has come to. `now` is the time of day.
+    pub fn finish(&mut self, job: Ticket, outcome: Result<Outcome>, now: SystemTime) {
+        self.now = now;
+        if self.turn.as_ref().is_some_and(|turn| turn.waits_for(job)) {
+            self.finish_turn_job(job, outcome);
+        } else if self.saving.as_ref().is_some_and(|saving| saving.writer.job() == Some(job)) {
+            self.finish_write(outcome);
+        } else if self.change.as_ref().is_some_and(|it| it.stage == ChangeStage::Asking(job)) {
+            self.finish_configuring(outcome);
+        } else if self.impatience.take_if(|timer| *timer == job).is_some() {
+            self.cancel_what_is_in_the_way();
+        } else {
+            self.finish_transition_job(job, outcome);
+        }
+        self.advance();
+    }
+
+    /// Whether a job should go on. It is false from its [`Effect::Stop`] on, and once it is finished.
+    pub fn is_wanted(&self, job: Ticket) -> bool {
+        if let Some(turn) = self.turn.as_ref().filter(|turn| turn.waits_for(job)) {
+            return job != turn.ticket || matches!(turn.stage, TurnStage::Running);
+        }
+        let is_change = self.change.as_ref().filter(|it| it.stage == ChangeStage::Asking(job));
+        is_change.is_some_and(|change| !change.requester.is_cancelled)
+            || self.transition.as_ref().is_some_and(|transition| transition.wants(job))
+            || self.saving.as_ref().is_some_and(|saving| saving.writer.job() == Some(job))
+            || self.impatience == Some(job)
+    }
+
+    fn admit(&mut self, from: ConnectionId, operation: &Operation) -> Result<()> {
+        // A close or a delete cancels the turn, which is answered first (SESS-8, GAP-14).
+        if matches!(operation, Operation::Close | Operation::Delete { .. }) {
+            self.cancel_prompts(from);
+        }
+        let turn =
+            self.turn.as_ref().map(|turn| &turn.requester).filter(|it| it.connection() == from);
+        if turn.is_some_and(|it| it.request.is_none())
+            || self.transition.as_ref().is_some_and(|transition| transition.is_overdue)
+        {
+            return Err(still_busy());
+        }
+        let queued = self.queue.iter().filter(|(_, it)| matches!(it, Operation::Prompt(_)));
+        let mut prompts = turn.into_iter().chain(queued.map(|(requester, _)| requester));
+        // An option may change during a turn, and nothing else (CONF-5, GAP-1, GAP-13).
+        if !matches!(operation, Operation::Change(_))
+            && prompts.any(|it| it.connection() == from && !it.is_cancelled)
+        {
+            let message = "a turn is running in this session; cancel it first";
+            return Err(Error::busy(ErrorCode::INVALID_REQUEST, message));
+        }
+        Ok(())
+    }
+
+    fn note_presence(&mut self, connection: ConnectionId, presence: Presence) {
+        let queued = self.queue.iter_mut().map(|(requester, _)| requester);
+        for requester in queued.chain(self.transition.as_mut().map(|it| &mut it.requester)) {
+            if requester.connection() == connection {
+                requester.presence = presence;
+            }
+        }
+        if let Some(owner) = self.owner.as_mut().filter(|it| it.connection() == connection) {
+            owner.presence = presence;
+        }
+        // The session will not go back to a client that has left, which therefore need not wait.
+        let previous = self.transition.as_mut().filter(|it| !matches!(it.goal, Goal::GiveBack(_)));
+        if let Some(owner) =
+            previous.and_then(|it| it.previous.take_if(|it| it.connection() == connection))
+        {
+            self.detach(&owner);
+        }
+    }
+
+    pub(super) fn cancel_prompts(&mut self, from: ConnectionId) {
+        self.cancel_where(from, |_, is_prompt| is_prompt);
+    }
+
+    /// `is_meant` is given each request's id, and whether it is a prompt.
+    fn cancel_where(
+        &mut self,
+        from: ConnectionId,
+        is_meant: impl Fn(Option<&RequestId>, bool) -> bool,
+    ) {
+        let cancel = |requester: &mut Requester, is_prompt| {
+            let is_it =
+                requester.connection() == from && is_meant(requester.request.as_ref(), is_prompt);
+            is_it && !std::mem::replace(&mut requester.is_cancelled, true)
+        };
+        for (requester, operation) in &mut self.queue {
+            cancel(requester, matches!(operation, Operation::Prompt(_)));
+        }
+        if self.turn.as_mut().is_some_and(|turn| cancel(&mut turn.requester, true)) {
+            self.stop_turn();
+        }
+        if self.change.as_mut().is_some_and(|change| cancel(&mut change.requester, false)) {
+            self.stop_change();
+        }
+        if self.transition.as_mut().is_some_and(|it| cancel(&mut it.requester, false)) {
+            self.stop_transition();
+        }
+    }
+
+    /// Fails what is queued for the connections that are `meant`, since the session cannot serve it.
+    pub(super) fn refuse_queued(&mut self, is_meant: impl Fn(ConnectionId) -> bool) {
+        for (mut requester, operation) in std::mem::take(&mut self.queue) {
+            if is_meant(requester.connection()) {
+                self.refuse(&mut requester, still_busy());
+            } else {
+                self.queue.push_back((requester, operation));
+            }
+        }
+    }
+
+    /// Moves everything on that no longer has to wait.
+    pub(super) fn advance(&mut self) {
+        loop {
+            self.advance_turn();
+            self.advance_change();
+            self.advance_transition();
+            if self.transition.is_some() || !self.start_next() {
+                break;
+            }
+        }
+        self.watch_what_is_in_the_way();
+        self.write_if_due();
+        if std::mem::take(&mut self.has_blocked) {
+            self.effects.push_back(Effect::Unblocked);
+        }
+    }
+
+    /// Returns whether it has started anything.
+    fn start_next(&mut self) -> bool {
+        if let Some(client) = self.owner_that_must_go() {
+            self.begin_transition(Requester::new(client, None), Goal::Close, false);
+            return true;
+        }
+        // Behind a change, a prompt waits so that it finds the new value.
+        let may_start = |(_, operation): &mut (Requester, Operation)| match operation {
+            Operation::Prompt(_) => self.turn.is_none() && self.change.is_none(),
+            Operation::Change(_) => self.change.is_none(),
+            _ => true,
+        };
+        let Some((requester, operation)) = self.queue.pop_front_if(may_start) else { return false };
+        match operation {
+            Operation::Prompt(request) => self.begin_turn(requester, request),
+            Operation::Change(change) => self.begin_change(requester, change),
+            Operation::Open { attachment, checks_login } => {
+                self.begin_transition(requester, Goal::Open(attachment), checks_login);
+            }
+            Operation::Close => self.begin_transition(requester, Goal::Close, false),
+            Operation::Delete { checks_login } => {
+                self.begin_transition(requester, Goal::Delete, checks_login);
+            }
+        }
+        true
+    }
+
+    /// One that has lost the session to another process, or has left and been served.
+    fn owner_that_must_go(&self) -> Option<Arc<ClientInfo>> {
+        let owner = self.owner.as_ref()?;
+        let is_lost = self.saving.as_ref().is_some_and(|it| matches!(it.writer, Writer::Lost(_)));
+        let has_left = owner.presence != Presence::Connected
+            && self.queue.iter().all(|(requester, _)| requester.connection() != owner.connection());
+        (is_lost || has_left).then(|| owner.attachment.client.clone())
+    }
+
+    /// A change or an opening runs the agent's code, or waits for a client, and may never end. That
+    /// must not keep the session from being cancelled, closed or taken over.
+    fn watch_what_is_in_the_way(&mut self) {
+        let opener = self.transition.as_ref().filter(|it| matches!(it.goal, Goal::Open(_)));
+        let opener = opener.map(|it| &it.requester).filter(|it| !it.is_cancelled);
+        let is_in_the_way = |(waiting, operation): &(Requester, Operation)| match operation {
+            Operation::Change(_) => false,
+            Operation::Prompt(_) => self.change.is_some() && waiting.is_cancelled,
+            Operation::Open { .. }
+                if opener.is_some_and(|it| it.connection() == waiting.connection()) =>
+            {
+                false
+            }
+            _ => self.change.is_some() || opener.is_some(),
+        };
+        let is_awaited = self.queue.iter().any(is_in_the_way)
+            || (self.change.is_some()
+                && self.transition.as_ref().is_some_and(|it| it.is_settling()));
+        match (is_awaited, self.impatience) {
+            (true, None) => self.impatience = self.start_timer(self.config.limits.settle),
+            (false, Some(timer)) => {
+                self.impatience = None;
+                self.stop(Some(timer));
+            }
+            _ => {}
+        }
+    }
+
+    fn cancel_what_is_in_the_way(&mut self) {
+        if let Some(change) = &mut self.change {
+            change.requester.is_cancelled = true;
+            self.stop_change();
+        } else if let Some(transition) = self.transition.as_mut().filter(|it| !it.is_settling()) {
+            transition.requester.is_cancelled = true;
+            self.stop_transition();
+        }
+    }
+}

@@ -1,0 +1,411 @@
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use acp_types::*;
+
+use super::job::{Effect, Fence, Job, SaveMark, Ticket};
+use crate::agent::machine::config::AgentConfig;
+use crate::agent::machine::message::{
+    Attachment, CallId, CallKind, ClientInfo, ConnectionId, Operation, SessionOutput, ToConnection,
+};
+use crate::error::{Error, Result};
+use crate::history::journal::Journal;
+use crate::protocol::request::Change;
+use crate::rpc;
+use crate::settings::Settings;
+use crate::store::{Batch, Epoch};
+
+/// One session of an agent, whichever connection has it open.
+///
+/// It has one queue for the requests of all connections, and decides each step of opening, running a
+/// turn, settling it, changing hands and closing. After any call that takes `&mut self`:
+///
+/// 1. Take [`poll_output`](Self::poll_output) until it is empty, and give each output to its
+///    connection, in order.
+/// 2. Take [`poll_effect`](Self::poll_effect) until it is empty, and carry each out.
+/// 3. Drop the session if it [`is_finished`](Self::is_finished).
+///
+/// A call that returns a [`Poll`](std::task::Poll) has done nothing if it is pending. Make it again
+/// after [`Effect::Unblocked`]. The [module](crate::agent::machine) has an example.
+#[derive(Debug)]
+pub struct Session {
+    pub(super) config: Arc<AgentConfig>,
+    pub(super) id: SessionId,
+    /// When it was last told anything.
+    pub(super) now: SystemTime,
+    pub(super) queue: VecDeque<(Requester, Operation)>,
+    pub(super) owner: Option<Owner>,
+    pub(super) transition: Option<Box<Transition>>,
+    pub(super) turn: Option<Turn>,
+    pub(super) change: Option<Box<PendingChange>>,
+    /// Runs while a request that frees the session waits for a change or an opening.
+    pub(super) impatience: Option<Ticket>,
+    pub(super) saving: Option<Box<Saving>>,
+    pub(super) settings: Arc<Settings>,
+    /// The tool call ids that the agent chose itself, which must not repeat (TOOL-2).
+    pub(super) tool_ids: BTreeSet<ToolCallId>,
+    /// Whether some caller was told to wait.
+    pub(super) has_blocked: bool,
+    last_ticket: u64,
+    pub(super) effects: VecDeque<Effect>,
+    outputs: VecDeque<SessionOutput>,
+}
+
+/// Who waits for something that the session does.
+#[derive(Debug)]
+pub(super) struct Requester {
+    pub(super) client: Arc<ClientInfo>,
+    /// `None` if nobody asked, or the answer has been given.
+    pub(super) request: Option<RequestId>,
+    pub(super) is_cancelled: bool,
+    pub(super) presence: Presence,
+}
+
+/// The connection that has the session.
+#[derive(Debug)]
+pub(super) struct Owner {
+    pub(super) attachment: Arc<Attachment>,
+    /// What its [`Fence::Session`] holds. It stays the same if the connection opens the session again.
+    pub(super) ticket: Ticket,
+    pub(super) phase: OwnerPhase,
+    pub(super) presence: Presence,
+    /// The bytes that may still be sent. The last frame may overdraw it.
+    pub(super) credit: isize,
+    pub(super) is_sealed: bool,
+    /// The user's answers for always, by scope.
+    pub(super) grants: BTreeMap<String, bool>,
+}
+
+#[derive(Debug)]
+pub(super) enum OwnerPhase {
+    Opening {
+        /// Output that must follow the answer to the opening request (GAP-11).
+        deferred: Vec<ToConnection>,
+        /// Values from the store, for whichever options the agent offers while it opens.
+        stored_values: Vec<(SessionConfigId, SessionConfigValue)>,
+    },
+    Open,
+    /// Another connection, or another process, is taking the session. Nothing waits for this client
+    /// any more, because its socket may be dead.
+    Evicted,
+    Closing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Presence {
+    Connected,
+    /// Its input has ended. It may still read.
+    Ended,
+    Gone,
+}
+
+/// An opening, a close or a delete. There is one at a time.
+///
+/// ```text
+///             Check                       Release                         Open
+/// CheckingLogin ▶ Finding ▶ Comparing ▶ Settling ▶ Flushing ▶ Closing ▶ Reading ▶ Opening ▶ Claiming
+///                                                               │          ▲                  │  │
+///                                                           Deleting       └─ ClosingStale ◀──┘  ▼
+///                                                                              Replaying ◀── FirstSave
+/// ```
+///
+/// A refusal during the checks disturbs nobody. One after that leads through `Undoing`, and then the
+/// session is opened again for its previous owner.
+#[derive(Debug)]
+pub(super) struct Transition {
+    pub(super) requester: Requester,
+    pub(super) goal: Goal,
+    pub(super) stage: TransitionStage,
+    /// The job that the stage waits for.
+    pub(super) job: Option<Ticket>,
+    pub(super) deadline: Option<Ticket>,
+    /// The deadline has passed, and the session takes no requests until the stage ends.
+    pub(super) is_overdue: bool,
+    /// False for a session that the agent's own backend has not heard of yet.
+    pub(super) has_history: bool,
+    /// Whether the agent has built a state that must be freed if the opening fails.
+    pub(super) has_state: bool,
+    pub(super) previous: Option<Owner>,
+    /// Why the request will fail, or what the previous owner left unsaved.
+    pub(super) error: Option<Error>,
+}
+
+#[derive(Debug)]
+pub(super) enum Goal {
+    Open(Arc<Attachment>),
+    /// Opens the session again for the owner that it had before a takeover that failed.
+    GiveBack(Arc<Attachment>),
+    Close,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum TransitionStage {
+    CheckingLogin,
+    Finding,
+    Comparing,
+    /// Waits for the owner's turn and change to end.
+    Settling,
+    Flushing(SaveMark),
+    Closing,
+    Deleting,
+    Reading,
+    Opening,
+    Claiming,
+    /// Another process wrote between the read and the claim, so the agent's state is out of date.
+    ClosingStale,
+    FirstSave(SaveMark),
+    Replaying,
+    Undoing,
+}
+
+#[derive(Debug)]
+pub(super) struct Turn {
+    pub(super) ticket: Ticket,
+    pub(super) requester: Requester,
+    pub(super) stage: TurnStage,
+    /// What the handler returned, if it has.
+    pub(super) outcome: Option<Result<PromptResponse>>,
+    /// Why the store could not keep the turn.
+    pub(super) store_failure: Option<Error>,
+    pub(super) deadline: Option<Ticket>,
+    pub(super) holds: usize,
+    pub(super) calls: BTreeMap<CallId, Call>,
+    pub(super) terminals: BTreeSet<TerminalId>,
+    /// Each with whether it has had its effect, in case it is cut off.
+    pub(super) open_tools: BTreeMap<ToolCallId, bool>,
+}
+
+/// A return, an error, a panic, a cancel, a close, a takeover and a disconnect all take the same way.
+///
+/// ```text
+/// Recording ▶ Running ▶ Settling ▶ Saving ▶ ReleasingTerminals ▶ Flushing ▶ (answered)
+/// ```
+///
+/// A stage with nothing to wait for is passed at once, which for most turns is all but `Running`.
+#[derive(Debug)]
+pub(super) enum TurnStage {
+    /// The prompt is stored first. That also finds out if another process has taken the session.
+    Recording {
+        request: Box<PromptRequest>,
+        mark: SaveMark,
+        length_before: u64,
+    },
+    Running,
+    /// Approvals are void and calls refused. It waits for the handler, the holds and the writes, and
+    /// those may still send updates.
+    Settling,
+    Saving(Ticket),
+    ReleasingTerminals,
+    Flushing(SaveMark),
+}
+
+/// A request to the client that has not been answered.
+#[derive(Debug)]
+pub(super) struct Call {
+    pub(super) kind: CallKind,
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Reply,
+    /// With the scope that an answer for always would cover.
+    Question(Option<String>),
+    /// A terminal's output just before its release, which a cancel must not withdraw.
+    LastOutput,
+    /// Nobody waits for the answer any more.
+    Unwanted,
+}
+
+/// A client's change to an option. It is checked, shown to the agent, and only then made.
+#[derive(Debug)]
+pub(super) struct PendingChange {
+    pub(super) requester: Requester,
+    pub(super) change: Change,
+    pub(super) stage: ChangeStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ChangeStage {
+    Asking(Ticket),
+    Flushing(SaveMark),
+}
+
+/// A session's standing with the store.
+#[derive(Debug)]
+pub(super) struct Saving {
+    pub(super) journal: Journal,
+    pub(super) info: SessionInfo,
+    pub(super) in_turn: bool,
+    pub(super) is_incomplete: bool,
+    /// The agent's state as it was read, until the opening has shown whether that changed it.
+    pub(super) stored_state: Option<Json>,
+    /// `None` until the session is claimed.
+    pub(super) epoch: Option<Epoch>,
+    pub(super) revision: u64,
+    /// Counts changes, and how many of them the store has.
+    pub(super) changes: SaveMark,
+    pub(super) saved: SaveMark,
+    pub(super) unsaved_bytes: usize,
+    pub(super) writer: Writer,
+}
+
+#[derive(Debug)]
+pub(super) enum Writer {
+    Idle,
+    Writing {
+        job: Ticket,
+        batch: Arc<Batch>,
+        changes: SaveMark,
+        bytes: usize,
+        attempt: u32,
+    },
+    /// Waits to try again.
+    Pausing {
+        job: Ticket,
+        attempt: u32,
+    },
+    /// Nothing is written until the next flush.
+    Failed(Error),
+    /// Someone else has claimed the session.
+    Lost(Error),
+}
+
+pub(super) fn turn_is_over() -> Error {
+    Error::cancelled("the turn is over")
+}
+
+pub(super) fn no_longer_open() -> Error {
+    Error::cancelled("the session is no longer open here")
+}
+
+pub(super) fn still_busy() -> Error {
+    let message = "the session's work has not stopped in time; the session is busy until it does";
+    Error::busy(ErrorCode::INTERNAL_ERROR, message)
+}
+
+impl Requester {
+    pub(super) fn new(client: Arc<ClientInfo>, request: Option<RequestId>) -> Self {
+        Self { client, request, is_cancelled: false, presence: Presence::Connected }
+    }
+
+    pub(super) fn connection(&self) -> ConnectionId {
+        self.client.connection
+    }
+}
+
+impl Owner {
+    pub(super) fn connection(&self) -> ConnectionId {
+        self.attachment.client.connection
+    }
+
+    /// Whether it is worth waiting for this client to read or to answer.
+    pub(super) fn is_reachable(&self) -> bool {
+        !matches!(self.phase, OwnerPhase::Evicted) && self.presence != Presence::Gone
+    }
+}
+
+impl Session {
+    /// A session that nobody has open. It finds out by itself whether the history has it.
+    pub fn new(config: Arc<AgentConfig>, id: SessionId) -> Self {
+        Self {
+            settings: config.settings.clone(),
+            config,
+            id,
+            now: SystemTime::UNIX_EPOCH,
+            // An idle session keeps these, and one slot is what a turn needs.
+            queue: VecDeque::with_capacity(1),
+            effects: VecDeque::with_capacity(1),
+            outputs: VecDeque::new(),
+            owner: None,
+            transition: None,
+            turn: None,
+            change: None,
+            impatience: None,
+            saving: None,
+            tool_ids: BTreeSet::new(),
+            has_blocked: false,
+            last_ticket: 0,
+        }
+    }
+
+    /// The next thing for a connection.
+    pub fn poll_output(&mut self) -> Option<SessionOutput> {
+        self.outputs.pop_front()
+    }
+
+    /// The next thing to do.
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    /// Whether nobody has the session open or waits for it.
+    pub fn is_finished(&self) -> bool {
+        self.owner.is_none() && self.transition.is_none() && self.queue.is_empty()
+    }
+
+    /// Who has the session, and the fence behind which its state may be sent.
+    pub fn owner(&self) -> Option<(&Arc<Attachment>, Fence)> {
+        self.owner.as_ref().map(|owner| (&owner.attachment, Fence::Session(owner.ticket)))
+    }
+
+    /// Whether the session may still have output for `connection`.
+    pub fn involves(&self, connection: ConnectionId) -> bool {
+        let transition = self.transition.as_deref();
+        let owners = self.owner.iter().chain(transition.and_then(|it| it.previous.as_ref()));
+        let waiting = self.queue.iter().map(|(it, _)| it).chain(transition.map(|it| &it.requester));
+        owners
+            .map(Owner::connection)
+            .chain(waiting.map(Requester::connection))
+            .any(|it| it == connection)
+    }
+
+    pub(super) fn new_ticket(&mut self) -> Ticket {
+        self.last_ticket += 1;
+        Ticket(self.last_ticket)
+    }
+
+    pub(super) fn start(&mut self, job: Job) -> Ticket {
+        let ticket = self.new_ticket();
+        self.effects.push_back(Effect::Start(ticket, job));
+        ticket
+    }
+
+    pub(super) fn start_timer(&mut self, duration: Duration) -> Option<Ticket> {
+        Some(self.start(Job::Sleep(duration)))
+    }
+
+    pub(super) fn stop(&mut self, job: Option<Ticket>) {
+        self.effects.extend(job.map(Effect::Stop));
+    }
+
+    pub(super) fn output(&mut self, connection: ConnectionId, message: ToConnection) {
+        self.outputs.push_back(SessionOutput { connection, message });
+    }
+
+    /// Answers with the frame that `render` makes, unless the answer has been given.
+    pub(super) fn answer(
+        &mut self,
+        requester: &mut Requester,
+        render: impl FnOnce(&ClientInfo, &RequestId) -> String,
+    ) {
+        if let Some(request) = requester.request.take() {
+            let frame = render(&requester.client, &request);
+            self.output(requester.connection(), ToConnection::Answer(request, frame));
+        }
+    }
+
+    pub(super) fn refuse(&mut self, requester: &mut Requester, error: Error) {
+        let error = self.config.sendable(error);
+        self.answer(requester, |_, request| rpc::failure(request, &error));
+    }
+
+    /// The owner, if that is `connection` and it has the session open.
+    pub(super) fn open_for(&self, connection: ConnectionId) -> Result<&Owner> {
+        let is_it =
+            |it: &&Owner| it.connection() == connection && matches!(it.phase, OwnerPhase::Open);
+        self.owner.as_ref().filter(is_it).ok_or_else(|| Error::unknown_session(&self.id))
+    }
+}

@@ -1,0 +1,265 @@
+//! One turn, from its prompt to its answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use acp_types::*;
+
+use super::job::{Effect, Job, Outcome, Ticket};
+use super::state::{Requester, Session, Turn, TurnStage, still_busy, turn_is_over};
+use crate::error::{ErrorKind, Result};
+use crate::protocol::event::{Event, Update};
+
+impl Turn {
+    pub(super) fn waits_for(&self, job: Ticket) -> bool {
+        (job == self.ticket && self.outcome.is_none())
+            || Some(job) == self.deadline
+            || matches!(self.stage, TurnStage::Saving(saving) if saving == job)
+    }
+
+    /// How the turn has ended, as the client is told.
+    fn ending(&self) -> Result<PromptResponse> {
+        match (&self.store_failure, &self.outcome) {
+            // What the client saw is not stored, and it must hear that.
+            (Some(failure), _) => Err(failure.clone()),
+            _ if self.requester.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
+            // "No such file" would read as "no such session", and a callback's code as our own.
+            (None, Some(Err(error)))
+                if matches!(error.kind(), ErrorKind::Peer | ErrorKind::NotFound) =>
+            {
+                Err(error.clone().into_plain())
+            }
+            (None, Some(outcome)) => outcome.clone(),
+            (None, None) => Err(turn_is_over()),
+        }
+    }
+}
+
+impl Session {
+    /// Keeps the turn from being answered until [`release_hold`](Self::release_hold). Returns false
+    /// if it is too late for that.
+    #[must_use]
+    pub fn hold(&mut self, turn: Ticket) -> bool {
+        let is_working =
+            |it: &&mut Turn| matches!(it.stage, TurnStage::Running | TurnStage::Settling);
+        self.turn_mut(turn).filter(is_working).map(|turn| turn.holds += 1).is_some()
+    }
+
+    /// Ends one [`hold`](Self::hold).
+    pub fn release_hold(&mut self, turn: Ticket) {
+        if let Some(turn) = self.turn_mut(turn) {
+            turn.holds = turn.holds.saturating_sub(1);
+            if turn.holds == 0 {
+                self.advance();
+            }
+        }
+    }
+
+    /// Says whether a running tool has had its effect. If the turn ends before the tool's own last
+    /// update, this decides whether it is reported as completed or as failed.
+    pub fn set_tool_effect(&mut self, turn: Ticket, tool: &ToolCallId, has_had_effect: bool) {
+        if let Some(effect) = self.turn_mut(turn).and_then(|turn| turn.open_tools.get_mut(tool)) {
+            *effect = has_had_effect;
+        }
+    }
+
+    pub(super) fn turn_mut(&mut self, ticket: Ticket) -> Option<&mut Turn> {
+        self.turn.as_mut().filter(|turn| turn.ticket == ticket)
+    }
+
+    pub(super) fn begin_turn(&mut self, mut requester: Requester, request: PromptRequest) {
+        let refusal = self.open_for(requester.connection()).err();
+        // A prompt that is cancelled already still enters the history, since the client shows it.
+        if requester.is_cancelled && (refusal.is_some() || self.saving.is_none()) {
+            let cancelled = Ok(PromptResponse::new(StopReason::Cancelled));
+            return self
+                .answer(&mut requester, |client, id| client.codec.turn_ended(id, &cancelled));
+        } else if let Some(error) = refusal {
+            return self.refuse(&mut requester, error);
+        }
+        let ticket = self.new_ticket();
+        let stage = match self.record_prompt(&request.prompt) {
+            Some((mark, length_before)) => {
+                TurnStage::Recording { request: Box::new(request), mark, length_before }
+            }
+            None => {
+                self.effects.push_back(Effect::Start(ticket, Job::Prompt(request)));
+                TurnStage::Running
+            }
+        };
+        self.turn = Some(Turn {
+            ticket,
+            requester,
+            stage,
+            outcome: None,
+            store_failure: None,
+            deadline: None,
+            holds: 0,
+            calls: BTreeMap::new(),
+            terminals: BTreeSet::new(),
+            open_tools: BTreeMap::new(),
+        });
+    }
+
+    /// Voids the turn's approvals, withdraws its calls, and has its handler stopped (CANCEL-1).
+    pub(super) fn stop_turn(&mut self) {
+        let Some(turn) = self.turn.as_mut().filter(|it| matches!(it.stage, TurnStage::Running))
+        else {
+            return;
+        };
+        turn.stage = TurnStage::Settling;
+        // Also after the handler has returned, since work elsewhere may be waiting for this.
+        self.effects.push_back(Effect::Stop(turn.ticket));
+        self.withdraw_calls();
+    }
+
+    pub(super) fn finish_turn_job(&mut self, job: Ticket, outcome: Result<Outcome>) {
+        let Some(turn) = &mut self.turn else { return };
+        if job == turn.ticket {
+            turn.outcome = Some(outcome.and_then(|outcome| match outcome {
+                Outcome::Response(response) => Ok(response),
+                other => Err(other.unexpected()),
+            }));
+            self.stop_turn();
+        } else if turn.deadline.take_if(|deadline| *deadline == job).is_some() {
+            match turn.stage {
+                TurnStage::ReleasingTerminals => self.give_up_calls(),
+                _ => self.give_up_turn(),
+            }
+        } else {
+            match outcome {
+                Ok(Outcome::Saved(state)) => self.record_state(state),
+                Ok(other) => turn.store_failure = Some(other.unexpected()),
+                Err(error) => turn.store_failure = Some(error),
+            }
+            self.wrap_up();
+        }
+    }
+
+    /// Work cannot be forced to stop, and `cancelled` would be a lie. So whoever waits gets an error,
+    /// and the session takes no more requests from this client until the work has stopped.
+    fn give_up_turn(&mut self) {
+        let Some(mut turn) = self.turn.take() else { return };
+        tracing::warn!(session = ?self.id, "work has outlasted its deadline");
+        let connection = turn.requester.connection();
+        self.refuse(&mut turn.requester, still_busy());
+        self.turn = Some(turn);
+        self.refuse_queued(|it| it == connection);
+        if self.transition.as_ref().is_some_and(|it| it.requester.connection() == connection) {
+            self.give_up_transition();
+        }
+    }
+
+    pub(super) fn advance_turn(&mut self) {
+        if let Some(Turn { stage: TurnStage::Recording { mark, .. }, .. }) = &self.turn {
+            let Some(saved) = self.check_saved(*mark) else { return };
+            self.run_recorded_turn(saved);
+        }
+        if matches!(self.turn, Some(Turn { stage: TurnStage::Settling, .. })) {
+            self.settle();
+        }
+        if matches!(self.turn, Some(Turn { stage: TurnStage::ReleasingTerminals, .. })) {
+            self.end_turn_once_released();
+        }
+        if let Some(Turn { stage: TurnStage::Flushing(mark), .. }) = self.turn
+            && self.check_saved(mark).is_some()
+        {
+            self.answer_turn();
+        }
+    }
+
+    fn run_recorded_turn(&mut self, saved: Result<()>) {
+        let Some(turn) = &mut self.turn else { return };
+        let recording = std::mem::replace(&mut turn.stage, TurnStage::Running);
+        let TurnStage::Recording { request, length_before, .. } = recording else { return };
+        if let Err(error) = saved {
+            turn.store_failure = Some(error);
+            // Or a prompt that is too large for the store would block every later one.
+            self.retract_prompt(length_before);
+            self.answer_turn();
+        } else if turn.requester.is_cancelled {
+            turn.outcome = Some(Err(turn_is_over()));
+            self.wrap_up();
+        } else {
+            self.effects.push_back(Effect::Start(turn.ticket, Job::Prompt(*request)));
+        }
+    }
+
+    /// `cancelled` is answered only once all of the turn's work has stopped (CANCEL-2).
+    fn settle(&mut self) {
+        if self.owner.as_ref().is_none_or(|owner| !owner.is_reachable()) {
+            self.give_up_calls();
+        }
+        let Some(turn) = &self.turn else { return };
+        let is_quiet = turn.outcome.is_some() && turn.holds == 0 && !turn.is_writing();
+        let was_interrupted = matches!(turn.outcome, Some(Err(_)));
+        if is_quiet && !was_interrupted && self.saving.is_none() {
+            return self.wrap_up();
+        }
+        // Saving alone runs none of the agent's code that could wait.
+        let may_hang = !is_quiet || was_interrupted;
+        let needs_deadline =
+            may_hang && turn.deadline.is_none() && turn.requester.request.is_some();
+        let deadline = if needs_deadline {
+            self.start_timer(self.config.limits.settle)
+        } else {
+            turn.deadline
+        };
+        let saving = is_quiet.then(|| self.start(Job::Save { was_interrupted }));
+        if let Some(turn) = &mut self.turn {
+            turn.deadline = deadline;
+            turn.stage = saving.map_or(TurnStage::Settling, TurnStage::Saving);
+        }
+    }
+
+    /// Ends the tool calls that are still open, and releases the terminals (TERM-1).
+    fn wrap_up(&mut self) {
+        let Some(turn) = &mut self.turn else { return };
+        turn.stage = TurnStage::ReleasingTerminals;
+        let (deadline, is_answered) = (turn.deadline.take(), turn.requester.request.is_none());
+        let (tools, terminals) =
+            (std::mem::take(&mut turn.open_tools), std::mem::take(&mut turn.terminals));
+        self.stop(deadline);
+        for (tool, has_had_effect) in tools {
+            let status =
+                if has_had_effect { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
+            let ended = ToolCallUpdate::new(tool).with_status(status).into();
+            if is_answered {
+                // Nothing of a turn follows its answer, so only the history hears of it.
+                self.add_to_journal(Event::Update(Update::Other(&ended)), 0);
+            } else {
+                self.append(Update::Other(&ended), true).ok();
+            }
+        }
+        terminals.into_iter().for_each(|terminal| self.send_release(terminal));
+    }
+
+    /// The client gets a moment to confirm that the turn's commands have ended.
+    fn end_turn_once_released(&mut self) {
+        if self.owner.as_ref().is_none_or(|owner| !owner.is_reachable()) {
+            self.give_up_calls();
+        }
+        let Some(turn) = &self.turn else { return };
+        if !turn.calls.is_empty() {
+            if turn.deadline.is_none() {
+                let deadline = self.start_timer(self.config.limits.terminal_release);
+                self.turn.iter_mut().for_each(|turn| turn.deadline = deadline);
+            }
+            return;
+        }
+        let (deadline, ending) = (turn.deadline, self.saving.is_some().then(|| turn.ending()));
+        self.stop(deadline);
+        match (ending.and_then(|ending| self.record_ending(&ending)), &mut self.turn) {
+            (Some(mark), Some(turn)) => {
+                (turn.stage, turn.deadline) = (TurnStage::Flushing(mark), None)
+            }
+            _ => self.answer_turn(),
+        }
+    }
+
+    /// This retires the turn's ticket, which voids every handle to it.
+    fn answer_turn(&mut self) {
+        let Some(mut turn) = self.turn.take() else { return };
+        let ending = turn.ending().map_err(|error| self.config.sendable(error));
+        self.answer(&mut turn.requester, |client, id| client.codec.turn_ended(id, &ending));
+    }
+}

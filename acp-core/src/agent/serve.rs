@@ -1,0 +1,199 @@
+//! Runs one connection: its driver, and the requests that concern no session.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use acp_types::{AuthenticateResponse, Json, LogoutResponse, RequestId};
+use event_listener::Event;
+use futures_util::future::{AbortHandle, Abortable};
+use tracing::Instrument;
+
+use super::client_handle::ClientHandle;
+use super::list;
+use super::machine::{Connection, ConnectionEvent, ConnectionRequest, Received};
+use super::server::AgentServer;
+use super::shared::{ConnectionState, SharedConnection};
+use crate::driver::{Batch, Driven, DriverHandle, Status, drive};
+use crate::error::{Error, Result};
+use crate::peer::Peer;
+use crate::runtime::Runtime;
+use crate::sync::{guarded, lock, notify_all};
+use crate::transport::{Inbound, Transport};
+
+impl AgentServer {
+    /// Serves one connection until it ends. The transport crates call this.
+    ///
+    /// # Errors
+    ///
+    /// The transport's, if a failure of that ended the connection.
+    pub async fn serve(
+        self: Arc<Self>,
+        mut transport: impl Transport,
+        runtime: impl Runtime,
+        peer: Peer,
+    ) -> io::Result<()> {
+        let span = tracing::info_span!("connection", principal = ?peer.principal().as_str());
+        let (config, budget) = (self.shared.config.clone(), &self.shared.budget);
+        let limits = config.limits.clone();
+        let machine = Connection::new(config, peer, budget, runtime.random(), runtime.now());
+        let connection = Arc::new(SharedConnection {
+            id: machine.id(),
+            host: self.clone(),
+            driver: DriverHandle::new(Arc::new(runtime), limits),
+            state: Mutex::new(ConnectionState {
+                machine,
+                callers: BTreeMap::new(),
+                tasks: BTreeMap::new(),
+            }),
+            unblocked: Event::new(),
+        });
+        let tap = self.tap.clone();
+        drive(Served { server: self, connection }, &mut transport, tap).instrument(span).await
+    }
+}
+
+#[derive(Clone)]
+struct Served {
+    server: Arc<AgentServer>,
+    connection: Arc<SharedConnection>,
+}
+
+impl Driven for Served {
+    const PEER_LEFT: &str = "the client closed the connection";
+
+    fn handle(&self) -> &DriverHandle {
+        &self.connection.driver
+    }
+
+    fn receive(&mut self, inbound: Inbound, _: Duration) -> bool {
+        let received = Received::decode(&inbound, &self.connection.driver.limits);
+        drop(inbound);
+        let mut state = lock(&self.connection.state);
+        state.machine.handle_received(received);
+        self.carry_out(state).machine.wants_input()
+    }
+
+    fn exchange(&mut self, batch: Option<&mut Batch>, now: Duration) -> Status {
+        let mut state = lock(&self.connection.state);
+        if let Some(batch) = batch {
+            batch.fill(|| state.machine.poll_transmit(now));
+        }
+        let machine = &self.carry_out(state).machine;
+        Status {
+            deadline: machine.poll_deadline(),
+            wants_input: machine.wants_input(),
+            has_output: machine.has_output(),
+            is_done: machine.is_done(),
+        }
+    }
+
+    fn handle_timeout(&mut self, due: Duration) {
+        let mut state = lock(&self.connection.state);
+        state.machine.handle_timeout(due);
+        drop(self.carry_out(state));
+    }
+
+    fn handle_end(&mut self, cause: Error, can_write: bool) -> bool {
+        let (now, mut state) = (self.connection.driver.runtime.now(), lock(&self.connection.state));
+        let is_first = state.machine.handle_end(cause, now);
+        if !can_write {
+            state.machine.handle_write_failure();
+        }
+        drop(self.carry_out(state));
+        is_first
+    }
+}
+
+impl Served {
+    /// Only the driver takes the connection's events, so each session gets its input in order.
+    fn carry_out<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, ConnectionState>,
+    ) -> MutexGuard<'a, ConnectionState> {
+        while let Some(event) = state.machine.poll_event() {
+            match event {
+                ConnectionEvent::Answered(id, answer) => {
+                    state.callers.remove(&id).map(|caller| caller.send(answer));
+                }
+                ConnectionEvent::Cancelled(id) => {
+                    state.tasks.remove(&id).iter().for_each(AbortHandle::abort)
+                }
+                ConnectionEvent::Unblocked => notify_all(&self.connection.unblocked),
+                ConnectionEvent::Session(input) => {
+                    drop(state);
+                    self.connection.route(input);
+                    state = lock(&self.connection.state);
+                }
+                ConnectionEvent::Notifications => {
+                    drop(state);
+                    self.spawn(self.clone().deliver_notifications());
+                    state = lock(&self.connection.state);
+                }
+                ConnectionEvent::Request(id, ConnectionRequest::Custom(call))
+                    if let Err(error) = self.server.extensions.check_request(&call.method) =>
+                {
+                    state.machine.respond::<()>(&id, Err(error));
+                }
+                ConnectionEvent::Request(id, request) => {
+                    let (handle, registration) = AbortHandle::new_pair();
+                    state.tasks.insert(id.clone(), handle);
+                    drop(state);
+                    let answer =
+                        Abortable::new(guarded(self.clone().answer(request)), registration);
+                    self.spawn(self.clone().respond(id, answer));
+                    state = lock(&self.connection.state);
+                }
+            }
+        }
+        state
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.connection.driver.runtime.spawn(Box::pin(task.in_current_span()));
+    }
+
+    async fn respond(self, id: RequestId, answer: Abortable<impl Future<Output = Result<Json>>>) {
+        let answer =
+            answer.await.unwrap_or_else(|_| Err(Error::cancelled("the request was cancelled")));
+        self.connection.with(|state| {
+            state.tasks.remove(&id);
+            state.machine.respond(&id, answer);
+        });
+    }
+
+    async fn answer(self, request: ConnectionRequest) -> Result<Json> {
+        let (server, client) = (&self.server, ClientHandle::new(&self.connection)?);
+        let (login, principal) = (server.login.as_ref(), client.peer().principal().clone());
+        Ok(match request {
+            ConnectionRequest::Authenticate(request) => {
+                if let Some(login) = login {
+                    (login.authenticate)(principal, request).await?;
+                }
+                Json::new(&AuthenticateResponse::new())?
+            }
+            ConnectionRequest::Logout => {
+                if let Some(logout) = login.and_then(|login| login.logout.as_ref()) {
+                    logout(principal, ()).await?;
+                }
+                Json::new(&LogoutResponse::new())?
+            }
+            ConnectionRequest::List { request, checks_login } => {
+                if checks_login {
+                    server.check_login(principal).await?;
+                }
+                Json::new(&list::list(server, &client, request).await?)?
+            }
+            ConnectionRequest::Custom(call) => server.extensions.answer(client, call).await?,
+        })
+    }
+
+    async fn deliver_notifications(self) {
+        while let Some(call) = self.connection.with(|state| state.machine.poll_notification()) {
+            if let Ok(client) = ClientHandle::new(&self.connection) {
+                self.server.extensions.deliver(client, call).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! The machines behind their locks, and what carries their messages and effects.
+//!
+//! Nothing here decides anything. The order of locks is session, then connection: a session hands
+//! its output over while it is still locked, so its log and the wire have one order.
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use acp_types::{RequestId, SessionId};
+use async_lock::Semaphore;
+use event_listener::Event;
+use futures_channel::oneshot;
+use futures_util::future::AbortHandle;
+
+use super::machine::{
+    AgentConfig, Answer, Attachment, CallId, Connection, ConnectionId, Effect, Fence, Job, Session,
+    SessionInput, Ticket,
+};
+use super::remote::RemoteAccess;
+use crate::budget::Budget;
+use crate::driver::DriverHandle;
+use crate::error::{Error, Result, quoted};
+use crate::file_order::FileOrder;
+use crate::files::{ReadFiles, WriteFiles};
+use crate::paths::Identity;
+use crate::peer::Principal;
+use crate::rpc::Reply;
+use crate::runtime::Runtime;
+use crate::sync::{lock, notify_all, wait_for};
+
+/// A server, as its sessions and handles see it. The server itself knows the agent, which is given
+/// those handles, so they reach it only through this.
+pub(super) trait Host: Send + Sync {
+    fn shared(&self) -> &SharedServer;
+
+    /// Starts a job on a task of its own.
+    fn start(self: Arc<Self>, job: StartedJob);
+}
+
+/// What all connections and sessions of a server have in common.
+pub(super) struct SharedServer {
+    pub(super) config: Arc<AgentConfig>,
+    pub(super) budget: Budget,
+    pub(super) sessions: Mutex<HashMap<(Principal, SessionId), Arc<SharedSession>>>,
+    pub(super) local_files: Option<Arc<dyn LocalFiles>>,
+    pub(super) remote_access: RemoteAccess,
+    /// By the file's identity on the machine of a principal's client or, without one, on ours.
+    pub(super) file_order: FileOrder<(Option<Principal>, Identity)>,
+    pub(super) threads: Arc<Semaphore>,
+}
+
+pub(super) trait LocalFiles: ReadFiles + WriteFiles {}
+
+impl<T: ReadFiles + WriteFiles> LocalFiles for T {}
+
+pub(super) struct SharedConnection {
+    pub(super) id: ConnectionId,
+    pub(super) host: Arc<dyn Host>,
+    pub(super) driver: DriverHandle,
+    pub(super) state: Mutex<ConnectionState>,
+    pub(super) unblocked: Event,
+}
+
+pub(super) struct ConnectionState {
+    pub(super) machine: Connection,
+    /// Who waits for the answer to a custom request.
+    pub(super) callers: BTreeMap<CallId, oneshot::Sender<Result<Reply>>>,
+    /// The tasks that serve the client's requests.
+    pub(super) tasks: BTreeMap<RequestId, AbortHandle>,
+}
+
+pub(super) struct SharedSession {
+    pub(super) principal: Principal,
+    pub(super) id: SessionId,
+    pub(super) host: Arc<dyn Host>,
+    pub(super) runtime: Arc<dyn Runtime>,
+    pub(super) span: tracing::Span,
+    /// The agent's own state, whenever no job has it.
+    pub(super) agent_state: Mutex<Option<Box<dyn Any + Send>>>,
+    state: Mutex<SessionState>,
+    stopped: Event,
+    unblocked: Event,
+}
+
+struct SessionState {
+    machine: Session,
+    /// Those that the machine may have output for. There is one, except during a takeover.
+    connections: Vec<Arc<SharedConnection>>,
+    callers: BTreeMap<CallId, oneshot::Sender<Result<Answer>>>,
+    /// It has left the server's table, and takes no more input.
+    is_retired: bool,
+}
+
+pub(super) struct StartedJob {
+    pub(super) session: Arc<SharedSession>,
+    pub(super) ticket: Ticket,
+    pub(super) job: Job,
+    /// Who had the session when the job started.
+    pub(super) owner: Option<(Arc<SharedConnection>, Arc<Attachment>, Fence)>,
+}
+
+impl SharedConnection {
+    /// For a change from any task but the driver's.
+    pub(super) fn with<T>(&self, change: impl FnOnce(&mut ConnectionState) -> T) -> T {
+        let value = change(&mut lock(&self.state));
+        self.driver.wake();
+        value
+    }
+
+    /// Hands `input` to its session, and makes that if there is none.
+    pub(super) fn route(self: &Arc<Self>, mut input: SessionInput) {
+        let server = self.host.shared();
+        let key = (input.client().peer().principal().clone(), input.session().clone());
+        loop {
+            let mut sessions = lock(&server.sessions);
+            let session = match sessions.get(&key) {
+                Some(session) => session.clone(),
+                None => {
+                    let limit = server.config.limits.server_sessions;
+                    let is_full = sessions.len() >= limit;
+                    if is_full
+                        && let Some(refusal) =
+                            input.refusal(&Error::limit("server_sessions", limit))
+                    {
+                        drop(sessions);
+                        let now = || self.driver.runtime.now();
+                        return self.with(|state| state.machine.handle_output(refusal, now));
+                    }
+                    let session = SharedSession::new(self, key.clone());
+                    sessions.entry(key.clone()).or_insert(session).clone()
+                }
+            };
+            drop(sessions);
+            // A session that retires in this moment gives the input back.
+            match session.receive(self, input) {
+                Some(returned) => input = returned,
+                None => return,
+            }
+        }
+    }
+}
+
+impl SharedSession {
+    fn new(connection: &SharedConnection, (principal, id): (Principal, SessionId)) -> Arc<Self> {
+        let machine = Session::new(connection.host.shared().config.clone(), id.clone());
+        let (connections, callers) = (Vec::with_capacity(1), BTreeMap::new());
+        Arc::new(Self {
+            span: tracing::info_span!("session", id = %quoted(id.as_str())),
+            principal,
+            id,
+            host: connection.host.clone(),
+            runtime: connection.driver.runtime.clone(),
+            agent_state: Mutex::new(None),
+            state: Mutex::new(SessionState { machine, connections, callers, is_retired: false }),
+            stopped: Event::new(),
+            unblocked: Event::new(),
+        })
+    }
+
+    fn receive(
+        self: &Arc<Self>,
+        from: &Arc<SharedConnection>,
+        input: SessionInput,
+    ) -> Option<SessionInput> {
+        let now = self.runtime.wall_time();
+        self.with_state(|state| {
+            if state.is_retired {
+                return Some(input);
+            }
+            if state.connections.iter().all(|known| known.id != from.id) {
+                state.connections.push(from.clone());
+            }
+            state.machine.handle_input(input, now);
+            None
+        })
+    }
+
+    /// Looks at the machine.
+    pub(super) fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
+        look(&lock(&self.state).machine)
+    }
+
+    /// Makes a call to the machine, and carries out all that comes of it.
+    pub(super) fn with<T>(self: &Arc<Self>, call: impl FnOnce(&mut Session) -> T) -> T {
+        self.with_state(|state| call(&mut state.machine))
+    }
+
+    /// Makes a call to the machine until it is no longer pending. A future that is dropped has done
+    /// nothing.
+    pub(super) async fn when_ready<T>(
+        self: &Arc<Self>,
+        mut call: impl FnMut(&mut Session) -> Poll<T>,
+    ) -> T {
+        wait_for(&self.unblocked, move || ready_value(self.with(&mut call))).await
+    }
+
+    /// Makes a request to the client through `call`, and waits for the answer. If the future is
+    /// dropped before that, the request is withdrawn.
+    pub(super) async fn ask_client(
+        self: &Arc<Self>,
+        mut call: impl FnMut(&mut Session) -> Poll<Result<CallId>>,
+    ) -> Result<Answer> {
+        let sent = wait_for(&self.unblocked, move || {
+            self.with_state(|state| {
+                let id = ready_value(call(&mut state.machine))?;
+                Some(id.map(|id| self.expect_answer(state, id)))
+            })
+        });
+        sent.await?.receive().await
+    }
+
+    /// As [`ask_client`](Self::ask_client), for a request that needs no credit and may not be made.
+    pub(super) fn ask_client_now(
+        self: &Arc<Self>,
+        call: impl FnOnce(&mut Session) -> Option<CallId>,
+    ) -> Option<AwaitedAnswer> {
+        self.with_state(|state| call(&mut state.machine).map(|id| self.expect_answer(state, id)))
+    }
+
+    fn expect_answer(self: &Arc<Self>, state: &mut SessionState, id: CallId) -> AwaitedAnswer {
+        let (sender, receiver) = oneshot::channel();
+        state.callers.insert(id, sender);
+        AwaitedAnswer { session: self.clone(), id: Some(id), receiver }
+    }
+
+    /// Completes once `job` is no longer wanted.
+    pub(super) async fn stopped(&self, job: Ticket) {
+        wait_for(&self.stopped, || (!self.read(|machine| machine.is_wanted(job))).then_some(()))
+            .await;
+    }
+
+    /// Takes the session out of the server's table, so that the next input for it makes a new one.
+    pub(super) fn retire(&self) {
+        self.retire_locked(&mut lock(&self.state));
+    }
+
+    fn retire_locked(&self, state: &mut SessionState) {
+        if !std::mem::replace(&mut state.is_retired, true) {
+            lock(&self.host.shared().sessions).remove(&(self.principal.clone(), self.id.clone()));
+        }
+    }
+
+    fn with_state<T>(self: &Arc<Self>, call: impl FnOnce(&mut SessionState) -> T) -> T {
+        let mut state = lock(&self.state);
+        let value = call(&mut state);
+        // Before the answer to a close goes out, so that its client finds the room that it has made.
+        if state.machine.is_finished() {
+            self.retire_locked(&mut state);
+        }
+        state.deliver_outputs();
+        // Nearly always there is at most one, which then needs no list.
+        let (mut first_job, mut more_jobs) = (None, Vec::new());
+        while let Some(effect) = state.machine.poll_effect() {
+            match effect {
+                Effect::Start(ticket, job) => {
+                    let job =
+                        StartedJob { session: self.clone(), ticket, job, owner: state.owner() };
+                    if first_job.is_none() { first_job = Some(job) } else { more_jobs.push(job) }
+                }
+                Effect::Stop(_) => notify_all(&self.stopped),
+                Effect::Unblocked => notify_all(&self.unblocked),
+                Effect::Answered(id, answer) => {
+                    drop(state.callers.remove(&id).map(|it| it.send(answer)))
+                }
+            }
+        }
+        // A runtime that is shutting down drops a task on the spot, and that takes this lock.
+        drop(state);
+        first_job.into_iter().chain(more_jobs).for_each(|job| self.host.clone().start(job));
+        value
+    }
+}
+
+impl SessionState {
+    fn connection(&self, id: ConnectionId) -> Option<&Arc<SharedConnection>> {
+        self.connections.iter().find(|connection| connection.id == id)
+    }
+
+    fn owner(&self) -> Option<(Arc<SharedConnection>, Arc<Attachment>, Fence)> {
+        let (attachment, fence) = self.machine.owner()?;
+        Some((
+            self.connection(attachment.client().connection())?.clone(),
+            attachment.clone(),
+            fence,
+        ))
+    }
+
+    fn deliver_outputs(&mut self) {
+        while let Some(output) = self.machine.poll_output() {
+            if let Some(connection) = self.connection(output.connection()) {
+                let now = || connection.driver.runtime.now();
+                connection.with(|state| state.machine.handle_output(output, now));
+            }
+        }
+        if self.connections.len() > 1 || self.is_retired {
+            self.connections.retain(|connection| self.machine.involves(connection.id));
+        }
+    }
+}
+
+/// The answer to a request that has been sent. Dropping it withdraws the request.
+pub(super) struct AwaitedAnswer {
+    session: Arc<SharedSession>,
+    /// `None` once the answer has come.
+    id: Option<CallId>,
+    receiver: oneshot::Receiver<Result<Answer>>,
+}
+
+impl AwaitedAnswer {
+    pub(super) async fn receive(mut self) -> Result<Answer> {
+        let answer = (&mut self.receiver).await;
+        self.id = None;
+        answer.unwrap_or_else(|_| Err(Error::cancelled("the session is no longer open here")))
+    }
+}
+
+impl Drop for AwaitedAnswer {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            self.session.with_state(|state| {
+                state.callers.remove(&id);
+                state.machine.withdraw(id);
+            });
+        }
+    }
+}
+
+pub(super) fn ready_value<T>(poll: Poll<T>) -> Option<T> {
+    match poll {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}

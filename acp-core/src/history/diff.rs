@@ -1,0 +1,130 @@
+//! Cuts a diff, which holds a whole file twice, down to its changes.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use acp_types::{Diff, ToolCallContent};
+
+/// A text up to this size stays whole, which gives an editor its line numbers.
+const WHOLE_BYTES: usize = 4 << 10;
+const CONTEXT_LINES: usize = 3;
+/// A line can be a whole minified file.
+const CONTEXT_BYTES: usize = 1 << 10;
+/// So many equal lines in a row part two changes. It must exceed the context of both.
+const GAP_LINES: usize = 16;
+
+/// Puts one diff for each change, with some context, in place of each large diff.
+pub(crate) fn trim_all(content: &mut Vec<ToolCallContent>) {
+    let is_large = |diff: &Diff| diff.old_text.as_ref().is_some_and(|old| old.len() > WHOLE_BYTES);
+    if !content.iter().any(|item| matches!(item, ToolCallContent::Diff(diff) if is_large(diff))) {
+        return;
+    }
+    for item in std::mem::take(content) {
+        match item {
+            ToolCallContent::Diff(mut diff) if is_large(&diff) => {
+                let old = diff.old_text.take().unwrap_or_default();
+                let new = std::mem::take(&mut diff.new_text);
+                content.extend(hunks(&old, &new).into_iter().map(|(old, new)| {
+                    let mut hunk = diff.clone().with_old_text(old);
+                    hunk.new_text = new.to_owned();
+                    hunk.into()
+                }));
+            }
+            other => content.push(other),
+        }
+    }
+}
+
+/// The part of both texts from their first difference to their last, with context.
+pub(crate) fn around_changes<'a>(old: &'a str, new: &'a str) -> (&'a str, &'a str) {
+    let same_start = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+    let head = &old[..old.floor_char_boundary(same_start)];
+    let rests = old[head.len()..].bytes().rev().zip(new[head.len()..].bytes().rev());
+    let same_end = rests.take_while(|(a, b)| a == b).count();
+    let tail = &old[old.ceil_char_boundary(old.len() - same_end)..];
+
+    let first_line = head.rmatch_indices('\n').nth(CONTEXT_LINES).map_or(0, |(at, _)| at + 1);
+    let start = head.ceil_char_boundary(first_line.max(head.len().saturating_sub(CONTEXT_BYTES)));
+    let last_line =
+        tail.match_indices('\n').nth(CONTEXT_LINES).map_or(tail.len(), |(at, _)| at + 1);
+    let cut = tail.len() - tail.floor_char_boundary(last_line.min(CONTEXT_BYTES));
+    (&old[start..old.len() - cut], &new[start..new.len() - cut])
+}
+
+/// Splits the texts wherever they have [`GAP_LINES`] in common.
+///
+/// That is not always the shortest diff, but it takes one pass, where a minimal one can take minutes
+/// on a file that was rewritten. Whatever the split, only what both texts have is left out.
+fn hunks<'a>(old: &'a str, new: &'a str) -> Vec<(&'a str, &'a str)> {
+    let (old, new) = around_changes(old, new);
+    if old.len() <= WHOLE_BYTES {
+        return vec![(old, new)];
+    }
+    let (old_runs, mut places) = (runs(old), HashMap::<&str, Vec<usize>>::new());
+    for run in runs(new) {
+        places.entry(&new[run.clone()]).or_default().push(run.start);
+    }
+    let (mut hunks, mut from) = (Vec::new(), (0, 0));
+    // Each cut is made in the middle of a common run, which leaves both sides their context.
+    for run in old_runs.into_iter().step_by(GAP_LINES / 2) {
+        let common = &old[run.clone()];
+        let half = common.split_inclusive('\n').take(GAP_LINES / 2).map(str::len).sum::<usize>();
+        let later = places
+            .get(common)
+            .and_then(|all| all.get(all.partition_point(|at| at + half <= from.1)));
+        if let Some(place) = later {
+            let to = (run.start + half, place + half);
+            hunks.push((&old[from.0..to.0], &new[from.1..to.1]));
+            from = to;
+        }
+    }
+    hunks.push((&old[from.0..], &new[from.1..]));
+    hunks
+        .into_iter()
+        .filter(|(old, new)| old != new)
+        .map(|(old, new)| around_changes(old, new))
+        .collect()
+}
+
+/// Where each run of [`GAP_LINES`] lines lies.
+fn runs(text: &str) -> Vec<Range<usize>> {
+    let starts: Vec<_> = std::iter::once(0)
+        .chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1))
+        .collect();
+    starts.windows(GAP_LINES + 1).map(|lines| lines[0]..lines[GAP_LINES]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_keeps_three_lines_on_each_side() {
+        let trimmed =
+            around_changes("1\n2\n3\n4\naéb\n5\n6\n7\n8\n", "1\n2\n3\n4\naèb\n5\n6\n7\n8\n");
+        assert_eq!(trimmed, ("2\n3\n4\naéb\n5\n6\n7\n", "2\n3\n4\naèb\n5\n6\n7\n"));
+        assert_eq!(around_changes("aa", "aaa"), ("aa", "aaa"));
+        assert_eq!(around_changes("", "a"), ("", "a"));
+
+        let side = "€".repeat(5000);
+        let (old, new) = (format!("{side}a{side}"), format!("{side}b{side}"));
+        let (old, new) = around_changes(&old, &new);
+        assert!(old.len() <= 2 * CONTEXT_BYTES + 1 && old.replace('a', "b") == new && old != new);
+    }
+
+    #[test]
+    fn changes_far_apart_become_diffs_of_their_own() {
+        let old: String = (0..5000).map(|line| format!("line {line}\n")).collect();
+        let new = old
+            .replace("line 7\n", "")
+            .replace("line 2500\n", "two\nlines\n")
+            .replace("line 4999\n", "end");
+        let hunks = hunks(&old, &new);
+        assert!(
+            hunks.len() == 3 && hunks.iter().all(|(old, _)| old.lines().count() <= 9),
+            "{hunks:?}"
+        );
+        let applied = hunks.iter().fold(old.clone(), |text, (old, new)| text.replacen(old, new, 1));
+        assert!(applied == new);
+    }
+}

@@ -1,0 +1,215 @@
+//! Folds a session's log into the entries of its history, and keeps what the store lacks.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use acp_types::*;
+use serde_json::json;
+
+use super::diff;
+use super::updates::{self, Text};
+use crate::protocol::event::{Event, Update};
+use crate::store::{Batch, Record, Snapshot};
+
+/// A text entry is written again as it grows, until it has this size. So a slow stream makes neither
+/// an entry for each word nor ever larger writes.
+const GROWING_TEXT_BYTES: usize = 4 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Journal {
+    /// How many entries the history has, saved or not.
+    length: u64,
+    /// The entries that the store lacks, or has in an older form.
+    unsaved: BTreeMap<u64, String>,
+    /// The last entry, while more text may join it, and whether it has grown since the last batch.
+    text: Option<(Text<String>, bool)>,
+    /// The tool calls that may still change, each with the number of its entry.
+    tools: HashMap<ToolCallId, (u64, ToolCall)>,
+    changed_tools: BTreeSet<ToolCallId>,
+    /// The entries of this turn's plan and usage, of which only the latest counts.
+    plan: Option<u64>,
+    usage: Option<u64>,
+    items_kept: u64,
+    items: Vec<Json>,
+    state: Option<Json>,
+    most_text_bytes: usize,
+}
+
+impl Journal {
+    pub(crate) fn new(stored: &Snapshot, frame_bytes: usize) -> Self {
+        Self {
+            length: stored.length,
+            unsaved: BTreeMap::new(),
+            text: None,
+            tools: HashMap::new(),
+            changed_tools: BTreeSet::new(),
+            plan: None,
+            usage: None,
+            items_kept: stored.items.len() as u64,
+            items: Vec::new(),
+            state: None,
+            most_text_bytes: updates::most_joined_bytes(frame_bytes),
+        }
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub(crate) fn record(&mut self, event: Event<'_>) {
+        let plain = |is_thought, text| Text { is_thought, message: None, text };
+        match event {
+            Event::TurnStarted(prompt) => {
+                // The id keeps two prompts apart in a replay when no answer came between them.
+                let message = MessageId::from(format!("prompt-{}", self.length));
+                for block in prompt {
+                    let chunk = ContentChunk::new(block.clone()).with_message_id(&message);
+                    self.push(entry(&SessionUpdate::UserMessageChunk(chunk)));
+                }
+                (self.plan, self.usage) = (None, None);
+            }
+            Event::Update(Update::Message(text)) => self.record_text(plain(false, text)),
+            Event::Update(Update::Thought(text)) => self.record_text(plain(true, text)),
+            Event::Update(Update::Other(update)) => self.record_update(update),
+            Event::TurnEnded(result) => {
+                self.serialize_changes();
+                self.tools = HashMap::new();
+                self.push(entry(&match result {
+                    Ok(response) => json!({ "turnEnded": response.stop_reason }),
+                    Err(error) => json!({ "turnEnded": { "error": error.to_wire().message } }),
+                }));
+            }
+        }
+    }
+
+    fn record_text(&mut self, more: Text<&str>) {
+        if let Some((text, has_grown)) = &mut self.text
+            && text.extend(&more, self.most_text_bytes)
+        {
+            *has_grown = true;
+            return;
+        }
+        self.next_number();
+        self.text = Some((more.into_owned(), true));
+    }
+
+    fn record_update(&mut self, update: &SessionUpdate) {
+        match update {
+            _ if let Some(text) = Text::of(update) => self.record_text(text),
+            SessionUpdate::ToolCall(call) => {
+                let (mut call, number) = (call.clone(), self.next_number());
+                diff::trim_all(&mut call.content);
+                self.keep_tool(number, call);
+            }
+            SessionUpdate::ToolCallUpdate(change) => {
+                let mut change = change.clone();
+                change.content.iter_mut().for_each(diff::trim_all);
+                match self.tools.remove(&change.tool_call_id) {
+                    Some((number, mut call)) => {
+                        call.apply(change);
+                        self.keep_tool(number, call);
+                    }
+                    None => drop(self.push(entry(&SessionUpdate::from(change)))),
+                }
+            }
+            SessionUpdate::Plan(_) => self.plan = Some(self.replace(self.plan, update)),
+            SessionUpdate::UsageUpdate(_) => self.usage = Some(self.replace(self.usage, update)),
+            // Commands are announced afresh whenever a session is opened.
+            SessionUpdate::AvailableCommandsUpdate(_) => {}
+            other => drop(self.push(entry(other))),
+        }
+    }
+
+    /// A call that has ended is kept only while it shows a terminal, whose output is yet to come.
+    fn keep_tool(&mut self, number: u64, call: ToolCall) {
+        let shows_terminal = call.content.iter().any(|item| updates::terminal_of(item).is_some());
+        if shows_terminal || call.status.as_ref().is_none_or(updates::is_open) {
+            self.changed_tools.insert(call.tool_call_id.clone());
+            self.tools.insert(call.tool_call_id.clone(), (number, call));
+        } else {
+            self.unsaved.insert(number, entry(&SessionUpdate::from(call)));
+        }
+    }
+
+    fn replace(&mut self, number: Option<u64>, update: &SessionUpdate) -> u64 {
+        let number = number.unwrap_or_else(|| self.next_number());
+        self.unsaved.insert(number, entry(update));
+        number
+    }
+
+    fn push(&mut self, entry: String) -> u64 {
+        let number = self.next_number();
+        self.unsaved.insert(number, entry);
+        number
+    }
+
+    /// No text joins the last entry once there is a later one.
+    fn next_number(&mut self) -> u64 {
+        if let Some((text, true)) = self.text.take() {
+            self.unsaved.insert(self.length - 1, entry(&text.into_update()));
+        }
+        self.length += 1;
+        self.length - 1
+    }
+
+    fn serialize_changes(&mut self) {
+        if let Some((text, has_grown)) = self.text.take() {
+            self.text = (text.text.len() < GROWING_TEXT_BYTES).then(|| (text.clone(), false));
+            if has_grown {
+                self.unsaved.insert(self.length - 1, entry(&text.into_update()));
+            }
+        }
+        for id in std::mem::take(&mut self.changed_tools) {
+            if let Some((number, call)) = self.tools.get(&id) {
+                self.unsaved.insert(*number, entry(&SessionUpdate::from(call.clone())));
+            }
+        }
+    }
+
+    /// Takes back the entries from `length` on, which could not be stored and never took effect.
+    pub(crate) fn truncate(&mut self, length: u64) {
+        self.unsaved.split_off(&length);
+        (self.length, self.text, self.plan, self.usage) = (length, None, None, None);
+    }
+
+    pub(crate) fn add_items(&mut self, items: impl IntoIterator<Item = Json>) {
+        self.items.extend(items);
+    }
+
+    pub(crate) fn clear_items(&mut self) {
+        (self.items_kept, self.items) = (0, Vec::new());
+    }
+
+    pub(crate) fn set_state(&mut self, state: Json) {
+        self.state = Some(state);
+    }
+
+    /// All that the store lacks. If the write fails, the batch must be [given back](Self::restore).
+    pub(crate) fn take_batch(&mut self, revision: u64, record: Record) -> Batch {
+        self.serialize_changes();
+        let mut batch = Batch::new(revision, record);
+        (batch.entries, batch.length) =
+            (std::mem::take(&mut self.unsaved).into_iter().collect(), self.length);
+        (batch.items_kept, batch.items) = (self.items_kept, std::mem::take(&mut self.items));
+        batch.state = self.state.take();
+        self.items_kept += batch.items.len() as u64;
+        batch
+    }
+
+    /// What has changed since the batch was taken stays as it is.
+    pub(crate) fn restore(&mut self, mut batch: Batch) {
+        for (number, entry) in batch.entries {
+            self.unsaved.entry(number).or_insert(entry);
+        }
+        // Unless the items have been cleared since.
+        if self.items_kept > 0 {
+            batch.items.append(&mut self.items);
+            (self.items_kept, self.items) = (batch.items_kept, batch.items);
+        }
+        self.state = self.state.take().or(batch.state);
+    }
+}
+
+fn entry(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value)
+        .expect("an event is recorded only once it has been rendered or decoded")
+}

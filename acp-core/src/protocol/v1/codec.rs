@@ -1,0 +1,183 @@
+//! Writes what a session has to say to one client, giving it only what it advertised.
+
+use std::sync::Arc;
+
+use acp_types::*;
+use serde::Serialize;
+
+use super::plain_text;
+use crate::capabilities;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::protocol::event::{Decision, Question, Update};
+use crate::protocol::request::{Change, OpenKind};
+use crate::rpc::{self, Reply, RequestIds};
+use crate::settings::Settings;
+
+/// The options of a question: the id, what choosing it decides, and its kind.
+const OPTIONS: [(&str, Decision, PermissionOptionKind); 4] = {
+    use PermissionOptionKind::{AllowAlways, AllowOnce, RejectAlways, RejectOnce};
+    const fn decision(is_allowed: bool, is_for_always: bool) -> Decision {
+        Decision { is_allowed, is_for_always }
+    }
+    [
+        ("allow", decision(true, false), AllowOnce),
+        ("allow_always", decision(true, true), AllowAlways),
+        ("reject", decision(false, false), RejectOnce),
+        ("reject_always", decision(false, true), RejectAlways),
+    ]
+};
+
+#[derive(Debug)]
+pub(crate) struct Codec {
+    pub(crate) hello: Box<InitializeRequest>,
+    pub(crate) ids: RequestIds,
+    pub(crate) limits: Arc<Limits>,
+}
+
+/// A [`SessionNotification`] that borrows its update.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BorrowedNotification<'a> {
+    session_id: &'a SessionId,
+    update: &'a SessionUpdate,
+}
+
+impl Codec {
+    pub(crate) fn update(&self, session_id: &SessionId, update: Update<'_>) -> Result<String> {
+        let frame = match update {
+            Update::Message(text) => plain_text::MESSAGE.fill(session_id, text),
+            Update::Thought(text) => plain_text::THOUGHT.fill(session_id, text),
+            Update::Other(update) => {
+                let params = BorrowedNotification { session_id, update };
+                rpc::notification(SessionNotification::METHOD, &params)?
+            }
+        };
+        self.limits.check_frame(&frame).map(|()| frame)
+    }
+
+    /// In this version, the end of a turn is the answer to its prompt.
+    pub(crate) fn turn_ended(&self, prompt: &RequestId, result: &Result<PromptResponse>) -> String {
+        match result {
+            Ok(response) => rpc::response(prompt, response),
+            Err(error) => rpc::failure(prompt, error),
+        }
+    }
+
+    /// A request to the client, and its id. Fails if the client has not advertised the method.
+    pub(crate) fn call<R: Request>(&self, params: &R) -> Result<(i64, String)> {
+        let missing = Method::from_name(R::METHOD)
+            .and_then(|method| capabilities::client_lacks(method, &self.hello.client_capabilities));
+        match missing {
+            Some(capability) => Err(Error::unsupported(capability)),
+            None => self.ids.encode(R::METHOD, params, &self.limits),
+        }
+    }
+
+    pub(crate) fn question(
+        &self,
+        session: &SessionId,
+        question: Question<'_>,
+    ) -> Result<(i64, String)> {
+        let options = OPTIONS.into_iter().filter_map(|(id, decision, kind)| {
+            let name = match (decision.is_for_always, decision.is_allowed) {
+                (false, true) => "Allow".to_owned(),
+                (false, false) => "Reject".to_owned(),
+                (true, true) => format!("Always allow {}", question.scope?),
+                (true, false) => format!("Always reject {}", question.scope?),
+            };
+            Some(PermissionOption::new(id, name, kind))
+        });
+        self.call(&RequestPermissionRequest::new(session, question.call.clone(), options))
+    }
+
+    /// Anything but the choice of an option that was offered is a denial (GAP-19).
+    pub(crate) fn decision(&self, answer: &Reply, had_scope: bool) -> Decision {
+        let outcome = answer.parse().map(|answer: RequestPermissionResponse| answer.outcome);
+        let Ok(RequestPermissionOutcome::Selected(selected)) = outcome else {
+            return Decision::default();
+        };
+        let chosen = OPTIONS.into_iter().find(|(id, ..)| *id == selected.option_id.as_str());
+        let chosen = chosen.map(|(_, decision, _)| decision);
+        chosen.filter(|decision| had_scope || !decision.is_for_always).unwrap_or_default()
+    }
+
+    pub(crate) fn opened(
+        &self,
+        request: &RequestId,
+        (kind, session): (OpenKind, &SessionId),
+        settings: &Settings,
+        is_incomplete: bool,
+    ) -> String {
+        let options = Some(self.visible_options(settings)).filter(|options| !options.is_empty());
+        let mark = || Meta::new(&serde_json::json!({ "acp-core/incomplete": true })).ok();
+        macro_rules! answer {
+            ($response:expr) => {{
+                let mut response = $response;
+                (response.modes, response.config_options) = (settings.modes.clone(), options);
+                response.meta = is_incomplete.then(mark).flatten();
+                rpc::response(request, &response)
+            }};
+        }
+        match kind {
+            OpenKind::New => answer!(NewSessionResponse::new(session)),
+            OpenKind::Load => answer!(LoadSessionResponse::new()),
+            OpenKind::Resume => answer!(ResumeSessionResponse::new()),
+        }
+    }
+
+    /// The answer to a close or a delete, which are alike.
+    pub(crate) fn ended(&self, request: &RequestId) -> String {
+        rpc::response(request, &CloseSessionResponse::new())
+    }
+
+    /// Fails unless this client can see the option that `change` sets.
+    pub(crate) fn check_change(&self, change: &Change, settings: &Settings) -> Result<()> {
+        let visible = self.visible_options(settings);
+        if change.is_set_mode && settings.modes.is_none() {
+            Err(Error::method_not_found(SetSessionModeRequest::METHOD))
+        } else if visible.is_empty() {
+            Err(Error::method_not_found(SetSessionConfigOptionRequest::METHOD))
+        } else if visible.iter().all(|option| option.id != change.option) {
+            Err(crate::settings::not_offered("config option", change.option.as_str()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The answer to a change. The mode can be set in two ways, so that answer covers the way that
+    /// the client chose, and the update that comes with it covers the other (CONF-9).
+    pub(crate) fn changed(
+        &self,
+        request: &RequestId,
+        change: &Change,
+        settings: &Settings,
+    ) -> (Option<SessionUpdate>, String) {
+        let options = self.visible_options(settings);
+        if change.is_set_mode {
+            let answer = rpc::response(request, &SetSessionModeResponse::new());
+            return (Some(ConfigOptionUpdate::new(options).into()), answer);
+        }
+        let modes = settings.modes.as_ref().filter(|_| settings.is_mode(&change.option));
+        let update = modes.map(|modes| CurrentModeUpdate::new(&modes.current_mode_id).into());
+        (update, rpc::response(request, &SetSessionConfigOptionResponse::new(options)))
+    }
+
+    /// The updates for a change that the agent has made.
+    pub(crate) fn reconfigured(&self, old: &Settings, new: &Settings) -> Vec<SessionUpdate> {
+        let mode = |settings: &Settings| Some(settings.modes.as_ref()?.current_mode_id.clone());
+        let mode = mode(new).filter(|new| Some(new) != mode(old).as_ref());
+        let options = ConfigOptionUpdate::new(self.visible_options(new)).into();
+        mode.map(|mode| CurrentModeUpdate::new(mode).into()).into_iter().chain([options]).collect()
+    }
+
+    /// All options are reported each time, but on/off ones only to a client that can show them
+    /// (CONF-2, CONF-3).
+    fn visible_options(&self, settings: &Settings) -> Vec<SessionConfigOption> {
+        let mut options = settings.with_mode_option();
+        if !capabilities::shows_boolean_options(&self.hello.client_capabilities) {
+            options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));
+        }
+        options
+    }
+}
