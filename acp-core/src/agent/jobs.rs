@@ -201,8 +201,11 @@ impl RunningJob {
     fn watch(&self, claim: Option<Claim>) -> Result<Outcome> {
         if let Some(Claim { epoch, .. }) = claim {
             let session = Arc::downgrade(&self.session);
-            let notify =
-                move || drop(session.upgrade().map(|it| it.with(|it| it.handle_lost(epoch))));
+            let notify = move || {
+                if let Some(session) = session.upgrade() {
+                    session.with(|machine| machine.handle_lost(epoch));
+                }
+            };
             self.store()?.watch(&self.session.id, epoch, Box::new(notify));
         }
         Ok(Outcome::Claimed(claim))

@@ -128,7 +128,7 @@ impl Session {
         {
             match &mut self.turn {
                 Some(turn) if purpose == Purpose::Reply => {
-                    drop(turn.terminals.insert(created.terminal_id))
+                    turn.terminals.insert(created.terminal_id);
                 }
                 _ if is_this_turns => self.send_release(created.terminal_id),
                 _ => self.release_stray_terminal(client, created.terminal_id),
