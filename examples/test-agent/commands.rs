@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use acp_core::agent::{Permission, Tool, Turn};
+use acp_core::agent::{Permission, Tool, ToolOutput, Turn};
 use acp_core::types::{
     AvailableCommand, ContentBlock, StopReason, ToolKind, UnstructuredCommandInput,
 };
@@ -13,7 +13,7 @@ use tokio::process::Command;
 use tokio::time::sleep;
 
 /// Each with its name, what follows that, and what it does.
-const COMMANDS: [[&str; 3]; 11] = [
+const COMMANDS: [[&str; 3]; 12] = [
     ["stream", "N BYTES", "Say N chunks"],
     ["sleep", "MS", "Wait"],
     ["tick", "PATH", "Append to a file until cancelled"],
@@ -23,6 +23,7 @@ const COMMANDS: [[&str; 3]; 11] = [
     ["block", "MS", "Block a thread"],
     ["cleanup", "MS PATH", "Wait, and clean up slowly"],
     ["spawn", "PROGRAM ARGS…", "Run a program"],
+    ["show", "N", "Run a tool that shows N lines"],
     ["fail", "", "Fail the turn"],
     ["panic", "", "Panic in the handler"],
 ];
@@ -122,6 +123,17 @@ async fn command(turn: &Turn, words: &[&str]) -> Result<()> {
                 .status()
                 .await?;
             turn.say("ran").await
+        }
+        ["/show", count] => {
+            let count = number(count)?;
+            let show = async |output: ToolOutput| {
+                for line in 0..count {
+                    output.show(format!("line {line}\n")).await?;
+                }
+                Ok(())
+            };
+            turn.tool_call(Tool::new("Show lines", &count)).await?.run_unasked(show).await?;
+            turn.say("done").await
         }
         ["/fail"] => Err(Error::other("the handler failed, as it was asked to")),
         ["/panic"] => panic!("as the handler was asked to"),

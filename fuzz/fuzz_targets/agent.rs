@@ -1,12 +1,11 @@
-//! The agent under any sequence of actions, with the invariants of the model test.
+//! The agent's machines under any sequence of actions, with the invariants of their model test.
 #![no_main]
 
-#[path = "../../acp-core/tests/model"]
-mod model {
-    pub(crate) mod agent;
-    mod ledger;
-    mod script;
-    mod wire;
+#[path = "../../acp-core/tests/agent_machine"]
+mod agent_machine {
+    mod client;
+    mod engine;
+    pub(crate) mod model;
 }
 
-libfuzzer_sys::fuzz_target!(|actions: &[u8]| model::agent::run(actions));
+libfuzzer_sys::fuzz_target!(|actions: &[u8]| agent_machine::model::run(actions));

@@ -167,7 +167,7 @@ fn cancelled_waits_for_a_write_that_has_begun() {
     });
 }
 
-/// TERM-1, TERM-2
+/// TERM-1
 #[test]
 fn a_terminal_is_released_once_however_late_its_creation_is_answered() {
     simulate(async |world| {
@@ -196,5 +196,38 @@ fn a_terminal_is_released_once_however_late_its_creation_is_answered() {
                 1
             );
         }
+    });
+}
+
+#[test]
+fn lines_of_a_file_are_asked_for_by_their_range() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            turn.say(turn.files().read_lines("a", 10, 2).await?).await.map(|()| EndTurn)
+        });
+        let (mut client, session) = world.open(agent).await;
+        let turn = client.prompt(&session, "go").await;
+        let read = client.expect("fs/read_text_file").await;
+        let expected = json!({ "sessionId": session, "path": "/project/a", "line": 10, "limit": 2 });
+        assert_eq!(read["params"], expected);
+        client.respond(&read, json!({ "content": "two\nlines\n" })).await;
+        client.response(turn).await;
+        assert_eq!(client.said(), ["two\nlines\n"]);
+    });
+}
+
+#[test]
+fn an_answer_that_is_read_just_after_a_suspend_still_counts() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| turn.files().read("a").await.map(|_| EndTurn));
+        let (mut client, session) = world.open(agent).await;
+        let turn = client.prompt(&session, "go").await;
+        let read = client.expect("fs/read_text_file").await;
+        world.pass(1).await;
+        world.sim.suspend(Duration::from_secs(3600));
+        // A runtime may well fire its timers before it looks at its sockets.
+        world.sim.sleep(Duration::from_millis(10)).await;
+        client.respond(&read, json!({ "content": "in time" })).await;
+        assert_eq!(client.ending(turn).await, "end_turn");
     });
 }

@@ -87,3 +87,21 @@ fn an_agent_replays_lists_and_deletes_from_its_own_backend() {
         );
     });
 }
+
+#[test]
+fn two_principals_can_each_have_a_session_of_one_id() {
+    simulate(async |world| {
+        let everyone_has_one =
+            OwnHistory::new(async |_, id| Ok(Some(SessionInfo::new(id, "/project")))).resume();
+        let (agent, session) = (Arc::new(world.echo().own_history(everyone_has_one)), json!("1"));
+        let mut clients = Vec::new();
+        for name in ["first", "second"] {
+            let mut client = world.join(agent.clone(), Peer::remote(Principal::new(name))).await;
+            assert_eq!(client.reopen("resume", &session).await["result"], json!({}));
+            clients.push(client);
+        }
+        for client in &mut clients {
+            assert_eq!(client.turn(&session, "mine").await, "end_turn");
+        }
+    });
+}

@@ -4,7 +4,7 @@ use acp_core::types::*;
 
 use crate::support::{Error, *};
 
-/// Says its mode, once a second, twice. It refuses the mode `broken`.
+/// Says its mode, once a second, twice. It takes a second to refuse the modes `broken` and `worse`.
 struct Moody(World);
 
 #[async_trait]
@@ -28,8 +28,18 @@ impl Agent for Moody {
         Ok(EndTurn)
     }
 
-    async fn configured(&self, session: &SessionHandle, _: &SessionConfigId) -> Result<()> {
-        if session.mode() == Some("broken".into()) { Err(Error::other("no")) } else { Ok(()) }
+    async fn configured(
+        &self,
+        session: &SessionHandle,
+        _: &SessionConfigId,
+        value: &SessionConfigValue,
+    ) -> Result<()> {
+        if ["broken", "worse"].map(SessionConfigValue::from).contains(value) {
+            self.0.note(session.mode().unwrap().as_str());
+            self.0.pass(1).await;
+            return Err(Error::other("no"));
+        }
+        Ok(())
     }
 }
 
@@ -37,7 +47,7 @@ fn moody(world: &World) -> AgentServer {
     AgentServer::new("moody", "1", Moody(world.clone()))
         .modes(SessionModeState::new(
             "ask",
-            ["ask", "code", "broken"].map(|id| SessionMode::new(id, id)),
+            ["ask", "code", "broken", "worse"].map(|id| SessionMode::new(id, id)),
         ))
         .config_option(SessionConfigOption::new("web", "Web", SessionConfigBoolean::new(false)))
         .store(MemoryStore::new())
@@ -157,5 +167,19 @@ fn a_change_with_a_close_right_behind_it_is_confirmed_and_kept() {
             client.reopen("resume", &session).await["result"]["modes"]["currentModeId"],
             "code"
         );
+    });
+}
+
+#[test]
+fn overlapping_changes_that_are_both_refused_never_come_into_force() {
+    simulate(async |world| {
+        let (mut client, session) = world.open(moody(&world)).await;
+        let mode = |id| json!({ "sessionId": session, "modeId": id });
+        let first = client.request("session/set_mode", mode("broken")).await;
+        let second = client.call("session/set_mode", mode("worse")).await;
+        assert_eq!([message(&client.response(first).await), message(&second)], ["no", "no"]);
+        client.turn(&session, "go").await;
+        assert_eq!(client.said(), ["ask", "ask"]);
+        assert_eq!(world.notes(), ["ask", "ask"], "what `configured` found in force");
     });
 }

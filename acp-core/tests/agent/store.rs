@@ -1,9 +1,6 @@
 //! Stored sessions, and who owns them.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use acp_core::store::*;
-use acp_core::types::{Json, SessionId, SessionInfo, StopReason};
+use acp_core::types::{Json, StopReason};
 
 use crate::support::*;
 
@@ -228,97 +225,6 @@ fn a_prompt_that_a_full_store_refuses_does_not_block_the_next() {
         assert_eq!(client.turn(&session, "small").await, "end_turn");
         client.reopen("load", &session).await;
         assert_eq!(client.said(), ["small", "small"]);
-    });
-}
-
-/// Fails its writes while it is told to.
-#[derive(Default)]
-struct Flaky(MemoryStore, AtomicBool);
-
-#[async_trait]
-impl SessionStore for Flaky {
-    async fn append(&self, epoch: Epoch, batch: &Batch) -> Result<(), StoreError> {
-        if self.1.load(Ordering::Relaxed) {
-            Err(StoreError::Failed("disk on fire".into()))
-        } else {
-            self.0.append(epoch, batch).await
-        }
-    }
-
-    async fn create(
-        &self,
-        who: &Principal,
-        record: &Record,
-        sealed: bool,
-    ) -> Result<Epoch, StoreError> {
-        self.0.create(who, record, sealed).await
-    }
-
-    async fn find(
-        &self,
-        who: &Principal,
-        id: &SessionId,
-    ) -> Result<Option<SessionInfo>, StoreError> {
-        self.0.find(who, id).await
-    }
-
-    async fn claim(
-        &self,
-        who: &Principal,
-        id: &SessionId,
-        seal: bool,
-    ) -> Result<Option<Claim>, StoreError> {
-        self.0.claim(who, id, seal).await
-    }
-
-    async fn replay(
-        &self,
-        id: &SessionId,
-        epoch: Epoch,
-        from: u64,
-    ) -> Result<Vec<String>, StoreError> {
-        self.0.replay(id, epoch, from).await
-    }
-
-    async fn list(
-        &self,
-        who: &Principal,
-        query: &ListQuery,
-    ) -> Result<Vec<SessionInfo>, StoreError> {
-        self.0.list(who, query).await
-    }
-
-    async fn delete(&self, who: &Principal, id: &SessionId) -> Result<(), StoreError> {
-        self.0.delete(who, id).await
-    }
-
-    async fn adopt(&self, who: &Principal, id: &SessionId) -> Result<bool, StoreError> {
-        self.0.adopt(who, id).await
-    }
-}
-
-#[test]
-fn a_failed_write_fails_the_turn_with_its_cause_and_leaves_no_gap() {
-    simulate(async |world| {
-        let store = Arc::new(Flaky::default());
-        let agent = world.agent(async |turn, world| {
-            for text in ["one", "two", "three"] {
-                turn.say(text).await?;
-                world.pass(2).await;
-            }
-            Ok(EndTurn)
-        });
-        let (mut client, session) = world.open(agent.store(store.clone())).await;
-        let turn = client.prompt(&session, "go").await;
-        world.pass(1).await;
-        store.1.store(true, Ordering::Relaxed);
-        assert!(message(&client.response(turn).await).contains("disk on fire"));
-        assert_eq!(client.turn(&session, "again").await, -32603);
-
-        store.1.store(false, Ordering::Relaxed);
-        assert_eq!(client.turn(&session, "again").await, "end_turn");
-        client.reopen("load", &session).await;
-        assert_eq!(client.said(), ["one", "two", "one", "two", "three"].repeat(2));
     });
 }
 

@@ -250,3 +250,36 @@ fn an_update_that_breaks_a_rule_is_not_sent() {
         assert_eq!(client.kinds()[2..], ["tool_call", "tool_call_update", "answer"]);
     });
 }
+
+/// To a client, -32002 in answer to a prompt means that the session is gone.
+#[test]
+fn a_missing_file_does_not_read_as_a_missing_session() {
+    simulate(async |world| {
+        let agent = world.agent(async |_, _| Err(std::io::Error::from(std::io::ErrorKind::NotFound).into()));
+        let (mut client, session) = world.open(agent).await;
+        assert_eq!(client.turn(&session, "go").await, -32603);
+    });
+}
+
+#[test]
+fn a_turns_response_has_the_meta_that_was_set() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            turn.set_response_meta(types::Meta::new(&json!({ "tokens": 7 }))?);
+            Ok(EndTurn)
+        });
+        let (mut client, session) = world.open(agent).await;
+        let turn = client.prompt(&session, "go").await;
+        assert_eq!(client.response(turn).await["result"]["_meta"], json!({ "tokens": 7 }));
+    });
+}
+
+#[test]
+fn a_close_is_served_though_it_was_not_advertised() {
+    simulate(async |world| {
+        let agent = Arc::new(world.echo());
+        let (mut client, session) = world.open(agent.clone()).await;
+        let closed = client.call("session/close", json!({ "sessionId": session })).await;
+        assert_eq!((&closed["result"], agent.open_sessions()), (&json!({}), 0));
+    });
+}

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acp_core::agent::{AgentServer, OwnHistory, Peer};
-use acp_core::store::MemoryStore;
+use acp_core::store::StoreError;
 use acp_core::transport::in_memory;
-use acp_core::types::SessionInfo;
+use acp_core::types::{SessionInfo, SessionMode, SessionModeState};
 use acp_core::{Limits, Runtime};
 use acp_testkit::{Sim, Value, json};
 
+use super::flaky_store::{Fault, Flaky};
 use super::ledger::Ledger;
-use super::script::{SCRIPTS, Scripted};
+use super::script::{MODES, SCRIPTS, Scripted};
 use super::wire::Wire;
 
 const UNSENT_BYTES: usize = 1024;
@@ -26,6 +27,8 @@ pub(crate) enum Action {
     Delete,
     Load,
     Resume,
+    SetMode,
+    SetStoreFault,
     Garbage,
     Read,
     Answer,
@@ -50,6 +53,9 @@ pub(crate) fn run(bytes: &[u8]) {
         Load,
         Resume,
         Resume,
+        SetMode,
+        SetMode,
+        SetStoreFault,
         Garbage,
         Read,
         Read,
@@ -79,6 +85,7 @@ pub(crate) fn run(bytes: &[u8]) {
 pub(crate) struct World {
     sim: Sim,
     agent: Arc<AgentServer>,
+    store: Arc<Flaky>,
     ledger: Ledger,
     /// Each with a number that no other connection has had.
     clients: Vec<(usize, Wire)>,
@@ -93,21 +100,24 @@ impl World {
         let mut limits = Limits::default();
         limits.unsent_bytes = UNSENT_BYTES;
         let (tapped, agent) =
-            (ledger.clone(), Scripted { sim: sim.clone(), ledger: ledger.clone(), is_stored });
+            (ledger.clone(), Scripted { sim: sim.clone(), ledger: ledger.clone() });
         let agent = AgentServer::new("model", "1", agent)
             .limits(limits)
+            .modes(SessionModeState::new(MODES[0], MODES.map(|id| SessionMode::new(id, id))))
             .tap(move |flow, frame| tapped.observe(flow, frame));
         let history = OwnHistory::new(async |_, id| Ok(Some(SessionInfo::new(id, "/project"))))
             .resume()
             .delete(async |_, _| Ok(()));
+        let mark = |entry: &str| entry.replace("agent_thought_chunk", "agent_message_chunk");
+        let store = Arc::new(Flaky { mark: Some(mark), ..Flaky::default() });
         let agent = Arc::new(if is_stored {
-            agent.store(MemoryStore::new())
+            agent.store(store.clone())
         } else {
             agent.own_history(history)
         });
 
         let mut world =
-            Self { sim, agent, ledger, clients: Vec::new(), sessions: Vec::new(), last_number: 0 };
+            Self { sim, agent, store, ledger, clients: Vec::new(), sessions: Vec::new(), last_number: 0 };
         world.clients = vec![world.connect(), world.connect()];
         world.act(0, Action::New, 0);
         world.drain();
@@ -149,6 +159,16 @@ impl World {
                 params["prompt"] = json!([{ "type": "text", "text": format!("{id} {}", SCRIPTS[argument % SCRIPTS.len()]) }]);
                 request("session/prompt", params);
             }
+            Action::SetMode => {
+                params["modeId"] = json!(MODES[argument % MODES.len()]);
+                request("session/set_mode", params);
+            }
+            Action::SetStoreFault => self.store.set(match argument % 8 {
+                0 => Fault::Refuses(StoreError::Failed("broken".into())),
+                1 => Fault::CommitsThenFails(StoreError::Unavailable("away".into())),
+                2 => Fault::Hangs,
+                _ => Fault::None,
+            }),
             Action::Cancel => wire.send(json!({ "method": "session/cancel", "params": params })),
             Action::CancelRequest => wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": wire.awaited.last() } })),
             Action::Garbage => wire.send_text(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
@@ -217,12 +237,13 @@ impl World {
     /// Once every turn is cancelled, every request must be answered. Once the clients have left,
     /// nothing may remain.
     pub(crate) fn finish(mut self) {
+        self.store.set(Fault::None);
         for (_, wire) in &mut self.clients {
             for id in wire.awaited.clone() {
                 wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": id } }));
             }
         }
-        for millis in [100, 100, 8000, 8000, 0] {
+        for millis in [100, 100, 8000, 8000, 40_000, 8000, 0] {
             self.drain();
             self.wait(millis);
         }

@@ -37,7 +37,7 @@ impl Drop for Alive {
 }
 
 impl Facts {
-    fn require(&mut self, holds: bool, breach: &str, subject: &str) {
+    pub(crate) fn require(&mut self, holds: bool, breach: &str, subject: &str) {
         if !holds {
             self.breaches.push(format!("{breach}: {subject}"));
         }
@@ -90,11 +90,12 @@ impl Ledger {
                     .collect();
                 facts.cancelled.extend(turns);
             }
+            // The model's store turns thoughts into messages, so a replay does not count here.
             (Flow::Sent, Some("session/update"))
-                if let Some(turn) = params["update"]["messageId"].as_str() =>
+                if params["update"]["sessionUpdate"] == "agent_thought_chunk"
+                    && let Some(turn) = params["update"]["messageId"].as_str() =>
             {
-                let is_late = facts.answered.contains(turn)
-                    && params["update"]["sessionUpdate"] == "agent_thought_chunk";
+                let is_late = facts.answered.contains(turn);
                 facts.require(!is_late, "output after the answer", turn);
                 *facts.unwritten.entry(turn.into()).or_default() -=
                     params["update"]["content"]["text"].as_str().map_or(0, str::len) as isize;

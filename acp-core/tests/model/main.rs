@@ -1,9 +1,9 @@
 //! The real driver under random and exhaustive schedules, with the invariants checked throughout.
-//!
-//! The fuzz targets run the same two models.
 
 mod agent;
 mod client;
+#[path = "../common/flaky_store.rs"]
+mod flaky_store;
 mod ledger;
 mod script;
 mod wire;

@@ -3,8 +3,8 @@
 use std::future::pending;
 use std::time::Duration;
 
-use acp_core::agent::{Agent, Command, Permission, Setup, Tool, Turn};
-use acp_core::types::{ContentChunk, SessionUpdate, StopReason};
+use acp_core::agent::{Agent, Command, Permission, SessionHandle, Setup, Tool, Turn};
+use acp_core::types::{ContentChunk, SessionConfigId, SessionConfigValue, SessionUpdate, StopReason};
 use acp_core::{Error, Result, Runtime, async_trait};
 use acp_testkit::Sim;
 
@@ -16,11 +16,12 @@ pub(crate) const SCRIPTS: &[&str] = &[
     "dhpaWts", "ak.",
 ];
 
+pub(crate) const MODES: [&str; 3] = ["ask", "code", REFUSED_MODE];
+const REFUSED_MODE: &str = "refused";
+
 pub(crate) struct Scripted {
     pub(crate) sim: Sim,
     pub(crate) ledger: Ledger,
-    /// A store would replay a turn's output after its answer, rightly, so that is told apart.
-    pub(crate) is_stored: bool,
 }
 
 #[async_trait]
@@ -37,28 +38,40 @@ impl Agent for Scripted {
         let (name, script) =
             turn.texts().next().and_then(|text| text.split_once(' ')).expect("a name and a script");
         let _handler = self.ledger.work(name);
+        self.check_mode(turn.session());
         for letter in script.chars() {
             self.perform(letter, turn, name.to_owned()).await?;
         }
         self.ledger.facts().unfinished.remove(name);
         Ok(StopReason::EndTurn)
     }
+
+    async fn configured(
+        &self,
+        session: &SessionHandle,
+        _: &SessionConfigId,
+        value: &SessionConfigValue,
+    ) -> Result<()> {
+        self.check_mode(session);
+        self.sim.sleep(Duration::from_millis(50)).await;
+        if *value == REFUSED_MODE.into() { Err(Error::other("no")) } else { Ok(()) }
+    }
 }
 
 impl Scripted {
+    fn check_mode(&self, session: &SessionHandle) {
+        let is_allowed = session.mode() != Some(REFUSED_MODE.into());
+        self.ledger.facts().require(is_allowed, "a refused mode is in force", session.id().as_str());
+    }
+
     async fn perform(&self, letter: char, turn: &Turn, name: String) -> Result<()> {
-        let (sim, ledger, is_stored) = (self.sim.clone(), self.ledger.clone(), self.is_stored);
+        let (sim, ledger) = (self.sim.clone(), self.ledger.clone());
         let nap = |millis| self.sim.sleep(Duration::from_millis(millis));
         let say = {
             let (ledger, name) = (ledger.clone(), name.clone());
             async move |turn: Turn| {
                 let chunk = ContentChunk::new("x".repeat(100)).with_message_id(&*name);
-                let kind = if is_stored {
-                    SessionUpdate::AgentMessageChunk
-                } else {
-                    SessionUpdate::AgentThoughtChunk
-                };
-                turn.update(kind(chunk)).await?;
+                turn.update(SessionUpdate::AgentThoughtChunk(chunk)).await?;
                 *ledger.facts().unwritten.entry(name).or_default() += 100;
                 Ok(())
             }
@@ -87,7 +100,7 @@ impl Scripted {
                 self.sim.spawn(Box::pin(async move {
                     hold.cancelled().await;
                     sim.sleep(Duration::from_millis(50)).await;
-                    say(hold.clone()).await.ok();
+                    say(Turn::clone(&hold)).await.ok();
                     drop(work);
                 }));
             }

@@ -96,6 +96,11 @@ impl Sim {
         next.map(|id| self.poll(id)).is_some()
     }
 
+    /// Moves the clock on while no task runs, as when a laptop sleeps. Timers then fire late.
+    pub fn suspend(&self, duration: Duration) {
+        lock(&self.0).now += duration;
+    }
+
     /// How many spawned tasks have not ended.
     pub fn tasks(&self) -> usize {
         lock(&self.0).tasks.len()

@@ -1,0 +1,100 @@
+//! Work beside the handler: tasks, threads, holds and futures that are left lying.
+
+use std::pin::pin;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+#[test]
+fn a_sender_that_is_polled_once_and_then_parked_delays_nobody() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, world| {
+            if turn.texts().eq(["park"]) {
+                for _ in 0..3 {
+                    turn.say("x".repeat(1 << 20)).now_or_never();
+                }
+                let mut parked = pin!(turn.say("parked"));
+                assert!(parked.as_mut().now_or_never().is_none());
+                world.note("parked");
+                turn.say("same session").await?;
+                pending::<()>().await;
+            }
+            turn.say("other session").await.map(|()| EndTurn)
+        });
+        let (mut client, parking) = world.open(agent).await;
+        let other = client.call("session/new", new_session()).await["result"]["sessionId"].clone();
+        client.prompt(&parking, "park").await;
+        world.pass(1).await;
+        assert_eq!(client.turn(&other, "go").await, "end_turn");
+        if !client.said().contains(&"same session") {
+            client.expect("session/update").await;
+        }
+        assert_eq!(world.notes(), ["parked"]);
+        assert!(client.said().contains(&"same session") && !client.said().contains(&"parked"));
+    });
+}
+
+#[test]
+fn a_task_that_has_finished_leaves_no_waker_behind() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            let waiter = Arc::new(Waiter);
+            for _ in 0..100 {
+                let waker = waiter.clone().into();
+                let waiting = pin!(turn.cancelled());
+                assert!(waiting.poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+            }
+            turn.say(Arc::strong_count(&waiter).to_string()).await.map(|()| EndTurn)
+        });
+        let (mut client, session) = world.open(agent).await;
+        client.turn(&session, "go").await;
+        assert_eq!(client.said(), ["1"]);
+    });
+}
+
+/// A waker whose clones can be counted.
+struct Waiter;
+
+impl std::task::Wake for Waiter {
+    fn wake(self: Arc<Self>) {}
+}
+
+#[test]
+fn blocking_jobs_past_the_bound_wait_for_their_turn() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, world| {
+            let idle = world.sim.tasks();
+            let mut jobs = pin!(join_all((0..50).map(|job| turn.blocking(move || job))));
+            // The simulated runtime runs each thread as a task, and none before this one yields.
+            assert!(jobs.as_mut().now_or_never().is_none());
+            let threads = world.sim.tasks() - idle;
+            let done = jobs.await.into_iter().collect::<Result<Vec<_>>>()?.len();
+            turn.say(format!("{done} jobs on {threads} threads")).await.map(|()| EndTurn)
+        });
+        let mut limits = Limits::default();
+        limits.blocking_jobs = 16;
+        let (mut client, session) = world.open(agent.limits(limits)).await;
+        client.turn(&session, "go").await;
+        assert_eq!(client.said(), ["50 jobs on 2 threads"]);
+    });
+}
+
+/// CANCEL-2
+#[test]
+fn a_clone_of_a_hold_holds_the_turn_too() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, world| {
+            let clone = turn.hold().clone();
+            world.sim.clone().spawn(Box::pin(async move {
+                world.pass(3).await;
+                clone.say("last").await.unwrap();
+            }));
+            Ok(EndTurn)
+        });
+        let (mut client, session) = world.open(agent).await;
+        assert_eq!(client.turn(&session, "go").await, "end_turn");
+        assert_eq!((client.said(), world.seconds()), (vec!["last"], 3));
+    });
+}
