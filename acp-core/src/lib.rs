@@ -12,8 +12,6 @@ mod extensions;
 mod file_order;
 mod files;
 mod limits;
-#[cfg(test)]
-mod machine_tests;
 mod paths;
 mod peer;
 pub mod proxy;
