@@ -50,6 +50,11 @@ pub struct CustomCall {
 pub struct Reply(Bytes);
 
 impl Reply {
+    /// The result of a call that succeeded without the peer having anything to say.
+    pub(crate) fn null() -> Self {
+        Self(Bytes::from_static(b"null"))
+    }
+
     /// Deserializes it.
     ///
     /// # Errors
