@@ -224,9 +224,15 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
             let status = self.machine.exchange(None, now);
             return Ok(Written { has_moved: false, is_flushed: true, status });
         }
-        let is_ready =
-            self.batch.frames.is_empty() && self.transport.poll_ready_unpin(cx)?.is_ready();
+        let readiness = self.batch.frames.is_empty().then(|| self.transport.poll_ready_unpin(cx));
+        let is_ready = matches!(readiness, Some(Poll::Ready(Ok(()))));
         let status = self.machine.exchange(is_ready.then_some(&mut self.batch), now);
+        // With nothing to write, that the peer takes no more must not cost us its last frames.
+        if let Some(Poll::Ready(Err(error))) = readiness
+            && status.has_output
+        {
+            return Err(error);
+        }
         let waiting = self.batch.frames.len();
         let is_flushed = if waiting == 0 && !status.has_output {
             self.transport.poll_flush_unpin(cx)?.is_ready()
