@@ -3,20 +3,51 @@ use std::sync::Arc;
 
 use acp_types::*;
 
-use super::{AgentHandle, Connection, Terminals};
-use crate::agent::{AgentServer, Peer};
+use super::connection::Connection;
+use super::machine::ClientMachine;
+use super::running::Running;
+use super::shared::{AgentHandle, Handlers};
+use super::terminals::Terminals;
+use crate::agent::AgentServer;
+use crate::driver::DriverHandle;
+use crate::error::Result;
+use crate::extensions::Extensions;
+use crate::files::{ReadFiles, WriteFiles};
+use crate::limits::Limits;
+use crate::peer::Peer;
+use crate::runtime::Runtime;
 use crate::transport::{self, Flow, Tap, Transport};
-use crate::{Extensions, Limits, ReadFiles, Result, Runtime, WriteFiles};
 
 /// A client's configuration. What it advertises follows from the handlers that it is given.
+///
+/// The transport crates connect it to a program or a URL. This one talks to an agent in the same
+/// process:
+///
+/// ```
+/// use acp_core::agent::{AgentServer, Turn};
+/// use acp_core::{TokioRuntime, client::Client, types::StopReason};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> acp_core::Result<()> {
+/// let server = AgentServer::new("greeter", "1.0", async |turn: Turn| {
+///     turn.say("Hello").await?;
+///     Ok(StopReason::EndTurn)
+/// });
+/// let client = Client::new("my-editor", "1.0");
+/// let agent = client.connect_in_memory(server, TokioRuntime::current()).await?;
+///
+/// let mut session = agent.new_session("/project").await?;
+/// session.prompt("Hi").await?;
+/// assert_eq!(session.next().await.unwrap().text(), Some("Hello"));
+/// agent.close().await;
+/// # Ok(())
+/// # }
+/// ```
 pub struct Client {
-    pub(super) hello: InitializeRequest,
-    pub(super) reader: Option<Box<dyn ReadFiles>>,
-    pub(super) writer: Option<Box<dyn WriteFiles>>,
-    pub(super) terminals: Option<Box<dyn Terminals>>,
-    pub(super) extensions: Extensions<AgentHandle>,
-    pub(super) limits: Arc<Limits>,
-    pub(super) tap: Option<Tap>,
+    hello: InitializeRequest,
+    handlers: Handlers,
+    limits: Arc<Limits>,
+    tap: Option<Tap>,
 }
 
 impl Client {
@@ -25,10 +56,7 @@ impl Client {
         Self {
             hello: InitializeRequest::new(ProtocolVersion::V1)
                 .with_client_info(Implementation::new(name, version)),
-            reader: None,
-            writer: None,
-            terminals: None,
-            extensions: Extensions::new(),
+            handlers: Handlers::default(),
             limits: Arc::default(),
             tap: None,
         }
@@ -38,7 +66,7 @@ impl Client {
     #[must_use]
     pub fn read_files(mut self, files: impl ReadFiles) -> Self {
         self.hello.client_capabilities.fs.read_text_file = true;
-        self.reader = Some(Box::new(files));
+        self.handlers.reader = Some(Box::new(files));
         self
     }
 
@@ -46,7 +74,7 @@ impl Client {
     #[must_use]
     pub fn write_files(mut self, files: impl WriteFiles) -> Self {
         self.hello.client_capabilities.fs.write_text_file = true;
-        self.writer = Some(Box::new(files));
+        self.handlers.writer = Some(Box::new(files));
         self
     }
 
@@ -54,7 +82,7 @@ impl Client {
     #[must_use]
     pub fn terminals(mut self, terminals: impl Terminals) -> Self {
         self.hello.client_capabilities.terminal = true;
-        self.terminals = Some(Box::new(terminals));
+        self.handlers.terminals = Some(Box::new(terminals));
         self
     }
 
@@ -78,7 +106,7 @@ impl Client {
     /// Serves custom methods.
     #[must_use]
     pub fn extensions(mut self, extensions: Extensions<AgentHandle>) -> Self {
-        self.extensions = extensions;
+        self.handlers.extensions = extensions;
         self
     }
 
@@ -103,12 +131,20 @@ impl Client {
     }
 
     /// Initializes the agent at the other end of `transport`. The transport crates call this.
+    ///
+    /// # Errors
+    ///
+    /// If the agent refuses, speaks another version of the protocol, or leaves before it answers.
     pub async fn connect(
         self,
         transport: impl Transport,
         runtime: impl Runtime,
     ) -> Result<Connection> {
-        Connection::open(self, transport, Arc::new(runtime)).await
+        let machine = ClientMachine::new(self.hello, self.limits.clone())?;
+        let handle = DriverHandle::new(Arc::new(runtime), self.limits);
+        let (running, hello) =
+            Running::start(machine, self.handlers, handle, transport, self.tap).await?;
+        Ok(Connection { hello, running: Arc::new(running) })
     }
 
     /// Connects to an agent in this process, over [`transport::in_memory`].

@@ -1,7 +1,8 @@
 use acp_types::{Meta, PromptResponse, SessionUpdate};
 
-use super::PermissionRequest;
-use crate::Result;
+use super::machine::Origin;
+use super::permission::PermissionRequest;
+use crate::error::Result;
 
 /// Something that happened in a session, in the order that the agent sent it.
 #[derive(Debug)]
@@ -20,17 +21,6 @@ pub enum Event {
     Permission(PermissionRequest),
     /// A turn is over. Each prompt that was sent leads to exactly one of these.
     TurnEnded(Result<PromptResponse>),
-}
-
-/// When an update was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// During a turn.
-    Turn,
-    /// As history, while the session was being loaded.
-    Replay,
-    /// Outside any turn.
-    Idle,
 }
 
 impl Event {

@@ -2,28 +2,33 @@
 //!
 //! Describe the program in a [`Client`] and connect it through a transport crate. The
 //! [`Connection`] opens [`Session`]s, and each of those is one ordered stream of [`Event`]s.
+//!
+//! All of that is a thin layer on the [`machine`], which a program with its own event loop can use
+//! directly.
 
 mod builder;
 mod connection;
 mod event;
-mod files;
 mod habits;
-mod link;
-pub(crate) mod machine;
+pub mod machine;
 mod permission;
+mod running;
 mod session;
+mod shared;
 mod tasks;
-pub(crate) mod terminals;
+mod terminals;
 mod unasked;
 mod view;
+mod writes;
 
 pub use self::builder::Client;
 pub use self::connection::Connection;
-pub use self::event::{Event, Origin};
+pub use self::event::Event;
 pub use self::habits::ModeChoice;
-pub use self::link::AgentHandle;
+pub use self::machine::Origin;
 pub use self::permission::PermissionRequest;
 pub use self::session::{Session, SessionHandle, TurnHandle};
+pub use self::shared::AgentHandle;
 pub use self::terminals::{RunningTerminal, Terminals};
 pub use self::unasked::UnaskedChanges;
 pub use self::view::{Author, Entry, Message, SessionView};

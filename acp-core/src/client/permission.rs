@@ -1,8 +1,9 @@
 use acp_types::*;
 
-use super::AgentHandle;
-use crate::settings::not_offered;
-use crate::{Error, Result};
+use super::machine::QuestionId;
+use super::shared::AgentHandle;
+use crate::error::{Error, Result};
+use crate::sync::wait_for;
 
 /// The agent's request to run a tool. A UI can keep it and answer whenever the user has decided.
 ///
@@ -11,7 +12,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub struct PermissionRequest {
     pub(super) agent: AgentHandle,
-    pub(super) number: u64,
+    pub(super) id: QuestionId,
     pub(super) request: Box<RequestPermissionRequest>,
 }
 
@@ -34,9 +35,6 @@ impl PermissionRequest {
 
     /// Answers with one of the [`options`](Self::options).
     pub fn select(&self, option: &PermissionOptionId) -> Result<()> {
-        if !self.options().iter().any(|offered| offered.option_id == *option) {
-            return Err(not_offered("option", option.as_str()));
-        }
         self.answer(SelectedPermissionOutcome::new(option).into())
     }
 
@@ -66,19 +64,16 @@ impl PermissionRequest {
 
     /// Whether it still needs an answer. It does not once its turn is cancelled or over.
     pub fn is_open(&self) -> bool {
-        self.agent.link().lock().is_asking(self.number)
+        self.agent.0.inspect(|machine| machine.is_asking(self.id))
     }
 
     /// Completes once the request needs no more answer, so that a UI can take its dialog down.
     pub async fn settled(&self) {
-        self.agent
-            .link()
-            .wait(|machine, waker| machine.poll_permission_settled(self.number, waker))
-            .await;
+        wait_for(&self.agent.0.question_settled, || (!self.is_open()).then_some(())).await;
     }
 
     fn answer(&self, outcome: RequestPermissionOutcome) -> Result<()> {
-        self.agent.link().lock().answer_permission(self.number, Ok(outcome))
+        self.agent.0.act(|state| state.machine.decide(self.id, outcome))
     }
 }
 

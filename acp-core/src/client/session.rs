@@ -1,29 +1,60 @@
+use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use acp_types::*;
+use futures_channel::oneshot;
 use futures_util::{Stream, StreamExt};
 use serde::de::IgnoredAny;
 
-use super::machine::{ClientMachine, Purpose, Queued, SessionKey};
-use super::{AgentHandle, Connection, Event, ModeChoice, PermissionRequest, SessionView};
-use crate::engine::Link;
-use crate::settings::Settings;
-use crate::{Error, ErrorKind, Result, content};
+use super::event::Event;
+use super::habits::ModeChoice;
+use super::machine::{Command, Opening, SessionEvent, SessionKey, TurnId};
+use super::permission::PermissionRequest;
+use super::running::Running;
+use super::shared::{AgentHandle, Shared, State, received};
+use super::view::SessionView;
+use crate::error::Result;
 
 /// An open session: one ordered stream of events for its whole life.
 ///
-/// Keep reading it. Once the unread events of a connection pass
-/// [`Limits::unread_bytes_soft`](crate::Limits::unread_bytes_soft), all its turns wait. Dropping a
+/// Keep reading it. Once a connection's unread events pass
+/// [`Limits::unread_bytes_soft`](crate::Limits::unread_bytes_soft) the agent is made to wait, unless
+/// that would [hold up another session](super::machine::ClientMachine::wants_input). Dropping a
 /// session cancels its turn, ends its terminals and closes it if the agent can.
+///
+/// ```
+/// use acp_core::client::{Event, Session};
+///
+/// /// Runs one turn in which no tool is allowed, and returns what the agent said.
+/// async fn ask(session: &mut Session, question: &str) -> acp_core::Result<String> {
+///     session.prompt(question).await?;
+///     let mut answer = String::new();
+///     while let Some(event) = session.next().await {
+///         answer.extend(event.text());
+///         match event {
+///             Event::Update { .. } => {}
+///             Event::Permission(request) => request.reject(),
+///             Event::TurnEnded(end) => return end.map(|_| answer),
+///         }
+///     }
+///     Ok(answer)
+/// }
+/// ```
 #[derive(Debug)]
-pub struct Session(SessionHandle);
+pub struct Session {
+    handle: SessionHandle,
+    /// What came of opening it. `None` until the reader has reached the end of a running load.
+    opened: Option<Result<()>>,
+}
 
 /// Prompts and configures a session, from any task. A [`Session`] derefs to one.
 #[derive(Clone, Debug)]
 pub struct SessionHandle {
-    connection: Connection,
+    running: Arc<Running>,
+    id: SessionId,
     key: SessionKey,
 }
 
@@ -31,13 +62,40 @@ pub struct SessionHandle {
 #[derive(Clone, Debug)]
 pub struct TurnHandle {
     agent: AgentHandle,
-    session: SessionId,
-    request: i64,
+    id: TurnId,
 }
 
 impl Session {
-    pub(super) fn new(connection: Connection, id: SessionId, opened_by: i64) -> Self {
-        Self(SessionHandle { connection, key: SessionKey { id, opened_by } })
+    pub(super) async fn open(
+        running: &Arc<Running>,
+        opening: Opening,
+        setup: NewSessionRequest,
+    ) -> Result<Self> {
+        let (shared, (opener, id)) = (running.shared(), oneshot::channel());
+        let start = |state: &mut State| {
+            let key = state.machine.open(opening, setup, shared.driver.runtime.now());
+            key.inspect(|key| _ = state.openers.insert(*key, opener))
+        };
+        // It exists before its id is known, so that a failure or a dropped future drops it too.
+        let mut session = Self::new(running, "".into(), shared.send(start).await?);
+        session.handle.id = received(id).await?;
+        session.opened = Some(Ok(()));
+        Ok(session)
+    }
+
+    pub(super) async fn start_loading(
+        running: &Arc<Running>,
+        id: SessionId,
+        setup: NewSessionRequest,
+    ) -> Result<Self> {
+        let (shared, opening) = (running.shared(), Opening::StreamedLoad(id.clone()));
+        let key =
+            shared.send(|state| state.machine.open(opening, setup, shared.driver.runtime.now()));
+        Ok(Self::new(running, id, key.await?))
+    }
+
+    fn new(running: &Arc<Running>, id: SessionId, key: SessionKey) -> Self {
+        Self { handle: SessionHandle { running: running.clone(), id, key }, opened: None }
     }
 
     /// The next event, or `None` once the session is closed or the connection has ended.
@@ -47,30 +105,60 @@ impl Session {
         StreamExt::next(self).await
     }
 
+    /// The next event of the load that [`start_loading`](super::Connection::start_loading) began, or
+    /// `None` once that is over. Until then the session takes no prompts and has no settings. For a
+    /// session that was opened in another way, it is `None` at once.
+    ///
+    /// Dropping the future loses nothing. [`next`](Self::next) gives the same events, but goes on past
+    /// the end of the load.
+    ///
+    /// # Errors
+    ///
+    /// If the load has failed. The session has then ended.
+    pub async fn next_replayed(&mut self) -> Result<Option<Event>> {
+        if self.opened.is_none()
+            && let Some(event) = poll_fn(|cx| self.poll_up_to_loaded(cx)).await
+        {
+            return Ok(Some(event));
+        }
+        self.opened.clone().transpose().map(|_| None)
+    }
+
     /// A handle for other tasks.
     pub fn handle(&self) -> SessionHandle {
-        self.0.clone()
+        self.handle.clone()
+    }
+
+    /// Gives `None` at the end of a load, as well as at the end of the stream.
+    fn poll_up_to_loaded(&mut self, cx: &Context<'_>) -> Poll<Option<Event>> {
+        Poll::Ready(match ready!(self.shared().poll_read(self.key, cx)) {
+            Some(SessionEvent::Update { update, origin, meta }) => {
+                Some(Event::Update { update, origin, meta })
+            }
+            Some(SessionEvent::Permission(id, request)) => {
+                let agent = self.running.agent.clone();
+                Some(Event::Permission(PermissionRequest { agent, id, request }))
+            }
+            Some(SessionEvent::TurnEnded(result)) => Some(Event::TurnEnded(result)),
+            Some(SessionEvent::Loaded(result)) => {
+                self.opened = Some(result);
+                None
+            }
+            None => None,
+        })
     }
 }
 
 impl Stream for Session {
     type Item = Event;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        let queued = self.link().lock().poll_event(&self.key, cx.waker());
-        queued.map(|queued| {
-            Some(match queued? {
-                Queued::Update(SessionNotification { update, meta, .. }, origin) => {
-                    Event::Update { update, origin, meta }
-                }
-                Queued::Permission(number, request) => Event::Permission(PermissionRequest {
-                    agent: self.connection.agent().clone(),
-                    number,
-                    request,
-                }),
-                Queued::TurnEnded(result) => Event::TurnEnded(result),
-            })
-        })
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        if self.opened.is_none()
+            && let Some(event) = ready!(self.poll_up_to_loaded(cx))
+        {
+            return Poll::Ready(Some(event));
+        }
+        self.poll_up_to_loaded(cx)
     }
 }
 
@@ -78,20 +166,20 @@ impl Deref for Session {
     type Target = SessionHandle;
 
     fn deref(&self) -> &SessionHandle {
-        &self.0
+        &self.handle
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.link().lock_at_now().forget(&self.key);
+        self.shared().forget(self.key);
     }
 }
 
 impl SessionHandle {
     /// The id that the agent gave the session.
     pub fn id(&self) -> &SessionId {
-        &self.key.id
+        &self.id
     }
 
     /// Starts a turn with a message of text, or one other block. See [`send`](Self::send).
@@ -101,33 +189,26 @@ impl SessionHandle {
 
     /// Starts a turn, and returns once the prompt is on its way. The turn's end comes as an event.
     ///
-    /// It fails if the last turn has not ended, or the agent does not accept a kind of content.
+    /// # Errors
+    ///
+    /// Of kind [`Busy`](crate::ErrorKind::Busy) if the last turn has not ended, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the agent does not accept a kind of content.
     pub async fn send(&self, mut request: PromptRequest) -> Result<TurnHandle> {
-        request.session_id = self.id().clone();
-        content::check_prompt(
-            &request.prompt,
-            &self.connection.hello.agent_capabilities.prompt_capabilities,
-        )?;
-        let (id, frame) = self.link().encode_request(PromptRequest::METHOD, request)?;
-        let bytes = frame.len();
-        self.link()
-            .send(bytes, Link::unfenced, |machine| machine.prompt(&self.key, id, frame))
-            .await?;
-        Ok(TurnHandle {
-            agent: self.connection.agent().clone(),
-            session: self.id().clone(),
-            request: id,
-        })
+        request.session_id.clone_from(&self.id);
+        let prompt = self.shared().encoder.prompt(request)?;
+        let id = self.shared().send(|state| state.machine.prompt(self.key, prompt)).await?;
+        Ok(TurnHandle { agent: self.running.agent.clone(), id })
     }
 
     /// The session's modes as the agent last reported them. Prefer the config options if it has both.
     pub fn modes(&self) -> Option<SessionModeState> {
-        self.settings().ok()?.modes
+        self.shared().inspect(|machine| machine.modes(self.key).cloned())
     }
 
     /// The session's options as the agent last reported them, without those of an unknown type.
     pub fn config_options(&self) -> Vec<SessionConfigOption> {
-        self.settings().unwrap_or_default().options
+        self.shared()
+            .inspect(|machine| machine.config_options(self.key).unwrap_or_default().to_vec())
     }
 
     /// An empty view with the present mode and options, to fold this session's events into.
@@ -140,20 +221,16 @@ impl SessionHandle {
 
     /// Switches to one of the session's modes. The change also appears in the stream.
     pub async fn set_mode(&self, mode: impl Into<SessionModeId>) -> Result<()> {
-        let mode = mode.into();
-        self.settings()?.set_mode(&mode)?;
-        self.call(
-            SetSessionModeRequest::new(self.id(), &mode),
-            Purpose::SetMode(self.key.clone(), mode),
-        )
-        .await
+        self.call(Command::SetMode(self.key, mode.into())).await
     }
 
     /// Switches to the mode in which the agent asks before it changes anything, if it has one that
     /// is [known](ModeChoice). Returns how the session stood before, or `None` if it has no modes.
     pub async fn enter_asking_mode(&self) -> Result<Option<ModeChoice>> {
-        let Settings { modes, options } = self.settings()?;
-        let choice = ModeChoice::of(modes.as_ref(), &options);
+        let choice = self.shared().inspect(|machine| {
+            let options = machine.config_options(self.key);
+            options.map(|options| ModeChoice::of(machine.modes(self.key), options))
+        })?;
         match choice.as_ref().and_then(|choice| Some((&choice.option, choice.change()?))) {
             Some((Some(option), mode)) => self.set_config(option.as_str(), mode.as_str()).await?,
             Some((None, mode)) => self.set_mode(mode).await?,
@@ -168,43 +245,22 @@ impl SessionHandle {
         option: &str,
         value: impl Into<SessionConfigValue>,
     ) -> Result<()> {
-        let request = SetSessionConfigOptionRequest::new(self.id(), option, value);
-        self.settings()?.set_option(&request.config_id, &request.value)?;
-        self.call(request, Purpose::SetConfig(self.key.clone())).await
+        self.call(Command::SetConfig(self.key, option.into(), value.into())).await
     }
 
     /// Cancels the running turn and closes the session. Its stream ends after the events that remain.
     ///
     /// An agent that does not serve `session/close` is only told to cancel.
     pub async fn close(&self) -> Result<()> {
-        if !self.link().lock_at_now().begin_close(&self.key) {
-            return Ok(());
-        }
-        match self
-            .call(CloseSessionRequest::new(self.id()), Purpose::Leave(self.id().clone()))
-            .await
-        {
-            // GAP-5
-            Err(error)
-                if error.kind() == ErrorKind::Peer
-                    && error.code() == ErrorCode::RESOURCE_NOT_FOUND =>
-            {
-                Ok(())
-            }
-            result => result,
-        }
+        self.call(Command::Close(self.key)).await
     }
 
-    fn link(&self) -> &Link<ClientMachine> {
-        self.connection.agent().link()
+    fn shared(&self) -> &Shared {
+        self.running.shared()
     }
 
-    fn settings(&self) -> Result<Settings, Error> {
-        self.link().lock().settings(&self.key)
-    }
-
-    async fn call<R: Request>(&self, params: R, purpose: Purpose) -> Result<()> {
-        self.connection.agent().call(R::METHOD, params, purpose).await.map(|IgnoredAny| ())
+    async fn call(&self, command: Command) -> Result<()> {
+        self.shared().call(command).await.map(|IgnoredAny| ())
     }
 }
 
@@ -216,6 +272,7 @@ impl TurnHandle {
     /// [`Limits::peer_settle`](crate::Limits::peer_settle), that event has a time-out error, and the
     /// session takes no prompt until the agent has answered.
     pub fn cancel(&self) {
-        self.agent.link().lock_at_now().cancel(&self.session, Some(self.request));
+        let now = self.agent.0.driver.runtime.now();
+        self.agent.0.act(|state| state.machine.cancel(self.id, now));
     }
 }

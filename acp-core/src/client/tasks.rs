@@ -3,33 +3,41 @@
 use std::sync::Arc;
 
 use acp_types::*;
-use futures_util::future::{AbortHandle, AbortRegistration};
+use futures_util::future::{AbortRegistration, Abortable};
+use serde::Serialize;
 use tracing::Instrument;
 
-use super::machine::{Errand, Task};
-use super::terminals::Workspace;
-use super::{AgentHandle, RunningTerminal, files};
-use crate::engine::{Machine, guarded};
-use crate::{BoxFuture, Error, Result};
+use super::machine::{Callback, CallbackId, Response};
+use super::shared::{AgentHandle, Shared, Task};
+use super::terminals::{RunningTerminal, TerminalTable};
+use super::writes::Ticket;
+use crate::driver::DriverHandle;
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::Roots;
+use crate::paths::Identity;
+use crate::runtime::BoxFuture;
+use crate::sync::{guarded, lock};
 
 /// Called in the order of the agent's frames. What must keep that order is done here, before the
 /// task is spawned.
-pub(super) fn start(agent: AgentHandle, task: Task) {
-    let runtime = agent.link().runtime.clone();
+pub(super) fn spawn(agent: AgentHandle, task: Task) {
+    let runtime = agent.0.driver.runtime.clone();
     let task: BoxFuture<'static, ()> = match task {
-        Task::Errand(id, abort, workspace, errand) => serve(agent, id, abort, workspace, errand),
-        Task::Custom(id, abort, request) => Box::pin(async move {
-            let answer = agent.0.client.extensions.answer(agent.clone(), request);
-            agent.link().serve(&id, abort, answer).await;
+        Task::Callback { id, withdrawal, roots, terminals, callback } => {
+            serve(agent.0, id, withdrawal, roots, terminals, *callback)
+        }
+        Task::CustomRequest(id, withdrawal, call) => Box::pin(async move {
+            let answer = agent.0.handlers.extensions.answer(agent.clone(), call);
+            respond(&agent.0, id, unless_withdrawn(withdrawal, answer)).await;
         }),
         Task::Notifications => Box::pin(async move {
-            let next = || agent.link().lock().rpc().next_notification();
+            let next = || lock(&agent.0.state).machine.next_notification();
             while let Some(notification) = next() {
-                agent.0.client.extensions.deliver(agent.clone(), notification).await;
+                agent.0.handlers.extensions.deliver(agent.clone(), notification).await;
             }
         }),
-        Task::Release(workspace) => Box::pin(async move {
-            for terminal in workspace.close() {
+        Task::EndTerminals(terminals) => Box::pin(async move {
+            for terminal in terminals.close() {
                 guarded(terminal.kill()).await.ok();
             }
         }),
@@ -38,72 +46,130 @@ pub(super) fn start(agent: AgentHandle, task: Task) {
 }
 
 fn serve(
-    agent: AgentHandle,
-    id: RequestId,
-    abort: AbortRegistration,
-    workspace: Arc<Workspace>,
-    errand: Errand,
+    shared: Arc<Shared>,
+    id: CallbackId,
+    withdrawal: AbortRegistration,
+    roots: Arc<Roots>,
+    terminals: Arc<TerminalTable>,
+    callback: Callback,
 ) -> BoxFuture<'static, ()> {
-    macro_rules! serve {
-        ($abort:expr, $answer:expr) => {
-            Box::pin(async move { agent.link().serve(&id, $abort, async { $answer }).await })
+    macro_rules! to_its_end {
+        ($answer:expr) => {
+            Box::pin(async move { respond(&shared, id, async { $answer }).await })
         };
     }
-    let never = || AbortHandle::new_pair().1;
-    match errand {
-        Errand::Read(request) => {
-            serve!(abort, files::read(&agent, &workspace.roots, request).await)
+    macro_rules! withdrawable {
+        ($answer:expr) => {
+            to_its_end!(unless_withdrawn(withdrawal, async { $answer }).await)
+        };
+    }
+    match callback {
+        Callback::ReadFile(request) => withdrawable!(read(&shared, &roots, request).await),
+        Callback::WriteFile(request) => {
+            let ticket = shared.writes.admit();
+            to_its_end!(write(&shared, &roots, request, ticket, withdrawal).await)
         }
-        Errand::Write(request) => {
-            let ticket = agent.0.writes.admit();
-            serve!(never(), files::write(&agent, &workspace.roots, request, ticket, abort).await)
+        Callback::CreateTerminal(request) => {
+            withdrawable!(create_terminal(&shared, &roots, &terminals, request).await)
         }
-        Errand::Create(request) => serve!(abort, create(&agent, &workspace, request).await),
-        Errand::Output(terminal) => {
-            let terminal = workspace.get(&terminal);
-            serve!(abort, terminal?.output().await)
+        Callback::TerminalOutput(terminal) => {
+            let terminal = terminals.get(&terminal);
+            withdrawable!(terminal?.output().await)
         }
-        Errand::Wait(terminal) => {
-            let terminal = workspace.get(&terminal);
-            serve!(abort, {
-                let (status, mut response) =
-                    (terminal?.wait().await?, WaitForTerminalExitResponse::new());
+        Callback::WaitForTerminal(terminal) => {
+            let terminal = terminals.get(&terminal);
+            withdrawable!({
+                let status = terminal?.wait().await?;
+                let mut response = WaitForTerminalExitResponse::new();
                 (response.exit_code, response.signal) = (status.exit_code, status.signal);
                 Ok(response)
             })
         }
-        Errand::Kill(terminal) => {
-            let terminal = workspace.get(&terminal);
-            serve!(abort, terminal?.kill().await.map(|()| KillTerminalResponse::new()))
+        Callback::KillTerminal(terminal) => {
+            let terminal = terminals.get(&terminal);
+            withdrawable!(terminal?.kill().await.map(|()| KillTerminalResponse::new()))
         }
-        Errand::Release(terminal) => {
-            let terminal = workspace.remove(&terminal);
-            serve!(never(), terminal?.kill().await.map(|()| ReleaseTerminalResponse::new()))
+        Callback::ReleaseTerminal(terminal) => {
+            let terminal = terminals.remove(&terminal);
+            to_its_end!(terminal?.kill().await.map(|()| ReleaseTerminalResponse::new()))
         }
     }
 }
 
-async fn create(
-    agent: &AgentHandle,
-    workspace: &Workspace,
-    mut request: CreateTerminalRequest,
-) -> Result<CreateTerminalResponse> {
-    let terminals = agent
-        .0
-        .client
-        .terminals
-        .as_ref()
-        .ok_or_else(|| Error::method_not_found(CreateTerminalRequest::METHOD))?;
-    let limits = &agent.link().limits;
-    request.cwd = Some(workspace.roots.resolve(request.cwd.unwrap_or_default()));
-    // The agent's wish must not decide how much memory the client spends.
-    let wish = request.output_byte_limit.unwrap_or(limits.terminal_output_bytes as u64);
-    request.output_byte_limit = Some(wish.min(limits.file_bytes as u64));
-    workspace.check_room(limits.terminals)?;
+/// Answers with whatever comes of `handler`, a panic included.
+async fn respond<T: Serialize>(
+    shared: &Shared,
+    id: CallbackId,
+    handler: impl Future<Output = Result<T>>,
+) {
+    let response = guarded(async { Ok(Response::success(id.clone(), &handler.await?)) }).await;
+    let response = response.unwrap_or_else(|error| Response::failure(id.clone(), &error));
+    shared.act(|state| {
+        state.machine.respond(response);
+        state.aborts.remove(&id);
+    });
+}
 
-    let terminal: Arc<dyn RunningTerminal> =
-        terminals.create(&workspace.roots, request).await?.into();
-    let id = TerminalId::from(format!("terminal-{:032x}", agent.link().runtime.random()));
-    workspace.insert(id.clone(), &terminal, limits.terminals)?;
+async fn unless_withdrawn<T>(
+    withdrawal: AbortRegistration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let result = Abortable::new(work, withdrawal).await;
+    result.unwrap_or_else(|_| Err(Error::cancelled("the request was cancelled")))
+}
+
+async fn read(
+    shared: &Shared,
+    roots: &Roots,
+    request: ReadTextFileRequest,
+) -> Result<ReadTextFileResponse> {
+    let files = shared.handlers.reader.as_ref();
+    let files = files.ok_or_else(|| Error::method_not_found(ReadTextFileRequest::METHOD))?;
+    let habits = shared.habits.get().copied().unwrap_or_default();
+    let text = match files.read(roots, request).await {
+        Err(error)
+            if habits.needs_missing_file_as_empty && error.meaning() == ErrorKind::NotFound =>
+        {
+            String::new()
+        }
+        text => text?,
+    };
+    shared.driver.limits.check_file(&text)?;
+    Ok(ReadTextFileResponse::new(text))
+}
+
+/// The agent can withdraw a write only while it waits. One that has started runs to its end: dropped
+/// halfway it might still happen, and the answer would be a lie.
+async fn write(
+    shared: &Shared,
+    roots: &Roots,
+    request: WriteTextFileRequest,
+    ticket: Ticket,
+    withdrawal: AbortRegistration,
+) -> Result<WriteTextFileResponse> {
+    let files = shared.handlers.writer.as_ref();
+    let files = files.ok_or_else(|| Error::method_not_found(WriteTextFileRequest::METHOD))?;
+    let file = Identity::on_this_machine(&request.path, &*shared.driver.runtime);
+    let _permit =
+        unless_withdrawn(withdrawal, async { Ok(shared.writes.permit(ticket, file).await) })
+            .await?;
+    files.write(roots, request).await.map(|()| WriteTextFileResponse::new())
+}
+
+async fn create_terminal(
+    shared: &Shared,
+    roots: &Roots,
+    table: &TerminalTable,
+    request: CreateTerminalRequest,
+) -> Result<CreateTerminalResponse> {
+    let terminals = shared.handlers.terminals.as_ref();
+    let terminals =
+        terminals.ok_or_else(|| Error::method_not_found(CreateTerminalRequest::METHOD))?;
+    let DriverHandle { runtime, limits, .. } = &shared.driver;
+    table.check_room(limits.terminals)?;
+
+    let terminal: Arc<dyn RunningTerminal> = terminals.create(roots, request).await?.into();
+    let id = TerminalId::from(format!("terminal-{:032x}", runtime.random()));
+    table.insert(id.clone(), &terminal, limits.terminals)?;
     Ok(CreateTerminalResponse::new(id))
 }

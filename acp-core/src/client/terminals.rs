@@ -1,16 +1,15 @@
 //! The terminals that a client runs for an agent.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use acp_types::{CreateTerminalRequest, TerminalExitStatus, TerminalId, TerminalOutputResponse};
 use async_trait::async_trait;
 
-use crate::engine::lock;
-use crate::error::quoted;
+use crate::error::{Error, Result, quoted};
+use crate::files::Roots;
 use crate::limits::at_most;
-use crate::{Error, Result, Roots};
+use crate::sync::lock;
 
 /// Starts commands. The crate `acp-workspace` has an implementation for local processes.
 ///
@@ -42,21 +41,19 @@ pub trait RunningTerminal: Send + Sync + 'static {
 
 type Table = BTreeMap<TerminalId, Arc<dyn RunningTerminal>>;
 
-/// What a session's callbacks work on. It has a lock of its own, because dropping a terminal runs
-/// user code.
-pub(crate) struct Workspace {
-    pub(super) roots: Roots,
-    /// `None` once the session has ended.
-    terminals: Mutex<Option<Table>>,
+/// A session's terminals, or `None` once it has ended. They have a lock of their own, because
+/// dropping one runs user code.
+pub(super) struct TerminalTable(Mutex<Option<Table>>);
+
+impl Default for TerminalTable {
+    fn default() -> Self {
+        Self(Mutex::new(Some(Table::new())))
+    }
 }
 
-impl Workspace {
-    pub(crate) fn new(roots: Roots) -> Self {
-        Self { roots, terminals: Mutex::new(Some(Table::new())) }
-    }
-
+impl TerminalTable {
     pub(super) fn check_room(&self, limit: usize) -> Result<()> {
-        room(&mut lock(&self.terminals), limit).map(drop)
+        room(&mut lock(&self.0), limit).map(drop)
     }
 
     pub(super) fn insert(
@@ -65,23 +62,20 @@ impl Workspace {
         terminal: &Arc<dyn RunningTerminal>,
         limit: usize,
     ) -> Result<()> {
-        room(&mut lock(&self.terminals), limit)?.insert(id, terminal.clone());
+        room(&mut lock(&self.0), limit)?.insert(id, terminal.clone());
         Ok(())
     }
 
     pub(super) fn get(&self, id: &TerminalId) -> Result<Arc<dyn RunningTerminal>> {
-        lock(&self.terminals)
-            .as_ref()
-            .and_then(|table| table.get(id).cloned())
-            .ok_or_else(|| unknown(id))
+        lock(&self.0).as_ref().and_then(|table| table.get(id).cloned()).ok_or_else(|| unknown(id))
     }
 
     pub(super) fn remove(&self, id: &TerminalId) -> Result<Arc<dyn RunningTerminal>> {
-        lock(&self.terminals).as_mut().and_then(|table| table.remove(id)).ok_or_else(|| unknown(id))
+        lock(&self.0).as_mut().and_then(|table| table.remove(id)).ok_or_else(|| unknown(id))
     }
 
     pub(super) fn close(&self) -> impl Iterator<Item = Arc<dyn RunningTerminal>> + use<> {
-        lock(&self.terminals).take().unwrap_or_default().into_values()
+        lock(&self.0).take().unwrap_or_default().into_values()
     }
 }
 
@@ -92,10 +86,4 @@ fn room(table: &mut Option<Table>, limit: usize) -> Result<&mut Table> {
 
 fn unknown(id: &TerminalId) -> Error {
     Error::not_found(format!("the terminal {} was not found", quoted(id.as_str())))
-}
-
-impl fmt::Debug for Workspace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.roots.fmt(f)
-    }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use acp_types::*;
 
-use super::Event;
+use super::event::Event;
 
 /// The present state of a session. It keeps the whole conversation, and so grows with it.
 ///
@@ -130,7 +130,7 @@ impl SessionView {
         }
     }
 
-    /// TURN-3
+    /// Chunks belong to one message until the author or the message's id changes (TURN-3).
     fn append(&mut self, author: Author, ContentChunk { content, message_id, .. }: &ContentChunk) {
         let was_streaming = std::mem::replace(&mut self.is_streaming, true);
         match self.entries.last_mut() {

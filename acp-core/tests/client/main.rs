@@ -6,5 +6,7 @@ mod files;
 mod habits;
 mod pair;
 mod proxy;
+mod reopening;
 mod sessions;
 mod support;
+mod unread;

@@ -157,12 +157,6 @@ fn settings_follow_the_agent_and_closing_an_unknown_session_succeeds() {
     });
 }
 
-fn tight() -> Client {
-    let mut limits = Limits::default();
-    (limits.unread_bytes_soft, limits.unread_bytes_hard) = (4096, 1 << 16);
-    client().limits(limits)
-}
-
 #[test]
 fn unread_events_pause_the_agent_unless_a_call_awaits_its_answer() {
     simulate(async |sim| {

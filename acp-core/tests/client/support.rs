@@ -20,6 +20,18 @@ pub(crate) fn client() -> Client {
     Client::new("client", "1")
 }
 
+/// A client with little room for unread events.
+pub(crate) fn tight() -> Client {
+    let mut limits = Limits::default();
+    (limits.unread_bytes_soft, limits.unread_bytes_hard) = (4096, 1 << 16);
+    client().limits(limits)
+}
+
+/// The capabilities of an agent that serves every way to open and to leave a session.
+pub(crate) fn everything() -> Value {
+    json!({ "loadSession": true, "sessionCapabilities": { "resume": {}, "close": {}, "delete": {} } })
+}
+
 /// Answers the next request of `method`, and returns its params.
 pub(crate) async fn answer(agent: &mut ScriptedPeer, method: &str, result: Value) -> Value {
     let request = agent.expect(method).await;

@@ -1,0 +1,107 @@
+//! Reads what an agent sends. A frame can be large, so this needs no access to the machine.
+
+use std::sync::Arc;
+
+use acp_types::*;
+
+use super::event::Callback;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Malformed, Payload};
+use crate::transport::Inbound;
+
+/// Decodes one agent's frames, which it must be given in order.
+///
+/// Agents print banners and log lines among their frames. What tells the two apart is learnt from the
+/// agent's first answer, so a decoder has state.
+#[derive(Debug)]
+pub struct Decoder {
+    output: AgentOutput,
+    limits: Arc<Limits>,
+}
+
+/// A decoded frame, for [`handle_received`](super::ClientMachine::handle_received).
+#[derive(Debug)]
+pub struct Received {
+    pub(super) input: Input<Call>,
+    pub(super) frame_bytes: usize,
+}
+
+impl Decoder {
+    /// A decoder for a new connection.
+    pub fn new(limits: Arc<Limits>) -> Self {
+        Self { output: AgentOutput::default(), limits }
+    }
+
+    /// Returns nothing for what needs no handling, such as a log line or a bad notification.
+    pub fn decode(&mut self, inbound: &Inbound) -> Option<Received> {
+        let line = match inbound {
+            Inbound::Frame(line) => line,
+            Inbound::Oversized(start) => {
+                let input = Input::Malformed(Malformed::oversized(start, self.limits.frame_bytes));
+                return Some(Received { input, frame_bytes: 0 });
+            }
+        };
+        let frame = line.slice_ref(self.output.frame_in(line));
+        let input = match Input::decode(&frame, &self.limits)? {
+            Input::Malformed(malformed) => Input::Malformed(self.output.fault(&frame, malformed)?),
+            Input::Response { .. } if !self.output.is_answer(&frame) => return None,
+            input => input,
+        };
+        Some(Received { input, frame_bytes: frame.len() })
+    }
+}
+
+/// What an agent can send to a client.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every call is an update")]
+pub(super) enum Call {
+    Update(SessionNotification),
+    Permission(Box<RequestPermissionRequest>),
+    Callback(SessionId, Box<Callback>),
+    Custom(CustomCall),
+}
+
+impl From<CustomCall> for Call {
+    fn from(custom: CustomCall) -> Self {
+        Self::Custom(custom)
+    }
+}
+
+impl From<SessionNotification> for Call {
+    fn from(params: SessionNotification) -> Self {
+        Self::Update(params)
+    }
+}
+
+impl Decode for Call {
+    const DIRECTION: Direction = Direction::ToClient;
+    const FREQUENT: Method = Method::SessionUpdate;
+    type Frequent = SessionNotification;
+
+    fn decode(method: Method, params: Payload<'_>) -> Result<Self> {
+        macro_rules! callback {
+            ($variant:ident, $params:ty $(, $field:ident)?) => {{
+                let request: $params = params.parse()?;
+                let session = request.session_id.clone();
+                Self::Callback(session, Box::new(Callback::$variant(request$(.$field)?)))
+            }};
+        }
+        Ok(match method {
+            Method::SessionUpdate => Self::Update(params.parse()?),
+            Method::SessionRequestPermission => Self::Permission(params.parse()?),
+            Method::FsReadTextFile => callback!(ReadFile, ReadTextFileRequest),
+            Method::FsWriteTextFile => callback!(WriteFile, WriteTextFileRequest),
+            Method::TerminalCreate => callback!(CreateTerminal, CreateTerminalRequest),
+            Method::TerminalOutput => callback!(TerminalOutput, TerminalOutputRequest, terminal_id),
+            Method::TerminalWaitForExit => {
+                callback!(WaitForTerminal, WaitForTerminalExitRequest, terminal_id)
+            }
+            Method::TerminalKill => callback!(KillTerminal, KillTerminalRequest, terminal_id),
+            Method::TerminalRelease => {
+                callback!(ReleaseTerminal, ReleaseTerminalRequest, terminal_id)
+            }
+            other => return Err(Error::method_not_found(other.name())),
+        })
+    }
+}

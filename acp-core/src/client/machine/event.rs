@@ -1,0 +1,102 @@
+//! What the machine tells its owner.
+
+use std::sync::Arc;
+
+use acp_types::*;
+
+use super::ids::{CallId, CallbackId, QuestionId, SessionKey};
+use crate::error::Result;
+use crate::files::Roots;
+use crate::rpc::{CustomCall, Reply};
+
+/// Something that the owner of a [`ClientMachine`](super::ClientMachine) must know or do.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The agent has answered `initialize`. After an error the connection has ended.
+    Initialized(Result<Arc<InitializeResponse>>),
+    /// An [opening](super::ClientMachine::open) is over.
+    Opened(SessionKey, Result<SessionId>),
+    /// A [call](super::ClientMachine::call) is over.
+    Answered(CallId, Result<Reply>),
+    /// A session that had nothing to [read](super::ClientMachine::read) has something, or has ended.
+    Readable(SessionKey),
+    /// A sender that found no [room](super::ClientMachine::has_room) may try again.
+    Writable,
+    /// A permission request needs no more answer, so its dialog can be taken down.
+    Settled(QuestionId),
+    /// The agent wants something of a session's files or terminals, and waits for a
+    /// [response](super::ClientMachine::respond).
+    Callback {
+        /// What to respond to.
+        id: CallbackId,
+        /// Whose files or terminals are meant.
+        session: SessionKey,
+        /// That session's folders.
+        roots: Arc<Roots>,
+        /// What to do.
+        callback: Box<Callback>,
+    },
+    /// The agent calls a custom method, and waits for a [response](super::ClientMachine::respond).
+    CustomRequest(CallbackId, CustomCall),
+    /// The agent no longer wants this request served. It still gets one response.
+    Withdrawn(CallbackId),
+    /// Custom notifications wait. This comes again only after
+    /// [`next_notification`](super::ClientMachine::next_notification) has returned nothing.
+    Notified,
+    /// A session is over, so its terminals must end. Its unread events remain.
+    Ended(SessionKey),
+}
+
+/// A request for a session's files or terminals, with its paths made absolute.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Callback {
+    /// `fs/read_text_file`.
+    ReadFile(ReadTextFileRequest),
+    /// `fs/write_text_file`.
+    WriteFile(WriteTextFileRequest),
+    /// `terminal/create`, with `cwd` and `output_byte_limit` set.
+    CreateTerminal(CreateTerminalRequest),
+    /// `terminal/output`.
+    TerminalOutput(TerminalId),
+    /// `terminal/wait_for_exit`.
+    WaitForTerminal(TerminalId),
+    /// `terminal/kill`.
+    KillTerminal(TerminalId),
+    /// `terminal/release`.
+    ReleaseTerminal(TerminalId),
+}
+
+/// An item of one session's stream.
+#[derive(Debug)]
+#[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is an update")]
+pub enum SessionEvent {
+    /// News from the agent.
+    Update {
+        /// What happened.
+        update: SessionUpdate,
+        /// When it was sent.
+        origin: Origin,
+        /// The notification's `_meta`.
+        meta: Option<Meta>,
+    },
+    /// The agent waits for the user's [decision](super::ClientMachine::decide).
+    Permission(QuestionId, Box<RequestPermissionRequest>),
+    /// A turn is over. Each prompt that was sent leads to exactly one of these.
+    TurnEnded(Result<PromptResponse>),
+    /// The history of a [streamed load](super::Opening::StreamedLoad) ends here.
+    Loaded(Result<()>),
+}
+
+/// When an update was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// During a turn.
+    Turn,
+    /// As history, while the session was being loaded.
+    Replay,
+    /// Outside any turn.
+    Idle,
+}
