@@ -1,10 +1,11 @@
-//! The client under any sequence of actions, with the invariants of the model test.
+//! The client's machine under any sequence of actions, with the invariants of its model test.
 #![no_main]
 
-#[path = "../../acp-core/tests/model"]
-mod model {
-    pub(crate) mod client;
-    mod wire;
+#[path = "../../acp-core/tests/client_machine"]
+mod client_machine {
+    mod agent;
+    pub(crate) mod model;
+    mod user;
 }
 
-libfuzzer_sys::fuzz_target!(|actions: &[u8]| model::client::run(actions));
+libfuzzer_sys::fuzz_target!(|actions: &[u8]| client_machine::model::run(actions));

@@ -1,0 +1,226 @@
+//! Joins a user, the machine and an agent, and checks the invariants after each step.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_core::client::machine::*;
+use acp_core::transport::Inbound;
+use acp_core::types::{self, InitializeRequest, ProtocolVersion};
+use acp_core::{Error, Limits};
+
+use super::agent::Agent;
+use super::user::{Session, User};
+
+const HARD_LIMIT: usize = 12_000;
+
+struct World {
+    machine: ClientMachine,
+    decoder: Decoder,
+    now: Duration,
+    user: User,
+    agent: Agent,
+}
+
+/// The first byte says whether the agent can close sessions. Each later two are an action and its
+/// argument.
+pub(crate) fn run(bytes: &[u8]) {
+    let Some((first, actions)) = bytes.split_first() else { return };
+    let mut world = World::new(first % 4 != 0);
+    for [action, argument] in actions.as_chunks().0 {
+        world.act(*action, usize::from(*argument));
+        world.check();
+    }
+    world.finish();
+}
+
+fn pick<T: Clone>(items: &[T], choice: usize) -> Option<T> {
+    items.get(choice.checked_rem(items.len())?).cloned()
+}
+
+impl World {
+    fn new(can_close: bool) -> Self {
+        let mut limits = Limits::default();
+        (limits.unread_bytes_soft, limits.unread_bytes_hard) = (2000, HARD_LIMIT);
+        limits.requests = 12;
+        let (limits, mut hello) = (Arc::new(limits), InitializeRequest::new(ProtocolVersion::V1));
+        hello.client_capabilities.fs.read_text_file = true;
+        let mut world = Self {
+            machine: ClientMachine::new(hello, limits.clone()).expect("a small hello"),
+            decoder: Decoder::new(limits),
+            now: Duration::ZERO,
+            user: User::default(),
+            agent: Agent::default(),
+        };
+        let close = if can_close { "{}" } else { "null" };
+        world.machine.poll_transmit();
+        world.receive(format!(
+            r#"{{"jsonrpc":"2.0","id":0,"result":{{"protocolVersion":1,"agentCapabilities":{{"loadSession":true,"sessionCapabilities":{{"resume":{{}},"delete":{{}},"close":{close}}}}}}}}}"#
+        ));
+        world
+    }
+
+    fn act(&mut self, action: u8, choice: usize) {
+        // Few ids, so that each is opened again and again.
+        let id = if action < 160 { "s0" } else { "s1" };
+        let key = pick(&self.user.sessions.keys().copied().collect::<Vec<_>>(), choice);
+        match (action % 32, key) {
+            (0..4, _) => self.open(id, choice),
+            (4..7, Some(key)) => self.prompt(key),
+            (7, _) if let Some(turn) = pick(&self.user.turns, choice) => {
+                self.machine.cancel(turn, self.now);
+            }
+            (8..11, Some(key)) => self.user.read(&mut self.machine, key, 1 + choice / 32),
+            (11 | 12, Some(key)) => self.call(key, id, choice),
+            (13, _) if !self.user.calls.is_empty() => {
+                self.machine.abandon(self.user.calls.remove(choice % self.user.calls.len()));
+            }
+            (14 | 15, Some(key)) => {
+                self.user.sessions.remove(&key);
+                self.machine.forget(key);
+            }
+            (16, _) if let Some(question) = pick(&self.user.questions, choice) => {
+                let yes = types::SelectedPermissionOutcome::new("yes").into();
+                self.user.approvals += usize::from(self.machine.decide(question, yes).is_ok());
+            }
+            (17, _) if let Some(callback) = pick(&self.user.callbacks, choice) => {
+                self.machine.respond(Response::success(callback, &()));
+            }
+            (18, _) => {
+                self.now += Duration::from_secs(choice as u64 % 12);
+                self.machine.handle_timeout(self.now);
+                assert!(self.machine.poll_deadline().is_none_or(|deadline| deadline > self.now));
+            }
+            (19, _) if choice == 255 => self.machine.hang_up(),
+            (19.., _) if self.machine.wants_input() => self.agent_acts(action % 32, id, choice),
+            _ => {}
+        }
+    }
+
+    fn agent_acts(&mut self, action: u8, id: &str, choice: usize) {
+        let frame = match action {
+            19 if choice < 128 => Agent::bad_line(choice),
+            19 => Agent::withdrawal(choice),
+            20..22 => self.agent.request(choice, id),
+            22..26 => {
+                let frame = self.agent.update(id, if choice < 240 { 0 } else { 4000 });
+                let is_meant = |it: &&mut Session| it.is_open() && it.id == Some(id.into());
+                for session in self.user.sessions.values_mut().filter(is_meant) {
+                    session.owed.push_back(self.agent.last_update);
+                }
+                frame
+            }
+            _ if let Some(answer) = self.agent.answer(choice, id) => answer,
+            _ => return,
+        };
+        self.receive(frame);
+    }
+
+    fn receive(&mut self, frame: String) {
+        if let Some(received) = self.decoder.decode(&Inbound::Frame(frame.into())) {
+            self.machine.handle_received(received, self.now);
+        }
+    }
+
+    fn open(&mut self, id: &str, choice: usize) {
+        let opening = match choice % 4 {
+            0 => Opening::New,
+            1 => Opening::Resume(id.into()),
+            2 => Opening::Load(id.into()),
+            _ => Opening::StreamedLoad(id.into()),
+        };
+        let is_streamed = matches!(opening, Opening::StreamedLoad(_));
+        let session = Session {
+            id: (!matches!(opening, Opening::New)).then(|| id.into()),
+            is_streamed,
+            unfinished: is_streamed.into(),
+            last_update: self.agent.last_update,
+            ..Session::default()
+        };
+        if let Ok(key) = self.machine.open(opening, "/project".into(), self.now) {
+            assert!(self.user.sessions.insert(key, session).is_none());
+        }
+    }
+
+    fn prompt(&mut self, key: SessionKey) {
+        let Some(session @ Session { id: Some(_), .. }) = self.user.sessions.get_mut(&key) else {
+            return;
+        };
+        let request = types::PromptRequest::new(session.id.clone().expect("an id"), []);
+        let prompt = self.machine.encoder().prompt(request).expect("an empty prompt");
+        if let Ok(turn) = self.machine.prompt(key, prompt) {
+            assert!(session.is_open(), "a session that is not open took a prompt");
+            session.unfinished += 1;
+            self.user.turns.push(turn);
+        }
+    }
+
+    fn call(&mut self, key: SessionKey, id: &str, choice: usize) {
+        let command = match choice / 64 {
+            0 | 1 => Command::Close(key),
+            2 => Command::DeleteSession(id.into()),
+            _ => Command::SetMode(key, "m".into()),
+        };
+        for (other, session) in &mut self.user.sessions {
+            session.may_end |= match &command {
+                Command::Close(key) => key == other,
+                Command::DeleteSession(id) => session.id.as_ref() == Some(id),
+                _ => false,
+            };
+        }
+        self.user.calls.extend(self.machine.call(command, self.now));
+    }
+
+    fn check(&mut self) {
+        self.user.take_events(&mut self.machine);
+        while let Some(frame) = self.machine.poll_transmit() {
+            self.agent.read(&frame);
+        }
+        assert!(self.agent.approvals <= self.user.approvals, "an approval that nobody gave");
+        if self.machine.is_done() {
+            return;
+        }
+        let is_opening = |session: &Session| session.opened.is_none() && !session.is_streamed;
+        if !self.user.calls.is_empty() || self.user.sessions.values().any(is_opening) {
+            assert!(self.machine.wants_input(), "an answer is awaited and cannot be read");
+        }
+        let is_starved = |session: &Session| session.is_waiting && session.unfinished > 0;
+        let unread = self.machine.unread_bytes();
+        if self.user.sessions.values().any(is_starved) && unread <= HARD_LIMIT / 2 {
+            assert!(self.machine.wants_input(), "an unread session delays another");
+        }
+        // The user's own actions can each add the end of a turn or of a load.
+        assert!(unread <= HARD_LIMIT + 1000 * self.user.sessions.len());
+    }
+
+    fn read_all(&mut self) {
+        for key in self.user.sessions.keys().copied().collect::<Vec<_>>() {
+            self.user.read(&mut self.machine, key, usize::MAX);
+        }
+    }
+
+    fn finish(mut self) {
+        self.read_all();
+        if self.user.sessions.values().all(|session| session.id.is_some() || session.has_ended) {
+            assert_eq!(self.machine.unread_bytes(), 0, "bytes that nobody can read");
+        }
+        for question in self.user.questions.drain(..) {
+            self.machine.decide(question, types::CancelledPermissionOutcome::new().into()).ok();
+        }
+        for callback in self.user.callbacks.drain(..) {
+            self.machine.respond(Response::success(callback, &()));
+        }
+        self.check();
+        assert_eq!(self.agent.awaited, [], "a request was never answered");
+
+        self.machine.handle_end(Error::other("the agent has left"), false);
+        self.check();
+        self.read_all();
+        assert_eq!(self.user.calls, [], "a call never ended");
+        for session in self.user.sessions.values() {
+            assert!(session.opened.is_some() && session.has_ended, "a session never ended");
+            assert_eq!(session.unfinished, 0, "a turn or a load never ended");
+            assert!(session.owed.is_empty(), "an update was lost");
+        }
+        assert_eq!((self.machine.unread_bytes(), self.machine.poll_deadline()), (0, None));
+    }
+}
