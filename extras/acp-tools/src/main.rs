@@ -1,5 +1,6 @@
 //! The `acp` command.
 
+mod causes;
 mod check;
 mod connect;
 mod prompt;
@@ -57,7 +58,7 @@ fn main() -> ExitCode {
         outcome
     });
     outcome.unwrap_or_else(|error| {
-        text::note(&format!("error: {error:#}"));
+        text::note(&format!("error: {}", causes::describe(&error)));
         ExitCode::FAILURE
     })
 }

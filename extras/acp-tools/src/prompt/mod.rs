@@ -7,9 +7,9 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acp_core::Limits;
 use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle, UnaskedChanges};
-use acp_core::types::{AuthMethod, ErrorCode, PromptResponse, StopReason};
+use acp_core::types::{AuthMethod, PromptResponse, StopReason};
+use acp_core::{ErrorKind, Limits};
 use acp_workspace::{Disk, Processes};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
@@ -20,7 +20,7 @@ use self::output::Output;
 use self::permission::Policy;
 use crate::signals::{INTERRUPTED, termination};
 use crate::target::Target;
-use crate::text;
+use crate::{causes, text};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -112,7 +112,7 @@ async fn converse(options: &Options, progress: &Progress) -> Result<()> {
     let mut session = match options.session.as_deref() {
         None => agent.new_session(cwd).await?,
         Some(id) if can_resume => agent.resume_session(id, cwd).await?,
-        Some(id) => agent.load_session(id, cwd).await.context("cannot continue the session")?,
+        Some(id) => load(agent, id, cwd).await.context("cannot continue the session")?,
     };
     let mut output = Output::new(&session, options.json, can_resume || capabilities.load_session);
     if policy != Policy::Allow {
@@ -125,6 +125,13 @@ async fn converse(options: &Options, progress: &Progress) -> Result<()> {
         StopReason::EndTurn => Ok(()),
         other => bail!("the turn ended with `{}`", text::line(other.as_str())),
     }
+}
+
+/// The history is not shown, so it is dropped as it comes and its length does not matter.
+async fn load(agent: &Connection, id: &str, cwd: PathBuf) -> acp_core::Result<Session> {
+    let mut session = agent.start_loading(id, cwd).await?;
+    while session.next_replayed().await?.is_some() {}
+    Ok(session)
 }
 
 /// Several agents start in a mode that edits files without a question to deny.
@@ -158,9 +165,7 @@ async fn follow(
             }
         };
         let event = event.context("the session ended")?;
-        if !matches!(event, Event::Update { origin: Origin::Replay, .. }) {
-            output.show(&event).await?;
-        }
+        output.show(&event).await?;
         match event {
             Event::Permission(request) => {
                 watch.note_question(request.params());
@@ -186,7 +191,7 @@ async fn follow(
 fn with_login_help(error: anyhow::Error, agent: &Connection) -> anyhow::Error {
     if error
         .downcast_ref::<acp_core::Error>()
-        .is_none_or(|error| error.code() != ErrorCode::AUTH_REQUIRED)
+        .is_none_or(|error| error.meaning() != ErrorKind::AuthRequired)
     {
         return error;
     }
@@ -201,10 +206,11 @@ fn with_login_help(error: anyhow::Error, agent: &Connection) -> anyhow::Error {
         }
         _ => None,
     });
+    let error = causes::describe(&error);
     match ways.collect::<String>() {
         ways if ways.is_empty() => anyhow!(
-            "{error:#}\nThe agent needs a login. Log in with its own command, then try again."
+            "{error}\nThe agent needs a login. Log in with its own command, then try again."
         ),
-        ways => anyhow!("{error:#}\nThe agent needs a login. Try again with one of:{ways}"),
+        ways => anyhow!("{error}\nThe agent needs a login. Try again with one of:{ways}"),
     }
 }
