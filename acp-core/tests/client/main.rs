@@ -5,6 +5,5 @@ mod connection;
 mod files;
 mod habits;
 mod pair;
-mod proxy;
 mod sessions;
 mod support;

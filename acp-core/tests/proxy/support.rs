@@ -1,0 +1,68 @@
+pub(crate) use std::time::Duration;
+
+pub(crate) use acp_core::agent::{Peer, Principal};
+pub(crate) use acp_core::proxy::Proxy;
+pub(crate) use acp_core::transport::in_memory;
+pub(crate) use acp_core::{Limits, Runtime};
+pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
+pub(crate) use futures_util::future::join;
+
+/// Runs `test` under several task orders.
+#[track_caller]
+pub(crate) fn simulate(test: impl AsyncFn(Sim)) {
+    for seed in 0..20 {
+        let sim = Sim::new(seed);
+        sim.run(test(sim.clone()));
+    }
+}
+
+/// A client and its agent.
+pub(crate) struct Pair(pub(crate) ScriptedPeer, pub(crate) ScriptedPeer);
+
+impl Pair {
+    pub(crate) fn new(sim: &Sim, proxy: &Proxy, peer: Peer) -> Self {
+        let ((client, front), (back, agent)) = (in_memory(), in_memory());
+        let (proxy, runtime) = (proxy.clone(), sim.clone());
+        sim.spawn(Box::pin(async move { drop(proxy.relay(front, back, runtime, peer).await) }));
+        Self(ScriptedPeer::new(client), ScriptedPeer::new(agent))
+    }
+
+    pub(crate) async fn initialized(sim: &Sim, proxy: &Proxy, peer: Peer) -> Self {
+        let Self(mut client, mut agent) = Self::new(sim, proxy, peer);
+        let hello = json!({ "protocolVersion": 1, "agentCapabilities": { "loadSession": true } });
+        join(client.call("initialize", json!({})), answer(&mut agent, "initialize", hello)).await;
+        Self(client, agent)
+    }
+
+    /// With the session `s` in a turn that has asked for permission. Also returns the prompt and the
+    /// question.
+    pub(crate) async fn asking(sim: &Sim, proxy: &Proxy) -> (Self, Value, Value) {
+        let Self(mut client, mut agent) = Self::new(sim, proxy, Peer::local());
+        join(
+            client.call("session/new", json!({})),
+            answer(&mut agent, "session/new", json!({ "sessionId": "s" })),
+        )
+        .await;
+        client.prompt(&json!("s"), "go").await;
+        let prompt = agent.expect("session/prompt").await;
+        agent.request("session/request_permission", json!({ "sessionId": "s" })).await;
+        let question = client.expect("session/request_permission").await;
+        (Self(client, agent), prompt, question)
+    }
+}
+
+/// Answers the next request of `method`, and returns its params.
+pub(crate) async fn answer(agent: &mut ScriptedPeer, method: &str, result: Value) -> Value {
+    let request = agent.expect(method).await;
+    agent.respond(&request, result).await;
+    request["params"].clone()
+}
+
+pub(crate) async fn say(agent: &mut ScriptedPeer, text: &str) {
+    let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
+    agent.notify("session/update", json!({ "sessionId": "s", "update": update })).await;
+}
+
+pub(crate) async fn pass(sim: &Sim, seconds: u64) {
+    sim.sleep(Duration::from_secs(seconds)).await;
+}
