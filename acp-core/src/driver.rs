@@ -19,9 +19,6 @@ use crate::runtime::{BoxFuture, Runtime};
 use crate::sync::until;
 use crate::transport::{Flow, Inbound, Tap, Transport};
 
-/// Frames read, or batches written, before the driver lets other tasks run. With few, the peer works
-/// on the first answers while we work on its later requests.
-const STEPS_PER_POLL: usize = 24;
 /// How long a sender that never has to wait may keep the driver from writing and reading.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 /// The longest that a deadline is put off because the process was not running when it came.
@@ -32,6 +29,9 @@ const LONGEST_GRACE: Duration = Duration::from_secs(1);
 pub(crate) trait Driven: Send {
     /// How the end of input is reported.
     const PEER_LEFT: &str;
+    /// Frames read, or batches written, before the driver lets other tasks run. With few, the peer
+    /// works on the first answers while we work on its later requests.
+    const STEPS_PER_POLL: usize = 24;
 
     fn handle(&self) -> &DriverHandle;
 
@@ -48,6 +48,11 @@ pub(crate) trait Driven: Send {
     /// No more input comes. If `can_write` is false, no more output goes either. It may be called
     /// again, and the first cause is the one that counts. Returns whether this was the first.
     fn handle_end(&mut self, cause: Error, can_write: bool) -> bool;
+
+    /// Whether the transport is closed at the end. One that is dropped unclosed reports a failure.
+    fn closes_transport(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct Status {
@@ -142,6 +147,9 @@ pub(crate) async fn drive(
         failure: None,
     };
     let is_flushed = poll_fn(|cx| driver.poll(cx)).await;
+    if !driver.machine.closes_transport() {
+        return driver.failure.take().map_or(Ok(()), Err);
+    }
 
     let DriverHandle { runtime, limits, .. } = driver.machine.handle();
     // A peer that has taken its last frames may still be saving its work. One that has not is stuck.
@@ -178,7 +186,7 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
         let handle = self.machine.handle();
         let (mut steps, now) = (0, handle.runtime.now());
         handle.driven_at.store(now.as_micros() as u64, Ordering::Relaxed);
-        while steps < STEPS_PER_POLL {
+        while steps < M::STEPS_PER_POLL {
             steps += 1;
             let Written { has_moved, is_flushed, status } = match self.write(cx, now) {
                 Ok(written) => written,
@@ -199,11 +207,11 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
             }
             // What was written is flushed first, on the next pass, unless output never runs dry.
             let may_read = status.wants_input && (!has_moved || steps % 4 == 0);
-            let read = if may_read { self.read(cx, STEPS_PER_POLL - steps + 1, now) } else { 0 };
+            let read = if may_read { self.read(cx, M::STEPS_PER_POLL - steps + 1, now) } else { 0 };
             steps += read;
             let is_idle = read == 0 && !has_moved;
             // Deadlines come after what has arrived, but endless input must not put them off.
-            if is_idle || steps >= STEPS_PER_POLL {
+            if is_idle || steps >= M::STEPS_PER_POLL {
                 if let Poll::Ready(due) = self.poll_alarm(cx, self.close_by.or(status.deadline)) {
                     self.machine.handle_timeout(due);
                     break;
