@@ -41,6 +41,10 @@ impl RequestIds {
     }
 }
 
+fn id_in_flight() -> Error {
+    Error::invalid_request("a request with this id is in flight")
+}
+
 /// `P` is what its owner remembers of a request that it has sent, and `S` of one that it serves.
 #[derive(Debug)]
 pub(crate) struct Endpoint<P, S> {
@@ -90,24 +94,45 @@ impl<P, S> Endpoint<P, S> {
         self.ended.clone().map_or(Ok(()), Err)
     }
 
+    /// Whether as many requests are in flight as may be.
+    pub(crate) fn is_full(&self) -> bool {
+        self.served.len() + self.outbox.unsent_replies() >= self.limits.requests
+    }
+
     /// Takes a request that holds `bytes` into service, or refuses it and returns false.
     pub(crate) fn admit(&mut self, id: &RequestId, bytes: usize, note: S) -> bool {
-        if self.served.contains_key(id) {
-            // With its own id the refusal would pass for the first request's answer (GAP-8).
-            let error = Error::invalid_request("a request with this id is in flight");
-            self.outbox.push(encode::failure(&RequestId::Null, &error), Class::Refusal);
-            return false;
-        }
-        let in_flight = self.served.len() + self.outbox.unsent_replies();
-        let admitted = at_most("requests", self.limits.requests, in_flight + 1)
-            .and_then(|()| self.account.reserve(bytes));
+        let admitted = if self.served.contains_key(id) {
+            Err(id_in_flight())
+        } else if self.is_full() {
+            Err(Error::limit("requests", self.limits.requests))
+        } else {
+            self.account.reserve(bytes)
+        };
         match admitted {
             Ok(reservation) => self.served.insert(id.clone(), (note, reservation)).is_none(),
             Err(error) => {
-                self.outbox.push(encode::failure(id, &error), Class::Refusal);
+                self.refuse(id, &error);
                 false
             }
         }
+    }
+
+    /// Answers a request without taking it into service.
+    pub(crate) fn refuse(&mut self, id: &RequestId, error: &Error) {
+        // With its own id, the refusal of a repeat would pass for the first request's answer (GAP-8).
+        let refusal = if self.served.contains_key(id) {
+            encode::failure(&RequestId::Null, &id_in_flight())
+        } else {
+            encode::failure(id, error)
+        };
+        self.outbox.push(refusal, Class::Refusal);
+    }
+
+    /// Refuses a request that was in service. Unlike an answer, this frees its place at once.
+    pub(crate) fn evict(&mut self, id: &RequestId, error: &Error) -> Option<S> {
+        let (note, _) = self.served.remove(id)?;
+        self.refuse(id, error);
+        Some(note)
     }
 
     /// The note on a request that is being served.
@@ -158,21 +183,28 @@ impl<P, S> Endpoint<P, S> {
         if malformed.subject != Subject::Unanswerable {
             tracing::warn!(error = %malformed.error, "bad frame");
         }
+        if let Subject::Either(RequestId::Number(id)) = malformed.subject
+            && self.pending.contains_key(&id)
+        {
+            return vec![id];
+        }
+        self.refuse_malformed(malformed);
+        match malformed.subject {
+            Subject::Response(RequestId::Number(id)) => vec![id],
+            Subject::Unknown => self.pending.keys().copied().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Sends the refusal that a bad frame is owed, if any, and never under an id that is in flight.
+    pub(crate) fn refuse_malformed(&mut self, malformed: &Malformed) {
         let refusal = match &malformed.subject {
-            Subject::Either(RequestId::Number(id)) if self.pending.contains_key(id) => {
-                return vec![*id];
-            }
             Subject::Request(id) | Subject::Either(id) if self.served.contains_key(id) => {
                 Some(encode::failure(&RequestId::Null, &malformed.error))
             }
             _ => malformed.refusal(),
         };
         refusal.into_iter().for_each(|frame| self.outbox.push(frame, Class::Refusal));
-        match malformed.subject {
-            Subject::Response(RequestId::Number(id)) => vec![id],
-            Subject::Unknown => self.pending.keys().copied().collect(),
-            _ => Vec::new(),
-        }
     }
 
     /// Queues a custom notification. Returns true if nobody is handing them over yet.

@@ -58,6 +58,10 @@ impl Outbox {
         self.unsent_by_class[class as usize]
     }
 
+    pub(crate) fn total_unsent_bytes(&self) -> usize {
+        (self.pushed - self.taken) as usize
+    }
+
     pub(crate) fn unsent_replies(&self) -> usize {
         self.unsent_replies
     }
@@ -101,7 +105,7 @@ impl Outbox {
     }
 
     fn count(&mut self) {
-        let unsent = (self.pushed - self.taken) as usize;
+        let unsent = self.total_unsent_bytes();
         self.reservation.set(unsent - unsent % BUDGET_STEP);
     }
 }
