@@ -3,61 +3,102 @@
 //! Methods that this crate does not know work too. The proxy reads only enough to leave no call
 //! hanging and to keep one owner for each session.
 
-mod leg;
+mod input;
+mod machine;
 mod owners;
 mod relay;
-mod route;
+mod side;
 
 use std::fmt;
 use std::sync::Arc;
 
-use self::owners::Owners;
-use crate::agent::Peer;
+use self::input::Inspector;
+use self::relay::Relays;
+pub use self::side::Side;
+use crate::budget::Budget;
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::peer::Peer;
 use crate::rpc::Message;
+use crate::runtime::Runtime;
 use crate::transport::Transport;
-use crate::{Limits, Result, Runtime};
+
+const BUDGET_NAME: &str = "server_request_bytes";
 
 /// Joins clients to agents, one agent for each client.
 ///
-/// Its clones share a table of sessions. When a client loads, resumes or deletes a session that
-/// another holds, the other's turn is cancelled and settled first, and its late approvals go nowhere.
-/// If the request then fails, the session stays with its old owner.
-#[derive(Clone, Default)]
+/// This one lets its agent run no command:
+///
+/// ```
+/// use acp_core::agent::{AgentServer, Peer, Turn};
+/// use acp_core::client::Client;
+/// use acp_core::proxy::{Proxy, Side};
+/// use acp_core::rpc::Message;
+/// use acp_core::transport::in_memory;
+/// use acp_core::types::StopReason;
+/// use acp_core::{Error, Result, TokioRuntime};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<()> {
+/// let proxy = Proxy::new().inspect(|from, message| match (from, message) {
+///     (Side::Agent, Message::Request { method, .. }) if method == "terminal/create" => {
+///         Err(Error::other("commands are not allowed here"))
+///     }
+///     _ => Ok(()),
+/// });
+///
+/// // Any two transports will do, such as a socket and a child process.
+/// let ((client_end, front), (back, agent_end)) = (in_memory(), in_memory());
+/// let relay = tokio::spawn(async move {
+///     proxy.relay(front, back, TokioRuntime::current(), Peer::local()).await
+/// });
+/// # async fn prompt(_: Turn) -> Result<StopReason> { Ok(StopReason::EndTurn) }
+/// # let agent = std::sync::Arc::new(AgentServer::new("agent", "1", prompt));
+/// tokio::spawn(agent.serve(agent_end, TokioRuntime::current(), Peer::local()));
+///
+/// let connection = Client::new("editor", "1").connect(client_end, TokioRuntime::current()).await?;
+/// connection.close().await;
+/// relay.await.map_err(Error::from_source)?
+/// # }
+/// ```
+///
+/// # Sessions
+///
+/// A proxy's clones share a table of each principal's sessions. When a client loads, resumes or
+/// deletes a session that another holds, the other's turn is cancelled and settled first, and its late
+/// approvals go nowhere. Until then the new client's calls for that session wait in order, and all
+/// else passes. If the request fails or is cancelled, the session stays with its old owner.
+///
+/// # Ids
+///
+/// A request keeps its id. But once the proxy has answered a request in a peer's place, that peer's own
+/// answer may still come. A later request that it could be mistaken for gets an id such as `"proxy-0"`.
+///
+/// # Memory
+///
+/// The clones share [`Limits::server_request_bytes`], by principal. A frame of up to
+/// [`Limits::unsent_bytes`] passes even when that is used up. A larger request is then refused, a larger
+/// answer is replaced by the refusal, and a larger notification ends its relay with it.
+#[derive(Clone)]
 pub struct Proxy {
     limits: Arc<Limits>,
-    owners: Owners,
-    inspect: Option<Inspector>,
-}
-
-type Inspector = Arc<dyn Fn(Side, &Message<'_>) -> Result<()> + Send + Sync>;
-
-/// One end of a proxied connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// The editor, or whatever stands for it.
-    Client,
-    /// The agent.
-    Agent,
-}
-
-impl Side {
-    fn other(self) -> Self {
-        match self {
-            Self::Client => Self::Agent,
-            Self::Agent => Self::Client,
-        }
-    }
+    budget: Budget,
+    relays: Arc<Relays>,
+    inspector: Option<Inspector>,
 }
 
 impl Proxy {
     /// A proxy with the default limits.
     pub fn new() -> Self {
-        Self::default()
+        let limits = Arc::new(Limits::default());
+        let budget = Budget::new(BUDGET_NAME, limits.server_request_bytes);
+        Self { limits, budget, relays: Arc::default(), inspector: None }
     }
 
-    /// Replaces the default limits.
+    /// Replaces the default limits. Clones that were made before keep theirs, and their own memory.
     #[must_use]
     pub fn limits(mut self, limits: Limits) -> Self {
+        self.budget = Budget::new(BUDGET_NAME, limits.server_request_bytes);
         self.limits = Arc::new(limits);
         self
     }
@@ -76,15 +117,21 @@ impl Proxy {
         mut self,
         inspect: impl Fn(Side, &Message<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.inspect = Some(Arc::new(inspect));
+        self.inspector = Some(Arc::new(inspect));
         self
     }
 
     /// Forwards in both directions, each at the pace of its reader, until one side ends.
     ///
     /// If the client ends, its turns are cancelled, and the agent has [`Limits::peer_settle`] to
-    /// answer what is pending before its transport is closed. If the agent ends first, the client's
-    /// pending requests fail, its transport is dropped unclosed, and the cause is returned.
+    /// answer what is pending before its transport is closed.
+    ///
+    /// # Errors
+    ///
+    /// If the agent ends first or does not settle in time, or a notification does not fit in
+    /// [memory](Self#memory). The client's pending requests then fail with the first line of the cause,
+    /// and its transport is dropped unclosed. A client that has sent no request yet has three seconds
+    /// to send one, so that it learns the cause too.
     pub async fn relay(
         &self,
         client: impl Transport,
@@ -92,7 +139,17 @@ impl Proxy {
         runtime: impl Runtime,
         peer: Peer,
     ) -> Result<()> {
-        relay::run(self, Box::new(client), Box::new(agent), &runtime, peer).await
+        // Pacing bounds what one relay holds, so its account needs no lower limit than the proxy's.
+        let account =
+            self.budget.account(&peer.principal, BUDGET_NAME, self.limits.server_request_bytes);
+        let relay = self.relays.start(&self.limits, account, Arc::new(runtime), peer);
+        relay.run(Box::pin(client), Box::pin(agent), self.inspector.clone()).await
+    }
+}
+
+impl Default for Proxy {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -1,198 +1,217 @@
-//! Moves frames between the two legs, and decides when the relay is over.
+//! Runs a relay's machine between two transports, with a driver for each.
 
-use std::collections::BTreeMap;
-use std::future::poll_fn;
-use std::io;
-use std::pin::pin;
-use std::task::{Context, Poll};
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use acp_types::{AgentCapabilities, RequestId, SessionId};
-use futures_util::future::{join, select};
-use futures_util::{SinkExt, StreamExt};
+use acp_types::SessionId;
+use futures_util::future::join;
 
-use super::leg::Leg;
-use super::owners::{Claim, Holdings};
-use super::{Proxy, Side};
-use crate::agent::Peer;
-use crate::rpc::AgentOutput;
-use crate::transport::Transport;
-use crate::{BoxFuture, Error, Result, Runtime};
+use super::input::{Inspector, Reader};
+use super::machine::Machine;
+use super::owners::{Owners, Ownership, RelayId};
+use super::side::Side;
+use crate::budget::Account;
+use crate::driver::{Batch, Driven, DriverHandle, Status, drive};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::peer::Peer;
+use crate::runtime::Runtime;
+use crate::sync::lock;
+use crate::transport::{Inbound, Transport};
 
-/// Frames read from one side before the other gets its turn.
-const FRAMES_PER_TURN: usize = 256;
-
-pub(super) struct Relay<'a> {
-    pub(super) proxy: &'a Proxy,
-    runtime: &'a dyn Runtime,
-    pub(super) client: Leg,
-    pub(super) agent: Leg,
-    pub(super) holdings: Holdings,
-    /// By the id of the request that made them.
-    pub(super) claims: BTreeMap<RequestId, Claim>,
-    /// A request that waits for its claim. Nothing more is read from the client until it has gone.
-    pub(super) parked: Option<(RequestId, SessionId, String)>,
-    pub(super) agent_output: AgentOutput,
-    pub(super) offer: Option<AgentCapabilities>,
-    /// Runs until a remote client has sent `initialize`.
-    pub(super) handshake: Option<BoxFuture<'static, ()>>,
-    /// Runs while the agent is expected to settle something.
-    patience: Option<BoxFuture<'static, ()>>,
+/// The relays of one proxy and its clones.
+#[derive(Default)]
+pub(super) struct Relays {
+    owners: Owners,
+    next_id: AtomicU64,
+    running: Mutex<HashMap<RelayId, Arc<Shared>>>,
 }
 
-pub(super) async fn run(
-    proxy: &Proxy,
-    client: Box<dyn Transport>,
-    agent: Box<dyn Transport>,
-    runtime: &dyn Runtime,
-    peer: Peer,
-) -> Result<()> {
-    let mut relay = Relay {
-        proxy,
-        runtime,
-        client: Leg::new(client),
-        agent: Leg::new(agent),
-        holdings: Holdings::new(proxy.owners.clone(), peer.principal),
-        claims: BTreeMap::new(),
-        parked: None,
-        agent_output: AgentOutput::default(),
-        offer: None,
-        handshake: peer.is_remote.then(|| runtime.sleep(proxy.limits.handshake)),
-        patience: None,
-    };
-    let outcome = poll_fn(|cx| relay.poll(cx)).await;
-    if let Err(cause) = &outcome {
-        // The rest may be the agent's stderr, which is for the operator.
-        relay.fail_requests_of(
-            Side::Client,
-            &Error::other(cause.message().lines().next().unwrap_or_default()),
-        );
+/// What a relay's drivers share with each other, and with other relays.
+struct Shared {
+    machine: Mutex<Machine>,
+    client: DriverHandle,
+    agent: DriverHandle,
+}
+
+impl Shared {
+    fn driver(&self, side: Side) -> &DriverHandle {
+        match side {
+            Side::Client => &self.client,
+            Side::Agent => &self.agent,
+        }
     }
 
-    let Relay { mut client, mut agent, holdings, .. } = relay;
-    let (limits, has_failed) = (&proxy.limits, outcome.is_err());
-    let end_client = async move {
-        let last_frames = pin!(async {
-            poll_fn(|cx| client.poll_write(cx, true)).await.ok();
-            // Left unclosed, the transport can tell the client that this end was a failure.
-            if !has_failed {
-                client.transport.close().await.ok();
-            }
+    fn now(&self) -> Duration {
+        self.client.runtime.now()
+    }
+}
+
+impl Relays {
+    pub(super) fn start(
+        &self,
+        limits: &Arc<Limits>,
+        account: Account,
+        runtime: Arc<dyn Runtime>,
+        peer: Peer,
+    ) -> Relay<'_> {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let ownership = Ownership::new(self.owners.clone(), peer.principal, id);
+        let machine =
+            Machine::new(limits.clone(), account, ownership, peer.is_remote, runtime.now());
+        let shared = Arc::new(Shared {
+            machine: Mutex::new(machine),
+            client: DriverHandle::new(runtime.clone(), limits.clone()),
+            agent: DriverHandle::new(runtime, limits.clone()),
         });
-        select(last_frames, runtime.sleep(limits.settle)).await;
-    };
-    let end_agent = async move {
-        select(poll_fn(|cx| agent.poll_write(cx, false)), runtime.sleep(limits.settle)).await;
-        select(agent.transport.close(), runtime.sleep(limits.peer_exit())).await;
-        // A claimant goes on when the holdings are dropped, which is after the agent is gone.
-        drop((agent, holdings));
-    };
-    join(end_client, end_agent).await;
-    outcome
+        lock(&self.running).insert(id, shared.clone());
+        Relay { relays: self, id, shared }
+    }
+
+    /// Has each of these relays look at its session again. The caller must hold no machine's lock.
+    fn tell(&self, mut affected: Vec<(RelayId, SessionId)>) {
+        while let Some((id, session)) = affected.pop() {
+            let Some(relay) = lock(&self.running).get(&id).cloned() else { continue };
+            let (now, mut machine) = (relay.now(), lock(&relay.machine));
+            machine.handle_ownership_change(session, now);
+            affected.append(&mut machine.take_affected());
+            drop(machine);
+            relay.client.wake();
+            relay.agent.wake();
+        }
+    }
+}
+
+/// A relay's place among the others. It gives its sessions up when it is dropped.
+pub(super) struct Relay<'a> {
+    relays: &'a Relays,
+    id: RelayId,
+    shared: Arc<Shared>,
 }
 
 impl Relay<'_> {
-    pub(super) fn leg(&mut self, side: Side) -> &mut Leg {
-        match side {
-            Side::Client => &mut self.client,
-            Side::Agent => &mut self.agent,
+    pub(super) async fn run(
+        self,
+        mut client: Pin<Box<dyn Transport>>,
+        mut agent: Pin<Box<dyn Transport>>,
+        inspector: Option<Inspector>,
+    ) -> Result<()> {
+        let shared = self.shared.clone();
+        let client_side = DrivenSide::<true>::new(&self, inspector.clone());
+        let agent_side = DrivenSide::<false>::new(&self, inspector);
+        // However the client's transport ends, that is no failure of the relay's.
+        let client_end = async move { drop(drive(client_side, &mut client, None).await) };
+        let agent_end = async move {
+            let ended = drive(agent_side, &mut agent, None).await;
+            // In this order, so that a claimant goes on only when the agent is gone.
+            drop((agent, self));
+            ended
+        };
+        let ((), agent_ended) = join(client_end, agent_end).await;
+        let outcome = lock(&shared.machine).outcome().cloned().unwrap_or(Ok(()));
+        match agent_ended {
+            Ok(()) => outcome,
+            Err(source) => outcome.map_err(|cause| cause.with_source(source)),
         }
     }
+}
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        for session in self.holdings.poll_evictions(cx) {
-            self.cancel_turns(Some(&session));
-        }
-        let mut has_more = self.unpark(cx);
-        let mut paused = [None; 2];
-        for (side, paused) in [Side::Client, Side::Agent].into_iter().zip(&mut paused) {
-            let (read, ran_dry) = self.read(side, cx)?;
-            // Flushing waits until the source has run dry, so a burst is written as one.
-            if let Poll::Ready(Err(error)) =
-                self.leg(side.other()).poll_write(cx, read < FRAMES_PER_TURN)
-            {
-                self.end(side.other(), Some(error))?;
-                has_more = true;
-            }
-            has_more |= read > 0;
-            *paused = (!ran_dry).then_some(side);
-        }
-        has_more |= paused.into_iter().flatten().any(|side| self.may_read(side));
-        self.poll_deadlines(cx)?;
-        if !self.client.can_read && self.client.asked.is_empty() {
-            return Poll::Ready(Ok(()));
-        }
-        if has_more {
-            cx.waker().wake_by_ref();
-        }
-        Poll::Pending
+impl Drop for Relay<'_> {
+    fn drop(&mut self) {
+        lock(&self.relays.running).remove(&self.id);
+        let mut machine = lock(&self.shared.machine);
+        machine.release_sessions();
+        let affected = machine.take_affected();
+        drop(machine);
+        self.relays.tell(affected);
+    }
+}
+
+/// The machine as the driver of one side sees it.
+struct DrivenSide<'a, const IS_CLIENT: bool> {
+    relays: &'a Relays,
+    shared: Arc<Shared>,
+    reader: Reader,
+    /// Whether the other driver must look at the machine. It is woken once for a run of frames.
+    has_news: bool,
+}
+
+impl<'a, const IS_CLIENT: bool> DrivenSide<'a, IS_CLIENT> {
+    const SIDE: Side = if IS_CLIENT { Side::Client } else { Side::Agent };
+
+    fn new(relay: &Relay<'a>, inspector: Option<Inspector>) -> Self {
+        let reader = Reader::new(Self::SIDE, inspector);
+        Self { relays: relay.relays, shared: relay.shared.clone(), reader, has_news: false }
     }
 
-    /// Each side is read at the pace of the other, and while it takes its own refusals.
-    fn may_read(&mut self, side: Side) -> bool {
-        let limit = self.proxy.limits.unsent_bytes;
-        // A claimant must not wait for the old owner's socket, so the turn's end is read ahead of it.
-        let reads_ahead = side == Side::Agent
-            && self.client.queued_bytes > limit
-            && self.holdings.unsettled().next().is_some();
-        let room = if reads_ahead { self.proxy.limits.frame_bytes } else { limit };
-        let is_parked = side == Side::Client && self.parked.is_some();
-        let leg = self.leg(side);
-        leg.can_read
-            && leg.refusal_bytes <= limit
-            && !is_parked
-            && self.leg(side.other()).queued_bytes <= room
+    /// Gives the machine an event, and tells the relays that this affects.
+    fn update<T>(&mut self, event: impl FnOnce(&mut Machine) -> T) -> T {
+        let mut machine = lock(&self.shared.machine);
+        let outcome = event(&mut machine);
+        let affected = machine.take_affected();
+        drop(machine);
+        self.relays.tell(affected);
+        self.has_news = true;
+        outcome
+    }
+}
+
+impl<const IS_CLIENT: bool> Driven for DrivenSide<'_, IS_CLIENT> {
+    const PEER_LEFT: &'static str = if IS_CLIENT {
+        "the client closed the connection"
+    } else {
+        "the agent closed the connection"
+    };
+
+    /// The other driver flushes after each run, and this many small frames fill a transport's buffer.
+    const STEPS_PER_POLL: usize = 512;
+
+    fn handle(&self) -> &DriverHandle {
+        self.shared.driver(Self::SIDE)
     }
 
-    /// Returns how many frames it read, and whether the transport will wake us for more.
-    fn read(&mut self, side: Side, cx: &mut Context<'_>) -> Result<(usize, bool)> {
-        let mut count = 0;
-        while count < FRAMES_PER_TURN && self.may_read(side) {
-            match self.leg(side).transport.poll_next_unpin(cx) {
-                Poll::Pending => return Ok((count, true)),
-                Poll::Ready(Some(Ok(inbound))) => self.route(side, inbound),
-                Poll::Ready(end) => self.end(side, end.and_then(Result::err))?,
-            }
-            count += 1;
-        }
-        Ok((count, false))
+    fn receive(&mut self, inbound: Inbound, now: Duration) -> bool {
+        let Some(input) = self.reader.read(&inbound, &self.shared.client.limits) else {
+            return true;
+        };
+        self.update(|machine| {
+            machine.handle_input(Self::SIDE, input, now);
+            machine.wants_input(Self::SIDE)
+        })
     }
 
-    /// The agent's end is the relay's. The client's end starts the settling of its turns.
-    fn end(&mut self, side: Side, error: Option<io::Error>) -> Result<()> {
-        if side == Side::Agent {
-            return Err(error.map_or(
-                Error::disconnected("the agent closed the connection"),
-                Error::disconnected,
-            ));
+    fn exchange(&mut self, batch: Option<&mut Batch>, _: Duration) -> Status {
+        let (side, other) = (Self::SIDE, Self::SIDE.other());
+        let mut machine = lock(&self.shared.machine);
+        if let Some(batch) = batch {
+            let was_paused = !machine.wants_input(other);
+            machine.handle_ready(side);
+            batch.fill(|| machine.poll_transmit(side));
+            self.has_news |= was_paused && machine.wants_input(other);
         }
-        if std::mem::take(&mut self.client.can_read) {
-            self.cancel_turns(None);
-            self.patience = None;
+        let status = machine.status(side);
+        drop(machine);
+        if std::mem::take(&mut self.has_news) {
+            self.shared.driver(other).wake();
         }
-        Ok(())
+        status
     }
 
-    fn poll_deadlines(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        if self.handshake.take_if(|deadline| deadline.as_mut().poll(cx).is_ready()).is_some() {
-            self.end(Side::Client, None)?;
-            cx.waker().wake_by_ref();
-        }
-        for session in self.holdings.unsettled().cloned().collect::<Vec<_>>() {
-            if !self.is_working_in(&session) {
-                self.holdings.settle(&session);
-            }
-        }
-        if self.client.can_read && self.holdings.unsettled().next().is_none() {
-            self.patience = None;
-            return Ok(());
-        }
-        let time = self.proxy.limits.peer_settle();
-        let patience = self.patience.get_or_insert_with(|| self.runtime.sleep(time));
-        match patience.as_mut().poll(cx) {
-            Poll::Ready(()) => {
-                Err(Error::disconnected("the agent did not stop its work in time, and was ended"))
-            }
-            Poll::Pending => Ok(()),
-        }
+    fn handle_timeout(&mut self, due: Duration) {
+        let now = self.shared.now();
+        self.update(|machine| machine.handle_timeout(Self::SIDE, due, now));
+    }
+
+    fn handle_end(&mut self, cause: Error, can_write: bool) -> bool {
+        let now = self.shared.now();
+        self.update(|machine| machine.handle_end(Self::SIDE, cause, can_write, now))
+    }
+
+    /// Left unclosed, the client's transport can tell the client that this end was a failure.
+    fn closes_transport(&self) -> bool {
+        !IS_CLIENT || !matches!(lock(&self.shared.machine).outcome(), Some(Err(_)))
     }
 }

@@ -5,10 +5,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
 
-use acp_core::BoxFuture;
 use acp_core::client::Client;
 use acp_core::transport::{InMemory, Inbound, Sink, Stream};
+use acp_core::{BoxFuture, ErrorKind};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 
 use crate::support::*;
@@ -127,5 +128,104 @@ fn an_agent_that_dies_fails_its_pending_requests() {
         drop(agent);
         assert_eq!(client.response(prompt["id"].as_i64().unwrap()).await["error"]["code"], -32603);
         assert_eq!(client.next().await, None);
+    });
+}
+
+#[test]
+fn a_client_learns_why_an_agent_ended_before_its_first_request() {
+    simulate(async |sim| {
+        let Pair(mut client, agent) = Pair::new(&sim, &Proxy::new(), Peer::local());
+        drop(agent);
+        pass(&sim, 1).await;
+        let hello = client.call("initialize", json!({})).await;
+        assert_eq!(hello["error"]["message"], "the agent closed the connection");
+        assert_eq!((client.next().await, sim.now().as_secs()), (None, 1));
+    });
+}
+
+#[test]
+fn after_a_failure_the_clients_transport_is_dropped_without_being_closed() {
+    simulate(async |sim| {
+        let ((_silent, front), (back, _)) = (in_memory(), in_memory());
+        let (front, was_closed) = SlowToExit::new(&sim, front);
+        let relayed = Proxy::new().relay(front, back, sim.clone(), Peer::local()).await;
+        assert_eq!(relayed.unwrap_err().kind(), ErrorKind::Disconnected);
+        assert!(!was_closed.load(Ordering::Relaxed));
+    });
+}
+
+/// The runtime of a process that is suspended for its first minute: earlier timers fire then.
+struct Suspended(Sim);
+
+impl Runtime for Suspended {
+    fn now(&self) -> Duration {
+        self.0.now()
+    }
+
+    fn wall_time(&self) -> SystemTime {
+        self.0.wall_time()
+    }
+
+    fn random(&self) -> u128 {
+        self.0.random()
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        self.0.sleep(duration.max(Duration::from_secs(60).saturating_sub(self.now())))
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.0.spawn(task);
+    }
+
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        self.0.spawn_blocking(job);
+    }
+}
+
+#[test]
+fn after_a_suspend_what_came_in_time_is_read_before_a_deadline_fires() {
+    simulate(async |sim| {
+        let just_after_waking = Duration::from_millis(60_010);
+        let start = |peer| {
+            let ((client, front), (back, agent)) = (in_memory(), in_memory());
+            let runtime = Suspended(sim.clone());
+            let relay = async move { Proxy::new().relay(front, back, runtime, peer).await };
+            (relay, Pair(ScriptedPeer::new(client), ScriptedPeer::new(agent)))
+        };
+
+        let (relay, Pair(mut client, mut agent)) = start(Peer::remote(Principal::owner()));
+        let handshake = join(relay, async {
+            sim.sleep(just_after_waking).await;
+            join(client.call("initialize", json!({})), answer(&mut agent, "initialize", json!({})))
+                .await;
+            client.close().await;
+        });
+
+        let (relay, Pair(mut client, mut agent)) = start(Peer::local());
+        let settling = join(relay, async {
+            client.prompt(&json!("s"), "go").await;
+            let prompt = agent.expect("session/prompt").await;
+            client.close().await;
+            agent.expect("session/cancel").await;
+            sim.sleep(just_after_waking).await;
+            agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
+        });
+        let ((greeted, ()), (settled, ())) = join(handshake, settling).await;
+        assert_eq!((greeted, settled), (Ok(()), Ok(())));
+    });
+}
+
+#[test]
+fn the_last_frame_of_a_peer_that_leaves_at_once_is_passed_on() {
+    simulate(async |sim| {
+        for agent_leaves in [false, true] {
+            let Pair(client, agent) = Pair::new(&sim, &Proxy::new(), Peer::local());
+            let (mut leaving, mut staying) =
+                if agent_leaves { (agent, client) } else { (client, agent) };
+            leaving.notify("_goodbye", json!({})).await;
+            drop(leaving);
+            staying.expect("_goodbye").await;
+        }
     });
 }

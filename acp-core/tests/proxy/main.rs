@@ -2,5 +2,7 @@
 
 mod ending;
 mod frames;
+mod ids;
+mod memory;
 mod support;
 mod takeover;

@@ -80,3 +80,139 @@ fn a_takeover_does_not_wait_for_an_old_client_that_has_stalled() {
         assert_eq!(sim.now(), Duration::ZERO);
     });
 }
+
+/// A second client, whose load of `s` waits for the first one's turn. Also returns the load's id.
+async fn claiming(sim: &Sim, proxy: &Proxy) -> (Pair, i64) {
+    let mut pair = Pair::initialized(sim, proxy, Peer::local()).await;
+    let load = pair.0.request("session/load", json!({ "sessionId": "s" })).await;
+    pass(sim, 1).await;
+    (pair, load)
+}
+
+async fn next_method(agent: &mut ScriptedPeer) -> Value {
+    agent.next().await.unwrap()["method"].clone()
+}
+
+#[test]
+fn a_client_is_read_while_its_claim_waits_and_the_sessions_requests_keep_their_order() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(_old, mut old_agent), prompt, _) = Pair::asking(&sim, &proxy).await;
+        let (Pair(mut new, mut agent), load) = claiming(&sim, &proxy).await;
+        new.request("session/set_mode", json!({ "sessionId": "s" })).await;
+        new.notify("_note", json!({ "sessionId": "s" })).await;
+        new.prompt(&json!("s"), "waits").await;
+
+        new.prompt(&json!("other"), "goes").await;
+        assert_eq!(agent.next().await.unwrap()["params"]["sessionId"], "other");
+        new.notify("session/cancel", json!({ "sessionId": "other" })).await;
+        assert_eq!(next_method(&mut agent).await, "session/cancel");
+        // The agent has not been sent the load, so this is no answer to it.
+        agent.send(json!({ "id": load, "result": "too early" })).await;
+        let (read, _) =
+            join(agent.call("_read", json!({})), answer(&mut new, "_read", json!(7))).await;
+        assert_eq!((&read["result"], sim.now().as_secs()), (&json!(7), 1));
+
+        old_agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
+        for method in ["session/load", "session/set_mode", "_note", "session/prompt"] {
+            assert_eq!(next_method(&mut agent).await, method);
+        }
+        agent.send(json!({ "id": load, "result": "loaded" })).await;
+        assert_eq!(new.response(load).await["result"], "loaded");
+    });
+}
+
+/// CANCEL-2, CANCEL-7
+#[test]
+fn what_is_cancelled_while_it_waits_is_answered_at_once_and_never_sent() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut old, mut old_agent), ..) = Pair::asking(&sim, &proxy).await;
+        let (Pair(mut new, mut agent), load) = claiming(&sim, &proxy).await;
+        let prompt = new.prompt(&json!("s"), "waits").await;
+        new.notify("session/cancel", json!({ "sessionId": "s" })).await;
+        assert_eq!(new.response(prompt).await["result"]["stopReason"], "cancelled");
+        assert_eq!(next_method(&mut agent).await, "session/cancel");
+
+        let behind = new.request("session/set_mode", json!({ "sessionId": "s" })).await;
+        new.notify("$/cancel_request", json!({ "requestId": load })).await;
+        for id in [load, behind] {
+            assert_eq!(new.response(id).await["error"]["code"], -32800);
+        }
+        new.notify("_end", json!({})).await;
+        assert_eq!((next_method(&mut agent).await, sim.now().as_secs()), (json!("_end"), 1));
+
+        pass(&sim, 60).await;
+        old.prompt(&json!("s"), "mine again").await;
+        old_agent.expect("session/prompt").await;
+    });
+}
+
+#[test]
+fn a_client_that_leaves_while_its_claim_waits_takes_nothing() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut old, mut old_agent), ..) = Pair::asking(&sim, &proxy).await;
+        let (Pair(new, mut agent), _) = claiming(&sim, &proxy).await;
+        drop(new);
+        assert_eq!((agent.next().await, sim.now().as_secs()), (None, 1));
+        old.prompt(&json!("s"), "mine again").await;
+        old_agent.expect("session/prompt").await;
+    });
+}
+
+#[test]
+fn a_claim_that_displaces_a_waiting_one_waits_for_the_first_owner_and_gives_back_to_it() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut first, mut first_agent), prompt, _) = Pair::asking(&sim, &proxy).await;
+        let (Pair(mut second, _second_agent), displaced) = claiming(&sim, &proxy).await;
+        let (Pair(mut third, mut third_agent), load) = claiming(&sim, &proxy).await;
+        assert_eq!(second.response(displaced).await["error"]["code"], -32800);
+        drop(second);
+        let settle = async {
+            pass(&sim, 3).await;
+            first_agent.respond(&prompt, json!({ "stopReason": "cancelled" })).await;
+        };
+        let forwarded_at = async { (third_agent.expect("session/load").await, sim.now()).1 };
+        assert_eq!(join(settle, forwarded_at).await.1.as_secs(), 5);
+
+        third_agent.send(json!({ "id": load, "error": { "code": 1, "message": "no" } })).await;
+        third.response(load).await;
+        first.prompt(&json!("s"), "mine again").await;
+        first_agent.expect("session/prompt").await;
+    });
+}
+
+#[test]
+fn an_old_owner_whose_load_fails_has_still_lost_the_session() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut old, mut old_agent), load) = claiming(&sim, &proxy).await;
+        answer(&mut old_agent, "session/load", json!({})).await;
+        old.response(load).await;
+        let (Pair(_new, mut new_agent), _) = claiming(&sim, &proxy).await;
+        answer(&mut new_agent, "session/load", json!({})).await;
+        pass(&sim, 1).await;
+
+        let load = old.request("session/load", json!({ "sessionId": "s" })).await;
+        old_agent.expect("session/load").await;
+        old_agent.send(json!({ "id": load, "error": { "code": 1, "message": "no" } })).await;
+        old.response(load).await;
+        let late = old.prompt(&json!("s"), "mine").await;
+        assert_eq!(old.response(late).await["error"]["code"], -32002);
+    });
+}
+
+#[test]
+fn a_claim_goes_on_when_an_agent_that_does_not_stop_has_been_ended() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(_old, mut old_agent), ..) = Pair::asking(&sim, &proxy).await;
+        let (Pair(_new, mut agent), _) = claiming(&sim, &proxy).await;
+        let (ended, loaded) = (async { while old_agent.next().await.is_some() {} }, async {
+            (agent.expect("session/load").await, sim.now()).1
+        });
+        assert_eq!(join(ended, loaded).await.1, Limits::default().peer_settle());
+    });
+}

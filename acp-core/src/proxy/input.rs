@@ -1,0 +1,101 @@
+//! Reads as much of a frame as a relay needs. That takes no lock, so the user's inspector runs here.
+
+use std::sync::Arc;
+
+use acp_types::{Method, RequestId, SessionId};
+
+use super::side::Side;
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::rpc::{self, AgentOutput, Malformed, Message, Payload, tolerance};
+use crate::transport::Inbound;
+
+pub(super) type Inspector = Arc<dyn Fn(Side, &Message<'_>) -> Result<()> + Send + Sync>;
+
+/// A message's envelope, with the `frame` to pass on. A `method` of `None` is a custom one.
+pub(super) enum Input<'a> {
+    Request {
+        id: RequestId,
+        method: Option<Method>,
+        session: Option<SessionId>,
+        /// The error is the inspector's.
+        frame: Result<String>,
+    },
+    Notification {
+        method: Option<Method>,
+        params: Payload<'a>,
+        frame: String,
+    },
+    Response {
+        id: RequestId,
+        /// `None` for an error.
+        result: Option<Payload<'a>>,
+        frame: String,
+    },
+    /// Never passed on: once made one line, it might be a message that nobody has inspected.
+    Malformed(Malformed),
+}
+
+/// Reads the frames of one side.
+pub(super) struct Reader {
+    side: Side,
+    inspector: Option<Inspector>,
+    agent_output: AgentOutput,
+}
+
+impl Reader {
+    pub(super) fn new(side: Side, inspector: Option<Inspector>) -> Self {
+        Self { side, inspector, agent_output: AgentOutput::default() }
+    }
+
+    /// Returns nothing for an agent's log line, and for a notification that the inspector stops.
+    pub(super) fn read<'a>(&mut self, inbound: &'a Inbound, limits: &Limits) -> Option<Input<'a>> {
+        let is_agent = self.side == Side::Agent;
+        let line = match inbound {
+            Inbound::Frame(line) if is_agent => self.agent_output.frame_in(line),
+            Inbound::Frame(line) => tolerance::trim(line),
+            Inbound::Oversized(start) => {
+                return Some(Input::Malformed(Malformed::oversized(start, limits.frame_bytes)));
+            }
+        };
+        match Message::parse(line) {
+            Ok(Message::Response { .. }) if is_agent && !self.agent_output.is_answer(line) => None,
+            Ok(message) => self.inspect(message, str::from_utf8(line).ok()?),
+            Err(fault) if is_agent => self.agent_output.fault(line, fault).map(Input::Malformed),
+            Err(fault) => Some(Input::Malformed(fault)),
+        }
+    }
+
+    fn inspect<'a>(&self, message: Message<'a>, text: &str) -> Option<Input<'a>> {
+        let verdict =
+            self.inspector.as_ref().map_or(Ok(()), |inspect| inspect(self.side, &message));
+        let frame = verdict.map(|()| tolerance::one_line(text.to_owned()));
+        Some(match message {
+            Message::Request { id, method, params } => {
+                let (method, session) = (Method::from_name(&method), session_of(params));
+                Input::Request { id, method, session, frame }
+            }
+            Message::Notification { method, params } => Input::Notification {
+                method: Method::from_name(&method),
+                params,
+                frame: frame.ok()?,
+            },
+            Message::Response { id, result } => match frame {
+                Ok(frame) => Input::Response { id, result: result.ok(), frame },
+                Err(error) => {
+                    Input::Response { frame: rpc::failure(&id, &error), id, result: None }
+                }
+            },
+        })
+    }
+}
+
+/// The `sessionId` of params or of a result, read without copying the rest.
+pub(super) fn session_of(payload: Payload<'_>) -> Option<SessionId> {
+    #[derive(serde::Deserialize)]
+    struct Addressed {
+        #[serde(rename = "sessionId")]
+        session: SessionId,
+    }
+    payload.parse().ok().map(|Addressed { session }| session)
+}

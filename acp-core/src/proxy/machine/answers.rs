@@ -1,0 +1,140 @@
+//! The one answer to each request: the other peer's, or the relay's in that peer's place.
+
+use acp_types::{
+    CancelNotification, CancelledPermissionOutcome, Method, RequestId, RequestPermissionResponse,
+    SessionId,
+};
+
+use super::alias;
+use super::connection::{Request, Stage};
+use super::state::Machine;
+use crate::error::Error;
+use crate::proxy::side::Side;
+use crate::rpc::{self, Malformed, Payload, Subject};
+
+/// The answer to a callback whose client has left or has lost the session. The protocol wants a
+/// permission request to end with the outcome `cancelled` (CANCEL-4).
+pub(super) fn cut_off(id: &RequestId, method: Option<Method>) -> String {
+    match method {
+        Some(Method::SessionRequestPermission) => {
+            rpc::response(id, &RequestPermissionResponse::new(CancelledPermissionOutcome::new()))
+        }
+        _ => rpc::failure(id, &Error::cancelled("the client no longer has the session")),
+    }
+}
+
+impl Machine {
+    pub(super) fn handle_response(
+        &mut self,
+        from: Side,
+        id: &RequestId,
+        result: Option<Payload<'_>>,
+        frame: String,
+    ) {
+        let asker = from.other();
+        let has_room = self.connection(asker).check_room(&frame);
+        let Some(own_id) = self.awaited(from, id) else {
+            // An error without an id is a complaint about some frame, which its sender should see.
+            let connection = self.connection_mut(asker);
+            let is_complaint = *id == RequestId::Null && result.is_none();
+            if is_complaint && has_room.is_ok() && connection.rpc.served_mut(id).is_none() {
+                connection.send(frame);
+            }
+            return;
+        };
+        let frame = has_room.and_then(|()| match alias::number(id) {
+            Some(number) => {
+                self.connection_mut(from).rpc.pending.remove(&number);
+                alias::with_id(&frame, &own_id)
+            }
+            None => Ok(frame),
+        });
+        match frame {
+            Ok(frame) => drop(self.answer(asker, &own_id, frame, result)),
+            Err(error) => self.fail_request(asker, &own_id, &error),
+        }
+    }
+
+    /// The request that an answer with `id` from that side is for, by the id that its asker chose.
+    fn awaited(&mut self, from: Side, id: &RequestId) -> Option<RequestId> {
+        if let Some(number) = alias::number(id) {
+            return self.connection(from).rpc.pending.get(&number).cloned();
+        }
+        let request = self.connection_mut(from.other()).rpc.served_mut(id)?;
+        (request.stage == Stage::Sent).then(|| id.clone())
+    }
+
+    pub(super) fn handle_malformed(&mut self, from: Side, malformed: &Malformed) {
+        if let Subject::Response(id) | Subject::Either(id) = &malformed.subject
+            && let Some(own_id) = self.awaited(from, id)
+        {
+            return self.fail_request(from.other(), &own_id, &malformed.error);
+        }
+        self.connection_mut(from).rpc.refuse_malformed(malformed);
+        if malformed.subject == Subject::Unknown {
+            if from == Side::Agent {
+                // The turns may be running still, and nobody would know of them any more.
+                self.cancel_turns(None);
+            }
+            self.fail_requests(from.other(), &malformed.error, Request::is_sent);
+        }
+    }
+
+    /// Every answer to an admitted request goes through here. Returns how far the request had got.
+    fn answer(
+        &mut self,
+        asker: Side,
+        id: &RequestId,
+        frame: String,
+        result: Option<Payload<'_>>,
+    ) -> Option<Stage> {
+        let request = self.connection_mut(asker).rpc.answer(id, frame)?;
+        if asker == Side::Client {
+            self.note_answer(id, &request, result);
+        }
+        Some(request.stage)
+    }
+
+    /// Answers in the other peer's place. If that peer answers too, its answer goes nowhere.
+    pub(super) fn answer_in_place(&mut self, asker: Side, id: &RequestId, frame: String) {
+        if let Some(stage) = self.answer(asker, id, frame, None) {
+            self.connection_mut(asker.other()).abandon(id, stage);
+        }
+    }
+
+    pub(super) fn fail_request(&mut self, asker: Side, id: &RequestId, error: &Error) {
+        self.answer_in_place(asker, id, rpc::failure(id, error));
+    }
+
+    pub(super) fn fail_requests(
+        &mut self,
+        asker: Side,
+        error: &Error,
+        is_meant: impl Fn(&Request) -> bool,
+    ) {
+        for id in self.connection(asker).requests(is_meant) {
+            self.fail_request(asker, &id, error);
+        }
+    }
+
+    /// Cancels the turns of one session or of all, and answers what they wait for.
+    pub(super) fn cancel_turns(&mut self, session: Option<&SessionId>) {
+        let is_meant = |request: &Request| session.is_none_or(|session| request.is_in(session));
+        let requests = self.client.rpc.all_served().map(|(_, request)| request);
+        let turns = requests.filter(|it| it.is_prompt() && it.is_sent() && is_meant(it));
+        for session in turns.filter_map(|turn| turn.session.as_ref()) {
+            self.agent.rpc.notify(&CancelNotification::new(session));
+        }
+
+        // The agent must still learn of a terminal that was made, so that it can release it.
+        let must_arrive =
+            |it: &Request| self.has_client() && it.method == Some(Method::TerminalCreate);
+        let callbacks =
+            self.agent.rpc.all_served().filter(|(_, it)| is_meant(it) && !must_arrive(it));
+        let answers: Vec<_> =
+            callbacks.map(|(id, it)| (id.clone(), cut_off(id, it.method))).collect();
+        for (id, frame) in answers {
+            self.answer_in_place(Side::Agent, &id, frame);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! A relay's connection to one of its two peers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_types::{Method, RequestId, SessionId};
+
+use super::alias;
+use crate::budget::{Account, Reservation};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::rpc::{Class, Endpoint};
+use crate::timers::Timers;
+
+pub(super) struct Connection {
+    /// It serves this peer's requests. What it has pending are the other peer's requests that were
+    /// sent here under an alias, each with its own id.
+    pub(super) rpc: Endpoint<RequestId, Request>,
+    /// What this peer must do in time. Its driver fires them, after it has read what has arrived.
+    pub(super) timers: Timers<Deadline>,
+    pub(super) write_failure: Option<Error>,
+    /// The greatest id that this peer may still answer, although its answer is no longer wanted. One
+    /// id stands for them all, because a peer need never answer and a list would only grow.
+    greatest_abandoned: Option<RequestId>,
+    /// A large frame that has left the outbox, and that the transport is still writing.
+    writing: Reservation,
+}
+
+/// A peer's request that has not been answered.
+pub(super) struct Request {
+    pub(super) method: Option<Method>,
+    pub(super) session: Option<SessionId>,
+    pub(super) stage: Stage,
+    /// Whether it has taken its session from the other owners, who get it back if it fails.
+    pub(super) is_claim: bool,
+    pub(super) is_withdrawn: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// The other peer has not been sent it.
+    Unsent,
+    Sent,
+    SentUnderAlias(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Deadline {
+    /// For a remote client to send `initialize`.
+    Handshake,
+    /// For the client of an agent that has failed to send a request, whose answer can say why.
+    FirstRequest,
+    /// For reading what has arrived from a peer that can no longer be written to.
+    LastInput,
+    /// For the agent to stop its work in a session that was lost, or in all of them.
+    Settling(Option<SessionId>),
+}
+
+impl Request {
+    pub(super) fn new(method: Option<Method>, session: Option<SessionId>) -> Self {
+        Self { method, session, stage: Stage::Unsent, is_claim: false, is_withdrawn: false }
+    }
+
+    pub(super) fn is_prompt(&self) -> bool {
+        self.method == Some(Method::SessionPrompt)
+    }
+
+    pub(super) fn is_sent(&self) -> bool {
+        self.stage != Stage::Unsent
+    }
+
+    pub(super) fn is_in(&self, session: &SessionId) -> bool {
+        self.session.as_ref() == Some(session)
+    }
+
+    /// Whether its method needs the session to have no other owner.
+    pub(super) fn takes_over(&self) -> bool {
+        matches!(
+            self.method,
+            Some(Method::SessionLoad | Method::SessionResume | Method::SessionDelete)
+        )
+    }
+}
+
+impl Connection {
+    pub(super) fn new(limits: Arc<Limits>, account: Account) -> Self {
+        Self {
+            writing: account.empty(),
+            rpc: Endpoint::new(limits, account),
+            timers: Timers::new(),
+            write_failure: None,
+            greatest_abandoned: None,
+        }
+    }
+
+    /// The ids of this peer's open requests for which `is_meant` holds.
+    pub(super) fn requests(&self, is_meant: impl Fn(&Request) -> bool) -> Vec<RequestId> {
+        let meant = self.rpc.all_served().filter(|(_, request)| is_meant(request));
+        meant.map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(super) fn has_request(&self, is_meant: impl Fn(&Request) -> bool) -> bool {
+        self.rpc.all_served().any(|(_, request)| is_meant(request))
+    }
+
+    /// Whether the budget has room for `frame`. A small one always passes, since pacing bounds those.
+    pub(super) fn check_room(&self, frame: &str) -> Result<()> {
+        if self.is_large(frame) { self.rpc.account.reserve(frame.len()).map(drop) } else { Ok(()) }
+    }
+
+    fn is_large(&self, frame: &str) -> bool {
+        frame.len() > self.rpc.limits.unsent_bytes
+    }
+
+    pub(super) fn send(&mut self, frame: String) {
+        self.rpc.outbox.push(frame, Class::Call);
+    }
+
+    /// Sends the other peer's request `id` to this one.
+    pub(super) fn send_request(&mut self, id: &RequestId, frame: String) -> Result<Stage> {
+        // An id that looks like an alias, as from a proxy before this one, could meet a real alias.
+        if Some(id) > self.greatest_abandoned.as_ref() && alias::number(id).is_none() {
+            self.send(frame);
+            return Ok(Stage::Sent);
+        }
+        let number = self.rpc.ids.next();
+        self.send(alias::with_id(&frame, &alias::id(number))?);
+        self.rpc.pending.insert(number, id.clone());
+        Ok(Stage::SentUnderAlias(number))
+    }
+
+    /// The other peer's request `id` has been answered without this one, which may answer it yet.
+    pub(super) fn abandon(&mut self, id: &RequestId, stage: Stage) {
+        match stage {
+            Stage::Sent if Some(id) > self.greatest_abandoned.as_ref() => {
+                self.greatest_abandoned = Some(id.clone());
+            }
+            Stage::SentUnderAlias(number) => drop(self.rpc.pending.remove(&number)),
+            Stage::Sent | Stage::Unsent => {}
+        }
+    }
+
+    /// The transport has written what it was given, and takes more.
+    pub(super) fn handle_ready(&mut self) {
+        self.writing.set(0);
+    }
+
+    /// A peer that has just left may show it here first, with its last frames still unread.
+    pub(super) fn handle_write_failure(&mut self, cause: Error, now: Duration) {
+        self.rpc.outbox.close();
+        self.writing.set(0);
+        self.write_failure = Some(cause);
+        self.timers.set(Deadline::LastInput, now);
+    }
+
+    pub(super) fn poll_transmit(&mut self) -> Option<String> {
+        let frame = self.rpc.outbox.pop()?;
+        if self.is_large(&frame) {
+            self.writing.set(frame.len());
+        }
+        Some(frame)
+    }
+}

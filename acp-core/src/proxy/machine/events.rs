@@ -1,0 +1,149 @@
+//! What goes into the machine, and how a relay ends.
+
+use std::time::Duration;
+
+use acp_types::{RequestId, SessionId};
+
+use super::connection::{Deadline, Request};
+use super::state::Machine;
+use crate::error::{Error, ErrorKind};
+use crate::proxy::input::Input;
+use crate::proxy::side::Side;
+
+/// How long a client has for its first request once its agent has failed. A client sends
+/// `initialize` as soon as it has connected, so that is on its way already.
+const FIRST_REQUEST: Duration = Duration::from_secs(3);
+
+impl Machine {
+    pub(in crate::proxy) fn handle_input(&mut self, from: Side, input: Input<'_>, now: Duration) {
+        self.now = now;
+        match (input, &self.outcome) {
+            (Input::Request { id, method, session, frame }, None) => {
+                self.awaits_first_request &= from == Side::Agent;
+                self.handle_request(from, &id, Request::new(method, session), frame);
+            }
+            (Input::Notification { method, params, frame }, None) => {
+                if let Err(error) = self.handle_notification(from, method, params, frame) {
+                    // Nobody can be told that one is missing, so the stream must not go on.
+                    self.cancel_turns(None);
+                    self.fail(error);
+                }
+            }
+            (Input::Response { id, result, frame }, None) => {
+                self.handle_response(from, &id, result, frame);
+            }
+            (Input::Malformed(malformed), None) => self.handle_malformed(from, &malformed),
+            (Input::Request { id, .. }, Some(Err(cause))) if from == Side::Client => {
+                self.answer_first_request(&id, &for_the_client(cause));
+            }
+            (_, Some(_)) => {}
+        }
+        self.advance();
+    }
+
+    /// The transport of `side` has ended its input, or cannot be written to. Returns whether `cause`
+    /// is the one that counts.
+    pub(in crate::proxy) fn handle_end(
+        &mut self,
+        side: Side,
+        cause: Error,
+        can_write: bool,
+        now: Duration,
+    ) -> bool {
+        self.now = now;
+        let counts = self.outcome.is_none() && self.connection(side).rpc.ended.is_none();
+        let connection = self.connection_mut(side);
+        if can_write || connection.write_failure.is_some() {
+            self.end(side, cause);
+        } else {
+            connection.handle_write_failure(cause, now);
+        }
+        self.advance();
+        counts
+    }
+
+    /// Fires the deadlines that `side` had up to `due`.
+    pub(in crate::proxy) fn handle_timeout(&mut self, side: Side, due: Duration, now: Duration) {
+        self.now = now;
+        while let Some(deadline) = self.connection_mut(side).timers.pop_due(due) {
+            match deadline {
+                Deadline::Handshake | Deadline::FirstRequest => {
+                    self.end_client(Error::disconnected("the client did not initialize in time"));
+                }
+                Deadline::LastInput => {
+                    if let Some(cause) = self.connection(side).write_failure.clone() {
+                        self.end(side, cause);
+                    }
+                }
+                Deadline::Settling(_) => self.fail(Error::disconnected(
+                    "the agent did not stop its work in time, and was ended",
+                )),
+            }
+        }
+        self.advance();
+    }
+
+    /// Another relay has changed how this one stands with `session`.
+    pub(in crate::proxy) fn handle_ownership_change(&mut self, session: SessionId, now: Duration) {
+        self.now = now;
+        self.to_review.insert(session);
+        self.advance();
+    }
+
+    /// Takes the steps that an event has made possible.
+    fn advance(&mut self) {
+        while let Some(session) = self.to_review.pop_first() {
+            self.review(&session);
+        }
+        if !self.has_client() && self.client.rpc.is_idle() {
+            self.outcome.get_or_insert(Ok(()));
+        }
+    }
+
+    /// The agent's end is the relay's. The client's end starts the settling of its turns.
+    fn end(&mut self, side: Side, cause: Error) {
+        match side {
+            Side::Client => self.end_client(cause),
+            Side::Agent => self.fail(cause),
+        }
+    }
+
+    fn end_client(&mut self, cause: Error) {
+        self.awaits_first_request = false;
+        if !self.has_client() || self.outcome.is_some() {
+            return;
+        }
+        self.client.rpc.ended = Some(cause);
+        let left = Error::cancelled("the client has left");
+        self.fail_requests(Side::Client, &left, |request| !request.is_sent());
+        self.cancel_turns(None);
+        // Each turn gets the whole time, even if another has been settling for a while.
+        for session in self.sessions.keys() {
+            self.agent.timers.clear(&Deadline::Settling(Some(session.clone())));
+        }
+        self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
+    }
+
+    fn fail(&mut self, cause: Error) {
+        if self.outcome.is_some() {
+            return;
+        }
+        self.fail_requests(Side::Client, &for_the_client(&cause), |_| true);
+        self.client.timers.set(Deadline::FirstRequest, self.now.saturating_add(FIRST_REQUEST));
+        self.outcome = Some(Err(cause));
+    }
+
+    fn answer_first_request(&mut self, id: &RequestId, error: &Error) {
+        if std::mem::take(&mut self.awaits_first_request) {
+            self.client.rpc.refuse(id, error);
+        }
+    }
+}
+
+/// After its first line, a cause may have the agent's stderr, which is for the operator.
+fn for_the_client(cause: &Error) -> Error {
+    match cause.kind() {
+        ErrorKind::Limit => cause.clone(),
+        _ => Error::other(cause.message().lines().next().unwrap_or_default()),
+    }
+}

@@ -1,0 +1,12 @@
+//! The state machine of one relay: two endpoints, and the rules for what passes between them.
+
+mod alias;
+mod answers;
+mod calls;
+mod connection;
+mod events;
+mod queues;
+mod sessions;
+mod state;
+
+pub(super) use self::state::Machine;

@@ -1,0 +1,174 @@
+//! A relay's part in keeping one owner for each session.
+
+use acp_types::{ErrorCode, InitializeResponse, Method, RequestId, SessionId};
+
+use super::connection::{Deadline, Request};
+use super::queues::Queued;
+use super::state::Machine;
+use crate::capabilities;
+use crate::error::{Error, Result};
+use crate::limits::at_most;
+use crate::proxy::input::session_of;
+use crate::proxy::owners::Standing;
+use crate::proxy::side::Side;
+use crate::rpc::Payload;
+
+/// About what the tables hold for a session, apart from its id.
+const SESSION_BYTES: usize = 512;
+
+fn being_taken_over() -> Error {
+    Error::busy(ErrorCode::INVALID_REQUEST, "the session is being taken over")
+}
+
+impl Machine {
+    /// Whether the client may make this request of its session.
+    pub(super) fn check_session(&self, request: &Request) -> Result<()> {
+        let session = request.session.as_ref();
+        let standing = session.and_then(|session| self.standing(session));
+        match (request.method, session) {
+            _ if request.takes_over() && standing == Some(Standing::Settling) => {
+                Err(being_taken_over())
+            }
+            (Some(Method::SessionNew | Method::SessionLoad | Method::SessionResume), _) => {
+                let count = self.sessions.len() + usize::from(standing.is_none());
+                at_most("sessions", self.limits.sessions, count)
+            }
+            (Some(Method::SessionClose | Method::SessionDelete), _) => Ok(()),
+            (_, Some(session)) if self.has_lost(session) => Err(Error::unknown_session(session)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a request takes its session from others. One that is bound to be refused does not.
+    pub(super) fn is_claim(&self, request: &Request) -> bool {
+        let is_served = |method| match &self.agent_capabilities {
+            Some(agent) => capabilities::agent_lacks(method, agent).is_none(),
+            None => self.client.has_request(|it| it.method == Some(Method::Initialize)),
+        };
+        request.takes_over() && request.method.is_some_and(is_served)
+    }
+
+    pub(super) fn claim(&mut self, session: &SessionId) -> Result<()> {
+        if self.ownership.claim(session) { Ok(()) } else { Err(being_taken_over()) }
+    }
+
+    /// Learns from the answer to a client's request. `result` is `None` if it has failed.
+    pub(super) fn note_answer(
+        &mut self,
+        id: &RequestId,
+        request: &Request,
+        result: Option<Payload<'_>>,
+    ) {
+        match (request.method, result, &request.session) {
+            (Some(Method::Initialize), Some(result), _) => {
+                let hello = result.parse::<InitializeResponse>().ok();
+                self.agent_capabilities = hello.map(|hello| hello.agent_capabilities);
+            }
+            (Some(Method::SessionNew), Some(result), _) => {
+                if let Some(session) = session_of(result) {
+                    self.ownership.join(&session);
+                    self.to_review.insert(session);
+                }
+            }
+            (_, _, Some(session)) => {
+                if !request.is_sent() {
+                    self.queues.remove_request(session, id);
+                }
+                self.note_answer_in(session, request, result.is_some());
+            }
+            _ => {}
+        }
+    }
+
+    fn note_answer_in(&mut self, session: &SessionId, request: &Request, has_succeeded: bool) {
+        let ends_it = matches!(request.method, Some(Method::SessionClose | Method::SessionDelete));
+        if !ends_it && !request.takes_over() {
+            // If it was the session's last work, a claimant can go on.
+            if self.standing(session) == Some(Standing::Settling) {
+                self.to_review.insert(session.clone());
+            }
+            return;
+        }
+        if has_succeeded && request.is_claim {
+            self.ownership.confirm(session);
+        }
+        // Of several requests that claim the session, the last one decides.
+        if !self.client.has_request(|it| it.is_claim && it.is_in(session)) {
+            match has_succeeded {
+                true if ends_it => self.ownership.release(session),
+                true => {}
+                false => self.ownership.give_back(session),
+            }
+        }
+        self.to_review.insert(session.clone());
+    }
+
+    /// Reads from the shared table how the relay stands with `session`, and acts on that.
+    pub(super) fn review(&mut self, session: &SessionId) {
+        let (before, standing) = (self.standing(session), self.ownership.standing(session));
+        self.remember(session, standing);
+        if self.outcome.is_some() {
+            // The agent may be at work until it is gone, and claimants wait for that.
+            return;
+        }
+        match standing {
+            Some(Standing::Waiting) => {}
+            Some(Standing::Held) => self.end_queue(session, None),
+            Some(Standing::Settling) => {
+                self.end_queue(session, Some("the session was opened elsewhere"))
+            }
+            Some(Standing::Lost) | None => {
+                self.end_queue(session, Some("the session was not opened"))
+            }
+        }
+
+        let deadline = Deadline::Settling(Some(session.clone()));
+        if standing != Some(Standing::Settling) {
+            return self.agent.timers.clear(&deadline);
+        }
+        // A client that has left had all its turns cancelled, under one deadline.
+        if before != standing && self.has_client() {
+            self.cancel_turns(Some(session));
+            self.agent.timers.set(deadline, self.settling_deadline());
+        }
+        if !self.client.has_request(|it| it.is_in(session) && (it.is_prompt() || it.takes_over())) {
+            self.ownership.settle(session);
+            self.to_review.insert(session.clone());
+        }
+    }
+
+    fn remember(&mut self, session: &SessionId, standing: Option<Standing>) {
+        let Some(standing) = standing else { return drop(self.sessions.remove(session)) };
+        let known = self.sessions.entry(session.clone()).or_insert_with(|| {
+            let mut reservation = self.client.rpc.account.empty();
+            reservation.set(SESSION_BYTES + session.as_str().len());
+            (standing, reservation)
+        });
+        known.0 = standing;
+    }
+
+    /// Sends on what has waited for a claim, in order. With a `refusal`, the requests get that.
+    fn end_queue(&mut self, session: &SessionId, refusal: Option<&str>) {
+        for Queued { id, frame, .. } in self.queues.take(session) {
+            let Some(id) = id else {
+                self.agent.send(frame);
+                continue;
+            };
+            let sent = match refusal {
+                Some(refusal) => Err(Error::cancelled(refusal)),
+                None => self.forward(Side::Client, &id, frame),
+            };
+            if let Err(error) = sent {
+                self.fail_request(Side::Client, &id, &error);
+            }
+        }
+    }
+
+    /// The agent is gone, so whoever waits for one of its sessions can go on.
+    pub(in crate::proxy) fn release_sessions(&mut self) {
+        for session in std::mem::take(&mut self.sessions).keys() {
+            self.ownership.give_back(session);
+            self.ownership.release(session);
+        }
+    }
+}
