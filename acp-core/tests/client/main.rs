@@ -5,7 +5,6 @@ mod connection;
 mod files;
 mod habits;
 mod pair;
-mod proxy;
 mod reopening;
 mod sessions;
 mod support;
