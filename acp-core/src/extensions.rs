@@ -4,8 +4,7 @@ use std::fmt;
 use acp_types::{Json, Method, Notification, Request};
 
 use crate::error::quoted;
-pub(crate) use crate::rpc::CustomCall as Custom;
-use crate::rpc::Payload;
+use crate::rpc::CustomCall;
 use crate::sync::guarded;
 use crate::{BoxFuture, Error, Result};
 
@@ -104,30 +103,17 @@ impl<C: Send + 'static> Extensions<C> {
         self
     }
 
-    pub(crate) fn decode(
-        &self,
-        method: &str,
-        params: Payload<'_>,
-        is_request: bool,
-    ) -> Result<Custom> {
-        if is_request {
-            self.requests.find(method).map(drop)
-        } else {
-            self.notifications.find(method).map(drop)
-        }?;
-        Ok(Custom { method: method.to_owned(), params: params.parse()? })
-    }
-
     /// Fails unless a handler takes the request `method`, which saves a task for one that does not.
     pub(crate) fn check_request(&self, method: &str) -> Result<()> {
         self.requests.find(method).map(drop)
     }
 
-    pub(crate) async fn answer(&self, peer: C, Custom { method, params }: Custom) -> Result<Json> {
+    pub(crate) async fn answer(&self, peer: C, call: CustomCall) -> Result<Json> {
+        let CustomCall { method, params } = call;
         self.requests.find(&method)?(peer, method, params).await
     }
 
-    pub(crate) async fn deliver(&self, peer: C, Custom { method, params }: Custom) {
+    pub(crate) async fn deliver(&self, peer: C, CustomCall { method, params }: CustomCall) {
         let name = quoted(&method);
         let handled =
             guarded(async { self.notifications.find(&method)?(peer, method, params).await });

@@ -2,11 +2,8 @@
 
 pub mod agent;
 mod budget;
-mod capabilities;
 pub mod client;
-mod content;
 mod driver;
-mod engine;
 mod error;
 mod extensions;
 mod file_order;
@@ -19,7 +16,6 @@ mod protocol;
 pub mod proxy;
 pub mod rpc;
 mod runtime;
-mod settings;
 pub mod store;
 mod sync;
 mod timers;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::session::SessionHandle;
 use super::turn::Turn;
-use crate::content;
+use crate::protocol::content;
 use crate::error::{Error, Result};
 use crate::protocol::request::OpenKind;
 use crate::runtime::BoxFuture;

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use acp_types::{McpServer, McpServerStdio};
 use http::Uri;
 
-use crate::content::describe_mcp_server;
+use crate::protocol::content::describe_mcp_server;
 use crate::error::{Error, Result};
 use crate::files::Roots;
 use crate::runtime::Runtime;

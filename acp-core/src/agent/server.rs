@@ -24,7 +24,7 @@ use crate::files::{ReadFiles, WriteFiles};
 use crate::limits::Limits;
 use crate::peer::Principal;
 use crate::runtime::{BoxFuture, Runtime};
-use crate::settings::check_unique;
+use crate::protocol::settings::check_unique;
 use crate::store::{SessionStore, StoreError};
 use crate::sync::lock;
 use crate::transport::{Flow, Tap};

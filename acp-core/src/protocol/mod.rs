@@ -1,5 +1,8 @@
-//! What a session has to say, and how each version of the protocol says it.
+//! What the protocol allows, what a session has to say, and how each version says it.
 
+pub(crate) mod capabilities;
+pub(crate) mod content;
 pub(crate) mod event;
 pub(crate) mod request;
+pub(crate) mod settings;
 pub(crate) mod v1;

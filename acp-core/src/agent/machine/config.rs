@@ -4,7 +4,7 @@ use acp_types::*;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
-use crate::settings::Settings;
+use crate::protocol::settings::Settings;
 
 /// What an agent offers on every connection. Its machines share one.
 #[derive(Clone, Debug)]

@@ -8,10 +8,10 @@ use super::event::{Callback, Event, SessionEvent};
 use super::ids::{CallbackId, QuestionId, SessionKey};
 use super::session::{Phase, TurnState};
 use super::state::{ClientMachine, Purpose, Question};
-use crate::capabilities::client_lacks;
+use crate::protocol::capabilities::client_lacks;
 use crate::error::{Error, Result};
 use crate::rpc::CustomCall;
-use crate::settings::{check_unique, not_offered};
+use crate::protocol::settings::{check_unique, not_offered};
 
 impl ClientMachine {
     /// Answers a callback. Nothing is sent if it has an answer already.

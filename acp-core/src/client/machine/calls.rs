@@ -11,7 +11,7 @@ use super::state::{ClientMachine, Purpose};
 use crate::error::{Error, ErrorKind, Result};
 use crate::paths::{check_absolute, without_verbatim_prefix};
 use crate::rpc::{Class, Reply};
-use crate::settings::not_offered;
+use crate::protocol::settings::not_offered;
 
 /// Something to [ask](ClientMachine::call) of the agent.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use acp_types::{InitializeResponse, PromptRequest, Request, SessionId};
 use serde::Serialize;
 
 use super::ids::CallbackId;
-use crate::content::check_prompt;
+use crate::protocol::content::check_prompt;
 use crate::error::{Error, Result};
 use crate::extensions::check_raw_name;
 use crate::limits::Limits;

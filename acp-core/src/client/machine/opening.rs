@@ -10,12 +10,12 @@ use super::ids::{CallId, SessionKey};
 use super::inbox::Inbox;
 use super::session::{Phase, Session, Way, drop_unknown};
 use super::state::{ClientMachine, Purpose};
-use crate::content::{check_mcp_transport, check_roots};
+use crate::protocol::content::{check_mcp_transport, check_roots};
 use crate::error::{Error, Result, quoted};
 use crate::files::Roots;
 use crate::paths::{check_absolute, without_verbatim_prefix};
 use crate::rpc::{Class, Reply};
-use crate::settings::Settings;
+use crate::protocol::settings::Settings;
 
 /// Which session to [open](ClientMachine::open), and how.
 #[derive(Clone, Debug)]

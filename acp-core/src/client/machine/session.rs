@@ -7,7 +7,7 @@ use acp_types::{SessionConfigKind, SessionConfigOption, SessionId, SessionUpdate
 use super::event::Origin;
 use super::inbox::Inbox;
 use crate::files::Roots;
-use crate::settings::Settings;
+use crate::protocol::settings::Settings;
 
 #[derive(Debug)]
 pub(super) struct Session {

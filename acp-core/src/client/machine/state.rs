@@ -11,7 +11,7 @@ use super::event::Event;
 use super::ids::{CallId, QuestionId, SessionKey};
 use super::session::Session;
 use crate::budget::Budget;
-use crate::capabilities::agent_lacks;
+use crate::protocol::capabilities::agent_lacks;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::peer::Principal;

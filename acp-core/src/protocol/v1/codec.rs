@@ -6,13 +6,13 @@ use acp_types::*;
 use serde::Serialize;
 
 use super::plain_text;
-use crate::capabilities;
+use crate::protocol::capabilities;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::protocol::event::{Decision, Question, Update};
 use crate::protocol::request::{Change, OpenKind};
 use crate::rpc::{self, Reply, RequestIds};
-use crate::settings::Settings;
+use crate::protocol::settings::Settings;
 
 /// The options of a question: the id, what choosing it decides, and its kind.
 const OPTIONS: [(&str, Decision, PermissionOptionKind); 4] = {
@@ -139,7 +139,7 @@ impl Codec {
         } else if visible.is_empty() {
             Err(Error::method_not_found(SetSessionConfigOptionRequest::METHOD))
         } else if visible.iter().all(|option| option.id != change.option) {
-            Err(crate::settings::not_offered("config option", change.option.as_str()))
+            Err(crate::protocol::settings::not_offered("config option", change.option.as_str()))
         } else {
             Ok(())
         }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::files::Roots;
 use crate::protocol::request::{Change, ClientCall, OpenKind, Opening};
 use crate::rpc::{Decode, Payload};
-use crate::settings::MODE_OPTION;
+use crate::protocol::settings::MODE_OPTION;
 
 impl Decode for ClientCall {
     const DIRECTION: Direction = Direction::ToAgent;

@@ -5,7 +5,7 @@ use acp_types::{ErrorCode, InitializeResponse, Method, RequestId, SessionId};
 use super::connection::{Deadline, Request};
 use super::queues::Queued;
 use super::state::Machine;
-use crate::capabilities;
+use crate::protocol::capabilities;
 use crate::error::{Error, Result};
 use crate::limits::at_most;
 use crate::proxy::input::session_of;

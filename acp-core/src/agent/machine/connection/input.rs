@@ -16,9 +16,9 @@ use crate::limits::{Limits, at_most};
 use crate::protocol::request::{ClientCall, Opening};
 use crate::protocol::v1::Codec;
 use crate::rpc::{Input, Malformed};
-use crate::settings::not_offered;
+use crate::protocol::settings::not_offered;
 use crate::transport::Inbound;
-use crate::{capabilities, content};
+use crate::protocol::{capabilities, content};
 
 /// A request up to this size is kept without being counted: the limits on connections and sessions
 /// bound those, and they must work when the budget is full.

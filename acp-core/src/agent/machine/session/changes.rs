@@ -11,7 +11,7 @@ use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result};
 use crate::protocol::event::Update;
 use crate::protocol::request::Change;
-use crate::settings::Settings;
+use crate::protocol::settings::Settings;
 
 impl Session {
     /// The present mode, if the session has modes.

@@ -10,7 +10,7 @@ use acp_types::*;
 use super::job::{Fence, Ticket};
 use super::state::{Owner, OwnerPhase, Session, TurnStage, no_longer_open, turn_is_over};
 use crate::agent::machine::message::{ConnectionId, ToConnection};
-use crate::content;
+use crate::protocol::content;
 use crate::error::{Error, Result};
 use crate::history::updates::tool_status;
 use crate::limits::at_most;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::history::journal::Journal;
 use crate::protocol::request::Change;
 use crate::rpc;
-use crate::settings::Settings;
+use crate::protocol::settings::Settings;
 use crate::store::{Batch, Epoch};
 
 /// One session of an agent, whichever connection has it open.
