@@ -10,13 +10,17 @@ use futures_channel::mpsc;
 pub use futures_util::{Sink, Stream};
 use futures_util::{SinkExt, StreamExt};
 
+use crate::error::Error;
+use crate::limits::Limits;
+use crate::rpc::Malformed;
+
 /// A stream of frames from the peer and a sink of frames to it.
 ///
 /// A frame is one JSON-RPC message. Those given to the sink have no line break. The stream's end
 /// means that no more input comes; what is still owed is then written before the sink is closed.
-/// The sink is flushed whenever its task wakes, even while the stream is paused, so a transport may
-/// run its keep-alive there. A transport that is dropped without being closed has ended in a failure,
-/// and may tell its peer so.
+/// The sink is polled for readiness or flushed whenever its task wakes, even while the stream is
+/// paused, so a transport may run its keep-alive in those two. A transport that is dropped without
+/// being closed has ended in a failure, and may tell its peer so.
 pub trait Transport:
     Stream<Item = io::Result<Inbound>> + Sink<String, Error = io::Error> + Send + Unpin + 'static
 {
@@ -33,11 +37,33 @@ impl<T> Transport for T where
 
 /// What a transport has read.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Inbound {
     /// A whole frame, not yet known to be UTF-8 or JSON.
     Frame(Bytes),
     /// The start of a frame that passed the size limit. The rest was discarded.
     Oversized(Bytes),
+    /// The start of a frame for which [`Limits::server_arriving_bytes`] had no room. The rest was
+    /// discarded.
+    OverBudget(Bytes),
+}
+
+impl Inbound {
+    /// The whole frame.
+    ///
+    /// # Errors
+    ///
+    /// If it was discarded. The error names the limit, and says whose frame it was if its start does.
+    pub fn into_frame(self, limits: &Limits) -> Result<Bytes, Malformed> {
+        match self {
+            Self::Frame(frame) => Ok(frame),
+            Self::Oversized(start) => Err(Malformed::oversized(&start, limits.frame_bytes)),
+            Self::OverBudget(start) => Err(Malformed {
+                error: Error::limit("server_arriving_bytes", limits.server_arriving_bytes),
+                ..Malformed::oversized(&start, limits.frame_bytes)
+            }),
+        }
+    }
 }
 
 /// The way that a frame travels, as a tap sees it.

@@ -10,7 +10,6 @@ use futures_util::{SinkExt, StreamExt};
 
 use super::{Input, Link, Machine, until};
 use crate::engine::outbox::{Frames, Tally};
-use crate::rpc::Malformed;
 use crate::transport::{Flow, Inbound, Tap, Transport};
 use crate::{BoxFuture, Error};
 
@@ -180,9 +179,9 @@ impl<R: Role, T: Transport> Driver<R, T> {
                     }
                     self.role.decode(&frame)
                 }
-                Poll::Ready(Some(Ok(Inbound::Oversized(start)))) => Some(Input::Malformed(
-                    Malformed::oversized(&start, self.role.link().limits.frame_bytes),
-                )),
+                Poll::Ready(Some(Ok(discarded))) => {
+                    discarded.into_frame(&self.role.link().limits).err().map(Input::Malformed)
+                }
                 Poll::Ready(end) => {
                     self.end(end.and_then(Result::err));
                     return count;

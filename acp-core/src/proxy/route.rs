@@ -38,13 +38,11 @@ fn cut_off(id: &RequestId, method: Option<Method>) -> String {
 
 impl Relay<'_> {
     pub(super) fn route(&mut self, from: Side, inbound: Inbound) {
-        let line = match &inbound {
-            Inbound::Frame(line) if from == Side::Agent => self.agent_output.frame_in(line),
-            Inbound::Frame(line) => tolerance::trim(line),
-            Inbound::Oversized(start) => {
-                return self
-                    .reject(from, &Malformed::oversized(start, self.proxy.limits.frame_bytes));
-            }
+        let frame = inbound.into_frame(&self.proxy.limits);
+        let line = match &frame {
+            Ok(line) if from == Side::Agent => self.agent_output.frame_in(line),
+            Ok(line) => tolerance::trim(line),
+            Err(discarded) => return self.reject(from, discarded),
         };
         // Never forwarded: once made one line, it might be a message that we have not seen.
         let message = match Message::parse(line) {
