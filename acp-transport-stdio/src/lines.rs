@@ -3,12 +3,15 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use acp_core::Limits;
 use acp_core::transport::Inbound;
 use bytes::{Buf, Bytes, BytesMut};
-use futures_util::{Sink, Stream};
+use futures_util::{FutureExt, Sink, Stream};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::runtime::Handle;
+use tokio::time::{Sleep, sleep};
 
 /// What a pipe holds, and so the most that one read or write moves.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -16,11 +19,14 @@ const CHUNK_BYTES: usize = 64 << 10;
 const START_BYTES: usize = 4 << 10;
 /// A buffer that has grown past this is given back.
 const KEPT_BYTES: usize = 4 * CHUNK_BYTES;
+/// How long the room for a large line waits for another. Fresh pages are most of such a line's cost.
+const KEPT_FOR: Duration = Duration::from_secs(1);
 
 /// A transport over any pair of byte streams, such as the halves of a Unix socket.
 ///
 /// A line past [`Limits::frame_bytes`] is reported as soon as it passes the limit, and the rest of it
-/// is discarded as it arrives.
+/// is discarded as it arrives. The memory that a large line took is given back at the next small one,
+/// or after a second without one. A tokio runtime that polls this must have its timers enabled.
 #[derive(Debug)]
 pub struct Lines<R, W> {
     reader: R,
@@ -30,6 +36,10 @@ pub struct Lines<R, W> {
     limit: usize,
     /// The length of the last line. Large frames come in runs, so the next is given as much room.
     last_length: usize,
+    /// Whether `input` is part of an allocation of more than [`KEPT_BYTES`].
+    has_grown: bool,
+    /// Runs while a grown `input` waits for a line.
+    shrink_timer: Option<Pin<Box<Sleep>>>,
     is_discarding: bool,
     is_at_end: bool,
     /// `None` once closed, because a pipe is closed by dropping it.
@@ -47,12 +57,30 @@ impl<R, W> Lines<R, W> {
             scanned: 0,
             limit: limits.frame_bytes,
             last_length: 0,
+            has_grown: false,
+            shrink_timer: None,
             is_discarding: false,
             is_at_end: false,
             writer: Some(writer),
             output: Vec::new(),
             written: 0,
         }
+    }
+
+    /// Moves what is unread to an allocation of its own size.
+    fn shrink(&mut self) {
+        self.input = BytesMut::from(&self.input[..]);
+        self.has_grown = self.input.len() > KEPT_BYTES;
+    }
+
+    /// Ready once a grown buffer has waited long enough, which is at once if no runtime keeps time.
+    fn poll_shrink_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if Handle::try_current().is_ok() {
+            let timer = self.shrink_timer.get_or_insert_with(|| Box::pin(sleep(KEPT_FOR)));
+            ready!(timer.poll_unpin(cx));
+        }
+        self.shrink_timer = None;
+        Poll::Ready(())
     }
 
     fn next_line(&mut self) -> Option<Inbound> {
@@ -68,10 +96,10 @@ impl<R, W> Lines<R, W> {
 
             let line = self.input.split_to(length);
             self.input.advance(usize::from(newline.is_some()));
-            self.scanned = 0;
+            (self.scanned, self.shrink_timer) = (0, None);
             if std::mem::replace(&mut self.last_length, length) > KEPT_BYTES && length <= KEPT_BYTES
             {
-                self.input = BytesMut::from(&self.input[..]);
+                self.shrink();
             }
             match std::mem::replace(&mut self.is_discarding, !is_whole) {
                 true if is_whole => {}
@@ -100,9 +128,16 @@ impl<R: AsyncRead + Unpin, W: Unpin> Stream for Lines<R, W> {
             let expected = this.last_length.saturating_sub(this.input.len());
             if this.input.capacity() - this.input.len() < expected + CHUNK_BYTES / 4 {
                 this.input.reserve(expected + CHUNK_BYTES);
+                this.has_grown |= this.input.capacity() > KEPT_BYTES;
             }
             let read =
                 tokio_util::io::poll_read_buf(Pin::new(&mut this.reader), cx, &mut this.input);
+            // A large line that is still arriving needs its room.
+            let has_spare_room = this.has_grown && this.input.len() <= KEPT_BYTES;
+            if read.is_pending() && has_spare_room && this.poll_shrink_timer(cx).is_ready() {
+                this.shrink();
+                this.last_length = 0;
+            }
             this.is_at_end = ready!(read)? == 0;
         }
     }
@@ -160,7 +195,7 @@ impl<R: Unpin, W: AsyncWrite + Unpin> Sink<String> for Lines<R, W> {
 
 #[cfg(test)]
 mod tests {
-    use futures_util::{FutureExt, SinkExt, TryStreamExt, stream};
+    use futures_util::{SinkExt, StreamExt, TryStreamExt, stream};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use tokio_util::io::StreamReader;
@@ -188,6 +223,30 @@ mod tests {
             });
             prop_assert_eq!(read_all(text.as_bytes(), chunk), expected.collect::<Vec<_>>());
         }
+    }
+
+    /// A large line and the start of a small one, and then silence.
+    fn falls_silent() -> Lines<impl AsyncRead + Unpin, ()> {
+        let bytes = Bytes::from("x".repeat(4 * KEPT_BYTES) + "\nsmall");
+        let chunks = stream::iter([io::Result::Ok(bytes)]).chain(stream::pending());
+        Lines::new(StreamReader::new(chunks), (), &Limits::default())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_room_for_a_large_line_waits_for_the_next_but_not_for_long() {
+        let mut lines = falls_silent();
+        lines.next().await.unwrap().unwrap();
+        tokio::time::timeout(KEPT_FOR / 2, lines.next()).await.unwrap_err();
+        assert!(lines.input.capacity() > KEPT_BYTES);
+        tokio::time::timeout(KEPT_FOR, lines.next()).await.unwrap_err();
+        assert!(lines.input.capacity() <= KEPT_BYTES && lines.input == "small");
+    }
+
+    #[test]
+    fn without_a_runtime_the_room_for_a_large_line_is_not_kept() {
+        let mut lines = falls_silent();
+        assert!(lines.next().now_or_never().is_some() && lines.next().now_or_never().is_none());
+        assert!(lines.input.capacity() <= KEPT_BYTES && lines.input == "small");
     }
 
     #[tokio::test]
