@@ -3,19 +3,24 @@
     not(all(feature = "client", feature = "server")),
     doc = "The WebSocket transport of ACP."
 )]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "client")]
 mod client;
+#[cfg(any(feature = "client", feature = "server"))]
+mod deadline;
 mod error;
+#[cfg(any(feature = "client", feature = "server"))]
+mod headers;
 mod key;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(any(feature = "client", feature = "server"))]
 mod socket;
+#[cfg(any(feature = "client", feature = "server"))]
+mod tcp;
 #[cfg(all(feature = "tls", any(feature = "client", feature = "server")))]
 mod tls;
-#[cfg(any(feature = "client", feature = "server"))]
-mod watched;
 
 /// The version of rustls whose configurations this crate takes.
 #[cfg(feature = "tls-no-provider")]

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::http::Uri;
+use tungstenite::http::Uri;
 
 /// The bytes under a WebSocket: TCP, and whatever is layered on it.
 pub(super) type Stream = Box<dyn Duplex>;
@@ -34,7 +34,7 @@ impl<'a> Endpoint<'a> {
 
     pub(super) async fn dial(self) -> io::Result<Stream> {
         let stream = TcpStream::connect((self.bare_host(), self.port)).await?;
-        stream.set_nodelay(true)?;
+        crate::tcp::configure(&stream)?;
         Ok(Box::new(stream))
     }
 }

@@ -1,6 +1,7 @@
 //! Reaching an agent at a `ws://` or `wss://` URL.
 
 mod endpoint;
+mod handshake;
 mod proxy;
 #[cfg(feature = "tls-no-provider")]
 mod tls;
@@ -10,18 +11,16 @@ use std::{env, fmt, io};
 use acp_core::client::{Client, Connection};
 use acp_core::transport::Transport;
 use acp_core::{Limits, TokioRuntime};
-use tokio::time::{Instant, sleep, timeout_at};
-use tokio_tungstenite::tungstenite::Error as WsError;
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::handshake::client::Request;
-use tokio_tungstenite::tungstenite::http::{HeaderName, HeaderValue};
+use tungstenite::client::IntoClientRequest;
+use tungstenite::handshake::client::Request;
+use tungstenite::http::{HeaderName, HeaderValue};
 
 use self::endpoint::{Endpoint, Stream};
 use self::proxy::HttpProxy;
 use crate::Key;
+use crate::deadline::Deadline;
 use crate::error::{context, invalid};
-use crate::socket::{self, Socket};
-use crate::watched::Watched;
+use crate::socket::Socket;
 
 const NO_TLS: &str = "this program has no TLS: it needs the feature `tls` of acp-transport-ws";
 
@@ -106,48 +105,23 @@ impl Remote {
 
     async fn open(&self, limits: &Limits) -> io::Result<Socket<Stream>> {
         let agent = Endpoint::of(self.request.uri());
-        // Unlike a sum, this takes any duration without overflow.
-        let deadline = sleep(limits.handshake).deadline();
+        let deadline = Deadline::after(limits.handshake);
         let stream = match HttpProxy::choose(agent, |variable| env::var(variable).ok())? {
-            None => by(deadline, agent.dial()).await?,
-            Some(proxy) => by(deadline, self.tunnel(&proxy, agent)).await.map_err(|error| {
-                context(error, format_args!("the proxy in {} failed", proxy.variable))
-            })?,
+            None => deadline.run(agent.dial()).await??,
+            Some(proxy) => {
+                deadline.run(self.tunnel(&proxy, agent)).await.flatten().map_err(|error| {
+                    context(error, format_args!("the proxy in {} failed", proxy.variable))
+                })?
+            }
         };
-        by(deadline, async { self.upgrade(self.secure(stream, agent).await?, limits).await }).await
+        let upgrade =
+            async { handshake::open(self.secure(stream, agent).await?, &self.request).await };
+        Ok(Socket::client(deadline.run(upgrade).await??, limits))
     }
 
     async fn tunnel(&self, proxy: &HttpProxy, agent: Endpoint<'_>) -> io::Result<Stream> {
         let stream = self.secure(proxy.endpoint().dial().await?, proxy.endpoint()).await?;
         proxy.tunnel(stream, agent).await
-    }
-
-    async fn upgrade(&self, stream: Stream, limits: &Limits) -> io::Result<Socket<Stream>> {
-        // Each handshake needs a nonce of its own.
-        let mut request = self.request.clone();
-        let nonce = tokio_tungstenite::tungstenite::handshake::client::generate_key();
-        request
-            .headers_mut()
-            .insert("sec-websocket-key", HeaderValue::try_from(nonce).map_err(invalid)?);
-        let config = socket::config(limits, 64 << 10);
-        match tokio_tungstenite::client_async_with_config(
-            request,
-            Watched::new(stream),
-            Some(config),
-        )
-        .await
-        {
-            Ok((socket, _)) => Ok(Socket::new(socket, limits, None)),
-            Err(WsError::Http(response)) => {
-                let body = String::from_utf8_lossy(response.body().as_deref().unwrap_or_default());
-                let reason: String = body.trim().chars().take(200).collect();
-                Err(io::Error::other(format!(
-                    "the server answered {} {reason:?}",
-                    response.status()
-                )))
-            }
-            Err(error) => Err(io::Error::other(error)),
-        }
     }
 
     /// Adds TLS to `stream` if `endpoint` calls for it.
@@ -160,11 +134,6 @@ impl Remote {
         #[cfg(not(feature = "tls-no-provider"))]
         Err(invalid(NO_TLS))
     }
-}
-
-async fn by<T>(deadline: Instant, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out");
-    timeout_at(deadline, step).await.map_err(timed_out)?
 }
 
 impl fmt::Debug for Remote {

@@ -3,15 +3,12 @@
 use std::io;
 use std::net::IpAddr;
 
-use futures_util::TryFutureExt;
-use futures_util::future::try_join;
 use hyper::Request;
-use hyper::client::conn::http1;
 use hyper::header::{HOST, PROXY_AUTHORIZATION};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use hyper_util::rt::TokioIo;
 
 use super::endpoint::{Endpoint, Stream};
+use super::handshake::switch;
 use crate::error::invalid;
 
 /// In order of preference. `wss://` leaves out the first two. `ws://` goes on to the others because it
@@ -72,20 +69,11 @@ impl HttpProxy {
         if let Some(credentials) = self.target.basic_auth() {
             request = request.header(PROXY_AUTHORIZATION, credentials);
         }
-        let request = request.body(String::new()).map_err(invalid)?;
-        let mut http = http1::Builder::new();
-        let opening = http.title_case_headers(true).handshake(TokioIo::new(stream));
-        let (mut sender, connection) = opening.await.map_err(io::Error::other)?;
-        let tunnel = async {
-            let response = sender.send_request(request).await.map_err(io::Error::other)?;
-            if !response.status().is_success() {
-                return Err(io::Error::other(format!("it answered {}", response.status())));
-            }
-            hyper::upgrade::on(response).await.map_err(io::Error::other)
-        };
-        let (tunnel, ()) =
-            try_join(tunnel, connection.with_upgrades().map_err(io::Error::other)).await?;
-        Ok(Box::new(TokioIo::new(tunnel)))
+        switch(stream, request.body(()).map_err(invalid)?, async |response| {
+            let status = response.status();
+            if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+        })
+        .await
     }
 }
 

@@ -15,9 +15,10 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::handshake::{UPGRADE_OFFER, tokens};
+use super::handshake::UPGRADE_OFFER;
 use crate::Key;
 use crate::error::invalid;
+use crate::headers::tokens;
 
 type Authenticator = Arc<dyn Fn(Applicant) -> BoxFuture<'static, Option<Principal>> + Send + Sync>;
 

@@ -10,9 +10,10 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use hyper::upgrade::OnUpgrade;
-use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tungstenite::handshake::derive_accept_key;
 
 use super::Refusal;
+use crate::headers::tokens;
 
 const SUBPROTOCOL: &str = "acp.v1";
 
@@ -70,14 +71,4 @@ fn nonce(headers: &HeaderMap) -> Option<&[u8]> {
     let mut nonces = headers.get_all(SEC_WEBSOCKET_KEY).iter();
     let (Some(nonce), None) = (nonces.next(), nonces.next()) else { return None };
     (NONCE_ENCODING.decode(nonce).ok()?.len() == NONCE_BYTES).then_some(nonce.as_bytes())
-}
-
-/// The items of a header that is a list.
-pub(super) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    headers
-        .get_all(name)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
 }

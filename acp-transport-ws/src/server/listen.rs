@@ -16,11 +16,12 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 #[cfg(feature = "tls-no-provider")]
 use tokio_rustls::TlsAcceptor;
 
 use super::Server;
+use crate::deadline::Deadline;
 use crate::error::context;
 
 /// Sockets that have not been admitted yet. More wait in the kernel's queue.
@@ -81,7 +82,7 @@ impl Listen {
 
     /// Returns once the socket is upgraded or closed.
     async fn handshake(self, stream: TcpStream, app: Router) -> io::Result<()> {
-        stream.set_nodelay(true)?;
+        crate::tcp::configure(&stream)?;
         #[cfg(feature = "tls-no-provider")]
         if let Some(tls) = self.tls {
             // Boxed, so that a plain socket's task does not pay for TLS's buffers.
@@ -168,11 +169,9 @@ impl Listener {
             match self.socket.accept().await {
                 Ok((stream, peer)) => {
                     let app = app.clone().layer(Extension(ConnectInfo(peer)));
-                    let served = timeout(
-                        self.server.service.limits().handshake,
-                        self.listen.clone().handshake(stream, app),
-                    );
-                    tokio::spawn(async move { drop((served.await, place)) });
+                    let deadline = Deadline::after(self.server.service.limits().handshake);
+                    let served = Box::pin(self.listen.clone().handshake(stream, app));
+                    tokio::spawn(async move { drop((deadline.run(served).await, place)) });
                 }
                 Err(error) => {
                     // Usually no descriptor is free, and trying again at once would spin.

@@ -11,7 +11,7 @@ use std::{fmt, io};
 
 use acp_core::agent::{AgentServer, Peer, Principal};
 use acp_core::transport::Transport;
-use acp_core::{Limits, Runtime, TokioRuntime, async_trait};
+use acp_core::{Budget, Limits, Runtime, TokioRuntime, async_trait};
 use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
@@ -23,8 +23,6 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
@@ -32,11 +30,11 @@ use tracing::Instrument;
 pub use self::admission::{Admission, Applicant, Refusal};
 use self::lent::Lent;
 pub use self::listen::{Listen, Listener};
-use crate::socket::{self, Socket};
-use crate::watched::Watched;
+use crate::deadline::Deadline;
+use crate::socket::Socket;
 
-/// Most of what an idle connection costs. Clients send little, so it can be small.
-const READ_BYTES: usize = 8 << 10;
+/// The name of the limit on messages that are still arriving.
+const ARRIVING: &str = "server_arriving_bytes";
 
 const FULL: Refusal = Refusal {
     status: StatusCode::SERVICE_UNAVAILABLE,
@@ -50,7 +48,7 @@ const UNAVAILABLE: Refusal = Refusal {
 /// What a [`Server`] gives each admitted connection to: an [`AgentServer`], or a gateway.
 #[async_trait]
 pub trait Service: Send + Sync + 'static {
-    /// The limits for frames, connections, handshakes and keep-alive.
+    /// The limits for frames and their memory, connections, handshakes and keep-alive.
     fn limits(&self) -> &Limits;
 
     /// Serves one connection. When the server shuts down, the transport's input ends.
@@ -80,6 +78,7 @@ pub struct Server {
     service: Arc<dyn Service>,
     admission: Arc<Admission>,
     places: Arc<Semaphore>,
+    arriving: Budget,
     stop: CancellationToken,
     connections: TaskTracker,
 }
@@ -95,6 +94,7 @@ impl Server {
         let places =
             Arc::new(Semaphore::new(service.limits().connections.min(Semaphore::MAX_PERMITS)));
         Self {
+            arriving: Budget::new(ARRIVING, service.limits().server_arriving_bytes),
             service,
             admission: Arc::new(admission),
             places,
@@ -128,8 +128,8 @@ impl Server {
 
     /// WS-1
     async fn upgrade(self, request: Parts) -> Result<Response, Refusal> {
-        let admitted =
-            timeout(self.service.limits().handshake, self.admission.admit(&request)).await;
+        let deadline = Deadline::after(self.service.limits().handshake);
+        let admitted = deadline.run(self.admission.admit(&request)).await;
         let principal = admitted
             .unwrap_or(Err(UNAVAILABLE))
             .inspect_err(|refusal| tracing::debug!(refusal.reason, "refused"))?;
@@ -156,15 +156,12 @@ impl Server {
 
     async fn connection(self, upgrade: OnUpgrade, principal: Principal) -> io::Result<()> {
         let limits = self.service.limits();
-        let stream = Watched::new(TokioIo::new(
-            timeout(limits.handshake, upgrade).await?.map_err(io::Error::other)?,
-        ));
-        let config = socket::config(limits, READ_BYTES);
-        let socket =
-            Box::pin(WebSocketStream::from_raw_socket(stream, Role::Server, Some(config))).await;
+        let upgraded = Deadline::after(limits.handshake).run(upgrade).await?;
+        let stream = TokioIo::new(upgraded.map_err(io::Error::other)?);
+        let account = self.arriving.account(&principal, ARRIVING, limits.server_arriving_bytes);
         // A child token, so that connections do not contend for one lock.
         let stop = Box::pin(self.stop.child_token().cancelled_owned());
-        let (transport, mut returned) = Lent::new(Socket::new(socket, limits, Some(stop)));
+        let (transport, mut returned) = Lent::new(Socket::server(stream, limits, account, stop));
         let serving = self.service.clone().serve(Box::new(transport), Peer::remote(principal));
         let served = AssertUnwindSafe(serving).catch_unwind().await;
         let served = served.unwrap_or_else(|_| Err(io::Error::other("the service panicked")));

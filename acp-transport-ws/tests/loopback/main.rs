@@ -3,6 +3,7 @@
 
 mod closing;
 mod handshake;
+mod memory;
 #[cfg(feature = "tls")]
 mod tls;
 

@@ -7,15 +7,15 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-pub(crate) struct Watched<S> {
+pub(super) struct Watched<S> {
     stream: S,
-    pub(crate) last_sign_of_life: Instant,
+    pub(super) last_sign_of_life: Instant,
     /// Whether the last write had to wait for the peer.
-    pub(crate) is_blocked: bool,
+    pub(super) is_blocked: bool,
 }
 
 impl<S> Watched<S> {
-    pub(crate) fn new(stream: S) -> Self {
+    pub(super) fn new(stream: S) -> Self {
         Self { stream, last_sign_of_life: Instant::now(), is_blocked: false }
     }
 }

@@ -1,0 +1,111 @@
+//! The client's side of the opening handshake (RFC 6455, section 4.1).
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use futures_util::TryFutureExt;
+use futures_util::future::{Either, select};
+use hyper::body::{Body, Incoming};
+use hyper::client::conn::http1;
+use hyper::header::{
+    CONNECTION, HeaderValue, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
+    UPGRADE,
+};
+use hyper::{HeaderMap, Request, Response, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::time::timeout;
+use tungstenite::handshake::client::generate_key;
+use tungstenite::handshake::derive_accept_key;
+
+use super::endpoint::Stream;
+use crate::error::invalid;
+use crate::headers::tokens;
+
+/// How long a refusal's text may lag behind its status.
+const REASON_WAIT: Duration = Duration::from_millis(200);
+
+/// Turns a stream to a server into one that carries WebSocket frames.
+pub(super) async fn open(stream: Stream, request: &Request<()>) -> io::Result<Stream> {
+    let mut sent = request.clone();
+    // Each handshake needs a nonce of its own.
+    let nonce = generate_key();
+    sent.headers_mut().insert(SEC_WEBSOCKET_KEY, HeaderValue::try_from(&nonce).map_err(invalid)?);
+    *sent.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    switch(stream, sent, async |response| {
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            let reason = reason(response.body_mut()).await;
+            return Err(format!("the server answered {} {reason:?}", response.status()));
+        }
+        check(request.headers(), &nonce, response.headers())
+            .map_err(|header| format!("the server's answer has no valid `{header}`"))
+    })
+    .await
+}
+
+/// Sends a request that ends HTTP on `stream`, and returns the stream if `accept` likes the response.
+pub(super) async fn switch(
+    stream: Stream,
+    request: Request<()>,
+    accept: impl AsyncFnOnce(&mut Response<Incoming>) -> Result<(), String>,
+) -> io::Result<Stream> {
+    let mut http = http1::Builder::new();
+    let opening = http.title_case_headers(true).handshake(TokioIo::new(stream));
+    let (mut sender, connection) = opening.await.map_err(io::Error::other)?;
+    let exchange = async {
+        let sending = sender.send_request(request.map(|()| String::new()));
+        let mut response = sending.await.map_err(http_error)?;
+        accept(&mut response).await.map_err(io::Error::other)?;
+        hyper::upgrade::on(response).map_err(http_error).await
+    };
+    let switched = match select(pin!(exchange), connection.with_upgrades()).await {
+        Either::Left((switched, _)) => switched,
+        Either::Right((ended, exchange)) => {
+            ended.map_err(http_error)?;
+            exchange.await
+        }
+    };
+    Ok(Box::new(TokioIo::new(switched?)))
+}
+
+/// hyper's own message leaves out the cause, such as a reset or an alert of TLS.
+fn http_error(error: hyper::Error) -> io::Error {
+    match std::error::Error::source(&error) {
+        Some(cause) => io::Error::other(format!("{error}: {cause}")),
+        None => io::Error::other(error),
+    }
+}
+
+/// The error is the header of the `answer` that is missing or wrong.
+fn check(request: &HeaderMap, nonce: &str, answer: &HeaderMap) -> Result<(), &'static str> {
+    let has = |name, wanted| tokens(answer, name).any(|token| token.eq_ignore_ascii_case(wanted));
+    let proof = derive_accept_key(nonce.as_bytes());
+    let mut offered = tokens(request, SEC_WEBSOCKET_PROTOCOL);
+    let is_agreed = match answer.get(SEC_WEBSOCKET_PROTOCOL) {
+        Some(chosen) => offered.any(|subprotocol| chosen == subprotocol),
+        None => offered.next().is_none(),
+    };
+    if !has(UPGRADE, "websocket") {
+        Err("Upgrade")
+    } else if !has(CONNECTION, "upgrade") {
+        Err("Connection")
+    } else if answer.get(SEC_WEBSOCKET_ACCEPT).is_none_or(|given| *given != proof) {
+        Err("Sec-WebSocket-Accept")
+    } else if !is_agreed {
+        Err("Sec-WebSocket-Protocol")
+    } else {
+        Ok(())
+    }
+}
+
+/// The start of a refusal's text, if it has any.
+async fn reason(body: &mut Incoming) -> String {
+    let first = timeout(REASON_WAIT, poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx))).await;
+    let Ok(Some(Ok(frame))) = first else { return String::new() };
+    String::from_utf8_lossy(&frame.into_data().unwrap_or_default())
+        .trim()
+        .chars()
+        .take(200)
+        .collect()
+}

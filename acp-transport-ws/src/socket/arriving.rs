@@ -1,0 +1,65 @@
+//! The memory of a message that is still arriving.
+
+use std::time::{Duration, Instant};
+
+use acp_core::{Account, Reservation};
+use bytes::Bytes;
+
+/// This much of a message is not counted, so that small ones are served however full the budget is.
+const SMALL_BYTES: usize = 32 << 10;
+/// Enough of a discarded message to find its id.
+const START_BYTES: usize = 4 << 10;
+/// A message has made progress when it has grown by this part of its size. A fixed rate would let a
+/// trickle hold a large message's memory for hours.
+const PROGRESS_PART: usize = 64;
+
+/// What has come of a message. It takes memory as its bytes come, never on a header's word.
+#[derive(Default)]
+pub(super) struct Arriving {
+    bytes: Vec<u8>,
+    /// The capacity of `bytes`, as far as it is counted.
+    reservation: Option<Reservation>,
+    /// Its length when it was last seen to have made progress, and when that was.
+    progress: Option<(usize, Instant)>,
+}
+
+impl Arriving {
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Appends `part` to a message of at most `most` bytes. Returns whether there was room.
+    pub(super) fn append(&mut self, part: &[u8], most: usize, account: Option<&Account>) -> bool {
+        let needed = self.bytes.len() + part.len();
+        if needed > self.bytes.capacity() {
+            let most = if needed <= SMALL_BYTES { most.min(SMALL_BYTES) } else { most };
+            let capacity = (2 * self.bytes.capacity()).min(most).max(needed);
+            if let Some(account) = account.filter(|_| capacity > SMALL_BYTES) {
+                let reservation = self.reservation.get_or_insert_with(|| account.empty());
+                if reservation.grow(capacity.saturating_sub(reservation.bytes())).is_err() {
+                    return false;
+                }
+            }
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
+        self.bytes.extend_from_slice(part);
+        true
+    }
+
+    /// Whether it holds some of the budget, and calls of this have seen no progress for `patience`.
+    pub(super) fn has_stalled(&mut self, now: Instant, patience: Duration) -> bool {
+        let length = self.bytes.len();
+        self.progress.take_if(|(earlier, _)| length > *earlier + *earlier / PROGRESS_PART);
+        self.reservation.is_some() && now - self.progress.get_or_insert((length, now)).1 >= patience
+    }
+
+    /// Hands the message over, and keeps none of its memory.
+    pub(super) fn finish(&mut self) -> Bytes {
+        std::mem::take(self).bytes.into()
+    }
+
+    /// Frees the message and returns its start. `refused` is the part that could not be appended.
+    pub(super) fn discard(&mut self, refused: &[u8]) -> Bytes {
+        self.finish().iter().chain(refused).take(START_BYTES).copied().collect()
+    }
+}
