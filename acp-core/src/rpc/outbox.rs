@@ -29,6 +29,9 @@ pub(crate) struct Outbox {
     /// The bytes of all frames that were ever pushed, and of those that were taken or discarded.
     pushed: u64,
     taken: u64,
+    /// The length of the frame that was taken last. The transport holds a large one until it is ready
+    /// for the next, which a peer that reads slowly can put off for long.
+    in_transport: usize,
     reservation: Reservation,
     is_closed: bool,
 }
@@ -41,6 +44,7 @@ impl Outbox {
             unsent_replies: 0,
             pushed: 0,
             taken: 0,
+            in_transport: 0,
             reservation,
             is_closed: false,
         }
@@ -85,11 +89,14 @@ impl Outbox {
         let Some((frame, class)) = self.frames.pop_front() else {
             // An idle connection keeps no room from its last burst.
             self.frames.shrink_to(16);
+            self.in_transport = 0;
+            self.count();
             return None;
         };
         self.unsent_by_class[class as usize] -= frame.len();
         self.unsent_replies -= usize::from(class == Class::Reply);
         self.taken += frame.len() as u64;
+        self.in_transport = frame.len();
         self.count();
         Some(frame)
     }
@@ -101,7 +108,23 @@ impl Outbox {
     }
 
     fn count(&mut self) {
-        let unsent = (self.pushed - self.taken) as usize;
+        let unsent = (self.pushed - self.taken) as usize + self.in_transport;
         self.reservation.set(unsent - unsent % BUDGET_STEP);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::budget::Budget;
+    use crate::peer::Principal;
+
+    #[test]
+    fn a_frame_counts_until_the_transport_asks_for_the_next() {
+        let account = Budget::new("server", 1 << 30).account(&Principal::owner(), "own", 1 << 20);
+        let mut outbox = Outbox::new(account.empty());
+        outbox.push("x".repeat(1 << 20), Class::Session);
+        assert!(outbox.pop().is_some() && account.reserve(1 << 19).is_err());
+        assert!(outbox.pop().is_none() && account.reserve(1 << 19).is_ok());
     }
 }
