@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use acp_core::{Account, Reservation};
 use bytes::Bytes;
 
+use super::pages::{LARGE_BYTES, Spare};
+
 /// This much of a message is not counted, so that small ones are served however full the budget is.
 const SMALL_BYTES: usize = 32 << 10;
 /// Enough of a discarded message to find its id.
@@ -17,10 +19,13 @@ const PROGRESS_PART: usize = 64;
 #[derive(Default)]
 pub(super) struct Arriving {
     bytes: Vec<u8>,
-    /// The capacity of `bytes`, as far as it is counted.
+    /// The capacity that it has asked for. Spare pages may have more.
+    room: usize,
+    /// Counts `room`, once that is not small.
     reservation: Option<Reservation>,
     /// Its length when it was last seen to have made progress, and when that was.
     progress: Option<(usize, Instant)>,
+    spare: Spare,
 }
 
 impl Arriving {
@@ -31,16 +36,21 @@ impl Arriving {
     /// Appends `part` to a message of at most `most` bytes. Returns whether there was room.
     pub(super) fn append(&mut self, part: &[u8], most: usize, account: Option<&Account>) -> bool {
         let needed = self.bytes.len() + part.len();
-        if needed > self.bytes.capacity() {
+        if needed > self.room {
             let most = if needed <= SMALL_BYTES { most.min(SMALL_BYTES) } else { most };
-            let capacity = (2 * self.bytes.capacity()).min(most).max(needed);
-            if let Some(account) = account.filter(|_| capacity > SMALL_BYTES) {
+            let room = (2 * self.room).min(most).max(needed);
+            if let Some(account) = account.filter(|_| room > SMALL_BYTES) {
                 let reservation = self.reservation.get_or_insert_with(|| account.empty());
-                if reservation.grow(capacity.saturating_sub(reservation.bytes())).is_err() {
+                if reservation.grow(room - reservation.bytes()).is_err() {
                     return false;
                 }
             }
-            self.bytes.reserve_exact(capacity - self.bytes.len());
+            if self.room < LARGE_BYTES && room >= LARGE_BYTES {
+                let start = std::mem::replace(&mut self.bytes, self.spare.take_or_allocate());
+                self.bytes.extend_from_slice(&start);
+            }
+            self.room = room;
+            self.bytes.reserve_exact(room - self.bytes.len());
         }
         self.bytes.extend_from_slice(part);
         true
@@ -53,13 +63,20 @@ impl Arriving {
         self.reservation.is_some() && now - self.progress.get_or_insert((length, now)).1 >= patience
     }
 
-    /// Hands the message over, and keeps none of its memory.
+    /// Hands the message over, and counts it no longer.
     pub(super) fn finish(&mut self) -> Bytes {
-        std::mem::take(self).bytes.into()
+        let Self { bytes, room, spare, .. } = std::mem::take(self);
+        self.spare = spare;
+        if room < LARGE_BYTES { bytes.into() } else { self.spare.lend(bytes) }
     }
 
     /// Frees the message and returns its start. `refused` is the part that could not be appended.
     pub(super) fn discard(&mut self, refused: &[u8]) -> Bytes {
-        self.finish().iter().chain(refused).take(START_BYTES).copied().collect()
+        std::mem::take(self).bytes.iter().chain(refused).take(START_BYTES).copied().collect()
+    }
+
+    /// Gives back what was kept for the next large message.
+    pub(super) fn shrink(&mut self) {
+        self.spare.release();
     }
 }

@@ -163,6 +163,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     fn keep_alive(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         if !self.is_dead && self.lease.poll_due(cx).is_ready() {
             self.look_for_life(cx);
+            self.decoder.shrink();
             self.encoder.shrink();
             match self.lease.judge(self.stream.last_sign_of_life) {
                 Verdict::Wait => {}

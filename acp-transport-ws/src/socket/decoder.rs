@@ -116,6 +116,11 @@ impl Decoder {
         must_go.then(|| self.discard(&[]))
     }
 
+    /// Gives back the memory of the last large message. Call it at intervals.
+    pub(super) fn shrink(&mut self) {
+        self.text.shrink();
+    }
+
     /// Frees the unfinished message, once no more input is wanted.
     pub(super) fn abandon(&mut self) {
         self.discard(&[]);

@@ -8,6 +8,7 @@ mod lease;
 mod mask;
 #[cfg(test)]
 mod oracle;
+mod pages;
 #[cfg(test)]
 mod tests;
 mod watched;

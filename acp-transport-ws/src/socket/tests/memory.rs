@@ -88,6 +88,23 @@ async fn a_connection_that_breaks_off_frees_its_message_at_once() {
     assert_eq!(held_kib(&budget, 8 * MIB), 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_large_messages_memory_serves_the_next_and_is_given_back_when_none_comes() {
+    let (ours, mut theirs) = duplex(8 * MIB);
+    let mut server = server(ours);
+    let mut next =
+        async |length| match feed(&mut server, &mut theirs, &frame(Data::Text, true, length)).await
+        {
+            Some(Inbound::Frame(message)) => message,
+            other => panic!("{other:?}"),
+        };
+    drop(next(2 * MIB).await);
+    let second = next(MIB).await;
+    assert!(second == vec![b'x'; MIB] && !second.is_unique());
+    timeout(Limits::default().ping, receive(&mut server)).await.unwrap_err();
+    assert_eq!(second.try_into_mut().unwrap().capacity(), 2 * MIB);
+}
+
 #[test]
 fn a_peer_that_pings_and_does_not_read_fills_no_more_than_the_buffer() {
     let mut encoder = Encoder::new(Role::Server);
