@@ -171,6 +171,8 @@ impl<R: Unpin, W: AsyncWrite + Unpin> Sink<String> for Lines<R, W> {
     fn start_send(mut self: Pin<&mut Self>, frame: String) -> io::Result<()> {
         if self.output.is_empty() && frame.len() > CHUNK_BYTES {
             self.output = frame.into_bytes();
+            // Or the newline would double its size.
+            self.output.reserve_exact(1);
         } else {
             self.output.extend_from_slice(frame.as_bytes());
         }
