@@ -173,8 +173,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 }
                 Verdict::Expired => self.is_dead = true,
             }
-            // A consumer that has paused would never hear of the shutdown.
-            self.is_dead |= self.must_stop && !self.is_listening;
+            // A consumer that has paused would never hear of the shutdown. One that seems to listen
+            // has until the next time to prove it.
+            self.is_dead |= self.must_stop && !std::mem::take(&mut self.is_listening);
             // The next poll starts the timer again, and takes what was read ahead.
             cx.waker().wake_by_ref();
         }

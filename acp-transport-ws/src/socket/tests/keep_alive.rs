@@ -70,6 +70,15 @@ async fn a_shutdown_reaches_a_consumer_that_has_paused() {
     assert_eq!(start.elapsed().as_secs(), 5);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_reaches_a_consumer_that_paused_while_it_waited_for_input() {
+    let (ours, theirs) = duplex(4096);
+    tokio::spawn(browser(theirs, Role::Client).await.count());
+    let account = account(&Budget::new("arriving", MIB), "ann");
+    let mut server = Socket::server(ours, &Limits::default(), account, Box::pin(async {}));
+    timeout(HOUR, pause(&mut server)).await.unwrap();
+}
+
 /// A pipe that takes all that our side writes at once, as a kernel does, and passes it on at 10 kB/s.
 fn slow_link() -> (DuplexStream, DuplexStream) {
     let ((ours, near), (far, theirs)) = (duplex(8 * MIB), duplex(4096));
