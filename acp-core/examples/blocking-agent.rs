@@ -1,3 +1,5 @@
+//! An agent on the bare machines, with blocking I/O and no async runtime.
+
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, Write};

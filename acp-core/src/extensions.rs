@@ -3,10 +3,10 @@ use std::fmt;
 
 use acp_types::{Json, Method, Notification, Request};
 
-use crate::error::quoted;
+use crate::error::{Error, Result, quoted};
 use crate::rpc::CustomCall;
+use crate::runtime::BoxFuture;
 use crate::sync::guarded;
-use crate::{BoxFuture, Error, Result};
 
 type Handler<C, T> = Box<dyn Fn(C, String, Json) -> BoxFuture<'static, Result<T>> + Send + Sync>;
 

@@ -42,10 +42,11 @@ pub struct Limits {
     pub connections: usize,
     /// A file's text in a callback. More is an error, never a cut. Default: 16 MiB.
     pub file_bytes: usize,
-    /// Unread events at which a client stops reading, unless a call awaits its reply.
-    /// Default: 1 MiB.
+    /// Unread events at which a client stops reading, unless a call or another session's reader
+    /// waits. Default: 1 MiB.
     pub unread_bytes_soft: usize,
-    /// Unread events at which a client ends the connection. Default: 128 MiB.
+    /// Unread events at which a client fails a session that is being opened, or else ends the
+    /// connection. Default: 128 MiB.
     pub unread_bytes_hard: usize,
     /// Terminals that a client keeps for one session. Default: 256.
     pub terminals: usize,

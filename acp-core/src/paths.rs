@@ -5,7 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result, Runtime};
+use crate::error::{Error, Result};
+use crate::runtime::Runtime;
 
 const WINDOWS_SEPARATORS: [char; 2] = ['\\', '/'];
 

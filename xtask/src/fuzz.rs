@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::cargo::{self, cargo};
 use crate::{fixtures, repo};
 
-const TARGETS: [&str; 6] = ["lines", "envelope", "types", "admission", "agent", "client"];
+const TARGETS: [&str; 7] = ["lines", "frames", "envelope", "types", "admission", "agent", "client"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::session::SessionHandle;
 use super::turn::Turn;
-use crate::protocol::content;
 use crate::error::{Error, Result};
+use crate::protocol::content;
 use crate::protocol::request::OpenKind;
 use crate::runtime::BoxFuture;
 

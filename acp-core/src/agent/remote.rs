@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 use acp_types::{McpServer, McpServerStdio};
 use http::Uri;
 
-use crate::protocol::content::describe_mcp_server;
 use crate::error::{Error, Result};
 use crate::files::Roots;
+use crate::protocol::content::describe_mcp_server;
 use crate::runtime::Runtime;
 
 /// What a client on a network may reach on the agent's machine. By default, nothing.

@@ -41,6 +41,7 @@ pub struct SessionView {
 
 /// One item of a conversation.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Entry {
     /// A message, with its chunks joined.
     Message(Message),
@@ -192,6 +193,15 @@ mod tests {
         view.apply(&Event::TurnEnded(Ok(PromptResponse::new(StopReason::EndTurn))));
         view.update(&say("g"));
         assert_eq!(texts(&view), ["ab", "c", "d", "e", "f", "g"]);
+    }
+
+    #[test]
+    fn a_prompt_parts_the_answers_around_it() {
+        let mut view = SessionView::default();
+        view.update(&SessionUpdate::AgentMessageChunk("a".into()));
+        view.push_prompt(["question".into()]);
+        view.update(&SessionUpdate::AgentMessageChunk("b".into()));
+        assert_eq!(texts(&view), ["a", "question", "b"]);
     }
 
     /// TOOL-3

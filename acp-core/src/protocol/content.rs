@@ -6,8 +6,9 @@ use acp_types::{
 };
 
 use crate::error::quoted;
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::Roots;
 use crate::paths::check_absolute;
-use crate::{Error, ErrorKind, Result, Roots};
 
 fn unadvertised(place: impl std::fmt::Display, what: &str) -> Error {
     Error::invalid_params(format!("{place}: the agent does not accept {}", quoted(what)))

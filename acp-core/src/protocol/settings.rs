@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use acp_types::*;
 
-use crate::error::quoted;
-use crate::{Error, Result};
+use crate::error::{Error, Result, quoted};
 
 /// The id of the config option that mirrors the modes (CONF-9).
 pub(crate) const MODE_OPTION: &str = "mode";

@@ -51,12 +51,10 @@ impl Reader {
     /// Returns nothing for an agent's log line, and for a notification that the inspector stops.
     pub(super) fn read<'a>(&mut self, inbound: &'a Inbound, limits: &Limits) -> Option<Input<'a>> {
         let is_agent = self.side == Side::Agent;
-        let line = match inbound {
-            Inbound::Frame(line) if is_agent => self.agent_output.frame_in(line),
-            Inbound::Frame(line) => tolerance::trim(line),
-            Inbound::Oversized(start) => {
-                return Some(Input::Malformed(Malformed::oversized(start, limits.frame_bytes)));
-            }
+        let line = match inbound.frame(limits) {
+            Ok(line) if is_agent => self.agent_output.frame_in(line),
+            Ok(line) => tolerance::trim(line),
+            Err(discarded) => return Some(Input::Malformed(discarded)),
         };
         match Message::parse(line) {
             Ok(Message::Response { .. }) if is_agent && !self.agent_output.is_answer(line) => None,

@@ -3,7 +3,8 @@
 use serde::de::IgnoredAny;
 
 use super::envelope::Envelope;
-use super::{Malformed, Message, Subject, tolerance};
+use super::message::{Malformed, Message, Subject};
+use super::tolerance;
 
 /// What has been learnt from one agent's output so far.
 #[derive(Debug, Default)]

@@ -3,7 +3,7 @@
 use acp_types::RequestId;
 use serde::Serialize;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Room for a typical small frame, so that it takes one allocation.
 const TYPICAL_BYTES: usize = 256;

@@ -7,8 +7,9 @@ use acp_types::{ErrorCode, RequestId};
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Malformed, Message, Payload, Subject, tolerance};
-use crate::Error;
+use super::message::{Malformed, Message, Payload, Subject};
+use super::tolerance;
+use crate::error::Error;
 
 pub(super) fn invalid(subject: Subject, message: &str) -> Malformed {
     Malformed { error: Error::invalid_request(message), subject }

@@ -11,6 +11,7 @@ mod envelope;
 mod input;
 mod message;
 mod outbox;
+mod parse;
 pub(crate) mod tolerance;
 
 pub(crate) use self::agent_output::AgentOutput;

@@ -47,8 +47,8 @@ fn each_limit_refuses_by_name_and_recovers() {
     type Limit = (&'static str, fn(&mut Limits));
     let limits: [Limit; 5] = [
         ("requests", |it| it.requests = 1),
-        ("request_bytes", |it| it.request_bytes = 200),
-        ("server_request_bytes", |it| it.server_request_bytes = 200),
+        ("request_bytes", |it| it.request_bytes = 5000),
+        ("server_request_bytes", |it| it.server_request_bytes = 10_000),
         ("sessions", |it| it.sessions = 1),
         ("server_sessions", |it| it.server_sessions = 1),
     ];
@@ -57,8 +57,10 @@ fn each_limit_refuses_by_name_and_recovers() {
             let mut limits = Limits::default();
             lower(&mut limits);
             let (mut client, session) = world.open(world.echo().closable().limits(limits)).await;
-            let turn = client.prompt(&session, "wait").await;
-            let refusal = client.call("session/new", new_session()).await;
+            let prompt = [json!({ "type": "text", "text": "wait" })];
+            let padded = json!({ "sessionId": session, "cwd": "/", "prompt": prompt, "_meta": { "a": "x".repeat(3000) } });
+            let turn = client.request("session/prompt", padded.clone()).await;
+            let refusal = client.call("session/new", padded).await;
             assert_eq!(
                 (code(&refusal), &refusal["error"]["data"]["limit"]),
                 (&json!(-31000), &json!(name))

@@ -74,7 +74,7 @@ fn the_disk_is_used_only_when_the_client_offers_no_files() {
 fn a_remote_client_reaches_the_disk_only_where_it_is_allowed() {
     simulate(async |world| {
         for (access, expected) in [
-            (RemoteAccess::new(), "Other"),
+            (RemoteAccess::new(), "Refused"),
             (RemoteAccess::new().allow_root("/project"), "disk one"),
         ] {
             let mut client = ScriptedPeer::client_as(
@@ -208,7 +208,8 @@ fn lines_of_a_file_are_asked_for_by_their_range() {
         let (mut client, session) = world.open(agent).await;
         let turn = client.prompt(&session, "go").await;
         let read = client.expect("fs/read_text_file").await;
-        let expected = json!({ "sessionId": session, "path": "/project/a", "line": 10, "limit": 2 });
+        let expected =
+            json!({ "sessionId": session, "path": "/project/a", "line": 10, "limit": 2 });
         assert_eq!(read["params"], expected);
         client.respond(&read, json!({ "content": "two\nlines\n" })).await;
         client.response(turn).await;

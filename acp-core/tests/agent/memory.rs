@@ -32,13 +32,14 @@ fn a_full_budget_still_serves_small_requests_and_other_principals() {
         let agent = Arc::new(world.echo().limits(limits));
         let fill = async |name: &str, bytes| {
             let mut client = world.join(agent.clone(), Peer::remote(Principal::new(name))).await;
-            let session = client.call("session/new", new_session()).await["result"]["sessionId"].clone();
+            let session =
+                client.call("session/new", new_session()).await["result"]["sessionId"].clone();
             client.request("session/prompt", prompt_of(&session, 2, &"x".repeat(bytes))).await;
             let first = client.next().await.unwrap();
             (client, session, limit_of(&first).clone())
         };
-        let greedy = fill("greedy", (2 << 20) - 1000).await;
-        let (mut refused, session, limit) = fill("greedy", 10_000).await;
+        let greedy = fill("greedy", 2_000_000).await;
+        let (mut refused, session, limit) = fill("greedy", 100_000).await;
         assert_eq!((greedy.2, limit), (Value::Null, json!("server_request_bytes")));
         assert_eq!(refused.turn(&session, "small").await, "end_turn");
         assert_eq!(fill("other", 100_000).await.2, Value::Null);

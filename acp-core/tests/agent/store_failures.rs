@@ -1,6 +1,7 @@
 //! Stores that fail, hang, or do not know whether they have failed.
 
 use acp_core::store::{SessionStore, StoreError};
+use futures_util::future::try_join;
 
 use crate::flaky_store::{Fault, Flaky};
 use crate::support::*;
@@ -10,8 +11,7 @@ async fn turn_with(world: &World, fault: Fault) -> (Arc<Flaky>, ScriptedPeer, Va
     let store = Arc::new(Flaky::default());
     let agent = world.agent(async |turn, world| {
         for text in ["one ", "two ", "three "] {
-            turn.say(text).await?;
-            turn.session().remember(text).await?;
+            try_join(turn.say(text), turn.session().remember(text)).await?;
             world.pass(2).await;
         }
         Ok(EndTurn)

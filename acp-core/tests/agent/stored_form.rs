@@ -59,12 +59,15 @@ fn a_diff_of_a_large_file_keeps_only_its_changed_lines() {
     simulate(async |world| {
         let agent = world.agent(async |turn, _| {
             let old: String = (0..5000).map(|line| format!("line {line}\n")).collect();
-            let diff = Diff::new("/project/a", old.replace("line 70\n", "new\n")).with_old_text(old);
+            let diff =
+                Diff::new("/project/a", old.replace("line 70\n", "new\n")).with_old_text(old);
             turn.update(ToolCall::new("1", "Edit").with_content([diff.into()])).await?;
             Ok(EndTurn)
         });
         let client = loaded(&world, agent, 2000).await;
-        let [ToolCallContent::Diff(diff)] = &client.tools()[0].content[..] else { panic!("no diff") };
+        let [ToolCallContent::Diff(diff)] = &client.tools()[0].content[..] else {
+            panic!("no diff")
+        };
         assert_eq!(diff.new_text, "line 67\nline 68\nline 69\nnew\nline 71\nline 72\nline 73\n");
     });
 }

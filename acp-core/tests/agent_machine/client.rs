@@ -20,12 +20,21 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(config: &Arc<AgentConfig>, budget: &Budget, seed: u64, now: Duration) -> Self {
+    pub(crate) fn new(
+        config: &Arc<AgentConfig>,
+        budget: &Budget,
+        seed: u64,
+        now: Duration,
+    ) -> Self {
         let machine = Connection::new(config.clone(), Peer::local(), budget, seed.into(), now);
         let (awaited, questions) = Default::default();
         let mut client = Self { machine, config: config.clone(), awaited, questions };
         let offered = r#"{"fs":{"readTextFile":true,"writeTextFile":true},"terminal":true}"#;
-        client.request(0, "initialize", &format!(r#""protocolVersion":1,"clientCapabilities":{offered}"#));
+        client.request(
+            0,
+            "initialize",
+            &format!(r#""protocolVersion":1,"clientCapabilities":{offered}"#),
+        );
         client
     }
 
@@ -36,7 +45,9 @@ impl Client {
 
     pub(crate) fn request(&mut self, id: u64, method: &str, fields: &str) {
         self.awaited.insert(id);
-        self.send(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{fields}}}}}"#));
+        self.send(format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{fields}}}}}"#
+        ));
     }
 
     pub(crate) fn notify(&mut self, method: &str, fields: &str) {
@@ -48,7 +59,9 @@ impl Client {
     pub(crate) fn answer(&mut self, agrees: bool) -> Option<String> {
         let question = self.questions.pop_front()?;
         let outcome = match agrees {
-            true => r#""result":{"outcome":{"outcome":"selected","optionId":"allow"},"content":"","terminalId":"t"}"#,
+            true => {
+                r#""result":{"outcome":{"outcome":"selected","optionId":"allow"},"content":"","terminalId":"t"}"#
+            }
             false => r#""error":{"code":1,"message":"no"}"#,
         };
         self.send(format!(r#"{{"jsonrpc":"2.0","id":{},{outcome}}}"#, question["id"]));

@@ -53,14 +53,17 @@ pub(crate) fn at_once<T>(call: impl Future<Output = T>) -> T {
 impl Engine {
     pub(crate) fn new(config: &Arc<AgentConfig>, id: &SessionId) -> Self {
         let (jobs, alarms, turns, holds, questions) = Default::default();
-        let (machine, id, config) = (Session::new(config.clone(), id.clone()), id.clone(), config.clone());
+        let (machine, id, config) =
+            (Session::new(config.clone(), id.clone()), id.clone(), config.clone());
         Self { machine, id, config, jobs, alarms, turns, holds, questions, has_state: false }
     }
 
     pub(crate) fn take_effects(&mut self, facts: &mut Facts, now: Duration) {
         while let Some(effect) = self.machine.poll_effect() {
             match effect {
-                Effect::Start(ticket, Job::Sleep(time)) => drop(self.alarms.insert(ticket, now + time)),
+                Effect::Start(ticket, Job::Sleep(time)) => {
+                    drop(self.alarms.insert(ticket, now + time))
+                }
                 Effect::Start(ticket, job) => self.start(facts, ticket, job),
                 Effect::Stop(ticket) => {
                     assert!(!self.machine.is_wanted(ticket), "a job was stopped and is wanted");
@@ -69,7 +72,9 @@ impl Engine {
                     }
                 }
                 Effect::Answered(call, answer) => {
-                    if let (Some(tool), Ok(Answer::Permission(true))) = (self.questions.remove(&call), answer) {
+                    if let (Some(tool), Ok(Answer::Permission(true))) =
+                        (self.questions.remove(&call), answer)
+                    {
                         assert!(facts.approved.contains(&tool), "an approval that nobody gave");
                     }
                 }
@@ -104,7 +109,8 @@ impl Engine {
         let outcome = match job {
             Job::Append(epoch, batch) => Ok(Outcome::Appended(match luck {
                 0 => Err(StoreError::Failed("broken".into())),
-                1 => at_once(store.append(epoch, &batch)).and(Err(StoreError::Unavailable("away".into()))),
+                1 => at_once(store.append(epoch, &batch))
+                    .and(Err(StoreError::Unavailable("away".into()))),
                 _ => at_once(store.append(epoch, &batch)),
             })),
             Job::Close => {
@@ -125,13 +131,20 @@ impl Engine {
                 Ok(Outcome::Saved(None))
             }
             Job::Save { .. } => Ok(Outcome::Saved(None)),
-            Job::Find if self.config.history == HistoryKind::Own => Ok(Outcome::Found(Some("/project".into()))),
+            Job::Find if self.config.history == HistoryKind::Own => {
+                Ok(Outcome::Found(Some("/project".into())))
+            }
             job => self.ask_store(store, &owner, job).map_err(Error::from),
         };
         self.finish(ticket, outcome);
     }
 
-    fn ask_store(&self, store: &MemoryStore, owner: &Principal, job: Job) -> Result<Outcome, StoreError> {
+    fn ask_store(
+        &self,
+        store: &MemoryStore,
+        owner: &Principal,
+        job: Job,
+    ) -> Result<Outcome, StoreError> {
         Ok(match job {
             Job::Find => Outcome::Found(at_once(store.find(owner, &self.id))?.map(|info| info.cwd)),
             Job::Read => Outcome::Read(at_once(store.read(owner, &self.id))?.map(Box::new)),
@@ -158,7 +171,9 @@ impl Engine {
             2 | 3 => self.release_hold(facts),
             4 => {
                 let title = format!("{number}-{}", self.questions.len());
-                if let Poll::Ready(Ok(call)) = self.machine.ask(turn, &ToolCall::new("tool", &title), None) {
+                if let Poll::Ready(Ok(call)) =
+                    self.machine.ask(turn, &ToolCall::new("tool", &title), None)
+                {
                     self.questions.insert(call, title);
                 }
             }
@@ -179,7 +194,8 @@ impl Engine {
     /// Each chunk is `<turn.count>`, so that a gap or a repeat in the store shows.
     fn say(&mut self, facts: &mut Facts, fence: Fence, number: u64) {
         let count = facts.said.entry(number).or_default();
-        let chunk = ContentChunk::new(format!("<{number}.{count}>")).with_message_id(number.to_string());
+        let chunk =
+            ContentChunk::new(format!("<{number}.{count}>")).with_message_id(number.to_string());
         let update = SessionUpdate::AgentThoughtChunk(chunk);
         if matches!(self.machine.send(fence, Update::Other(&update)), Poll::Ready(Ok(()))) {
             *count += 1;

@@ -36,7 +36,8 @@ struct World {
 /// The first byte picks the kind of history. Each later three are an action and its two arguments.
 pub(crate) fn run(bytes: &[u8]) {
     let Some((history, actions)) = bytes.split_first() else { return };
-    let mut world = World::new(if history % 2 == 0 { HistoryKind::Store } else { HistoryKind::Own });
+    let mut world =
+        World::new(if history % 2 == 0 { HistoryKind::Store } else { HistoryKind::Own });
     world.act(0, 0, 0);
     world.run_out();
     for [action, target, argument] in actions.as_chunks().0 {
@@ -58,15 +59,29 @@ impl World {
         let (config, budget) = (Arc::new(config), Budget::new("server", 1 << 30));
         let clients = [1, 2].map(|seed| Client::new(&config, &budget, seed, Duration::ZERO));
         let (now, gone, sessions, known, facts, finished, prompts) = Default::default();
-        Self { config, budget, now, clients, gone, sessions, known, facts, finished, prompts, last_id: 2 }
+        Self {
+            config,
+            budget,
+            now,
+            clients,
+            gone,
+            sessions,
+            known,
+            facts,
+            finished,
+            prompts,
+            last_id: 2,
+        }
     }
 
     /// The low bit of `target` picks the client, and the others pick the session.
     fn act(&mut self, action: u8, target: usize, argument: usize) {
         self.last_id += 1;
         let (id, index) = (self.last_id, target % 2);
-        let session = self.known.get(target / 2 % self.known.len().max(1)).cloned().unwrap_or("none".into());
-        let (client, place) = (&mut self.clients[index], format!(r#""sessionId":"{session}","cwd":"/project""#));
+        let session =
+            self.known.get(target / 2 % self.known.len().max(1)).cloned().unwrap_or("none".into());
+        let (client, place) =
+            (&mut self.clients[index], format!(r#""sessionId":"{session}","cwd":"/project""#));
         match action % 32 {
             0 if argument < 64 => client.request(id, "session/new", &place),
             0..=3 => {
@@ -80,13 +95,19 @@ impl World {
                 client.notify("$/cancel_request", &format!(r#""requestId":{latest}"#));
             }
             6 | 7 => {
-                let method = ["load", "load", "load", "resume", "resume", "resume", "close", "delete"];
+                let method =
+                    ["load", "load", "load", "resume", "resume", "resume", "close", "delete"];
                 client.request(id, &format!("session/{}", method[argument % 8]), &place);
             }
-            8 => client.request(id, "session/set_mode", &format!(r#"{place},"modeId":"{}""#, MODES[argument % 3])),
+            8 => client.request(
+                id,
+                "session/set_mode",
+                &format!(r#"{place},"modeId":"{}""#, MODES[argument % 3]),
+            ),
             9 if argument < 64 => self.disconnect(index),
             9 if argument < 128 => self.claim_elsewhere(&session),
-            9 => client.send(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
+            9 => client
+                .send(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
             10 => self.wait(Duration::from_millis([60, 600, 6000, 25_000][argument % 4])),
             11 | 12 => self.facts.approved.extend(client.answer(argument % 4 != 0)),
             13..=15 => (0..=argument % 8).for_each(|_| _ = self.read(index)),
@@ -96,7 +117,8 @@ impl World {
                 }
             }
             _ => {
-                let mut busy: Vec<_> = self.sessions.values_mut().filter(|it| !it.jobs.is_empty()).collect();
+                let mut busy: Vec<_> =
+                    self.sessions.values_mut().filter(|it| !it.jobs.is_empty()).collect();
                 let chosen = target / 8 % busy.len().max(1);
                 if let Some(engine) = busy.get_mut(chosen) {
                     engine.end_job(&mut self.facts, target % engine.jobs.len(), argument % 16);
@@ -127,7 +149,10 @@ impl World {
                 while let Some(event) = client.machine.poll_event() {
                     if let ConnectionEvent::Session(input) = event {
                         let id = input.session().clone();
-                        let engine = self.sessions.entry(id.clone()).or_insert_with(|| Engine::new(&self.config, &id));
+                        let engine = self
+                            .sessions
+                            .entry(id.clone())
+                            .or_insert_with(|| Engine::new(&self.config, &id));
                         engine.machine.handle_input(input, SystemTime::UNIX_EPOCH);
                     }
                 }
@@ -152,8 +177,14 @@ impl World {
     fn read(&mut self, index: usize) -> bool {
         let Some(message) = self.clients[index].read(self.now) else { return false };
         self.known.extend(message["result"]["sessionId"].as_str().map(SessionId::from));
-        if let (Some(turn), Some(reason)) = (message["id"].as_u64(), message["result"]["stopReason"].as_str()) {
-            assert_eq!(self.facts.work.get(&turn).unwrap_or(&0), &0, "{reason} while work was alive");
+        if let (Some(turn), Some(reason)) =
+            (message["id"].as_u64(), message["result"]["stopReason"].as_str())
+        {
+            assert_eq!(
+                self.facts.work.get(&turn).unwrap_or(&0),
+                &0,
+                "{reason} while work was alive"
+            );
             self.finished.extend(self.prompts.remove_entry(&turn));
         }
         self.carry_out();
@@ -204,30 +235,43 @@ impl World {
                 self.run_out();
             }
             if !has_left {
-                assert!(self.clients.iter().all(|it| it.awaited.is_empty()), "a request was never answered");
+                assert!(
+                    self.clients.iter().all(|it| it.awaited.is_empty()),
+                    "a request was never answered"
+                );
                 (0..2).for_each(|index| self.disconnect(index));
                 self.carry_out();
             }
         }
         assert!(self.sessions.is_empty(), "a session was left behind");
-        assert!(self.gone.iter().all(|client| client.machine.is_done()), "a connection never ended");
+        assert!(
+            self.gone.iter().all(|client| client.machine.is_done()),
+            "a connection never ended"
+        );
         self.known.iter().for_each(|session| self.check_history(session));
     }
 
     fn check_history(&self, session: &SessionId) {
         let store = &self.facts.store;
-        let Ok(Some(claim)) = at_once(store.claim(&Principal::owner(), session, false)) else { return };
+        let Ok(Some(claim)) = at_once(store.claim(&Principal::owner(), session, false)) else {
+            return;
+        };
         let history = at_once(store.replay(session, claim.epoch, 0)).expect("a history").concat();
         let mut stored = BTreeMap::<u64, usize>::new();
         for chunk in history.split('<').skip(1) {
-            let (turn, count) = chunk.split_once('>').and_then(|it| it.0.split_once('.')).expect("a chunk");
+            let (turn, count) =
+                chunk.split_once('>').and_then(|it| it.0.split_once('.')).expect("a chunk");
             let next = stored.entry(turn.parse().expect("a turn")).or_default();
             assert_eq!(count, next.to_string(), "a gap or a repeat in {history}");
             *next += 1;
         }
         for (turn, _) in self.finished.iter().filter(|(_, of)| *of == session) {
             let count = |all: &BTreeMap<u64, usize>| all.get(turn).copied().unwrap_or(0);
-            assert_eq!(count(&stored), count(&self.facts.said), "turn {turn} was answered and not stored");
+            assert_eq!(
+                count(&stored),
+                count(&self.facts.said),
+                "turn {turn} was answered and not stored"
+            );
         }
     }
 }

@@ -44,11 +44,20 @@ impl SessionStore for Flaky {
         }
     }
 
-    async fn create(&self, who: &Principal, record: &Record, sealed: bool) -> Result<Epoch, StoreError> {
+    async fn create(
+        &self,
+        who: &Principal,
+        record: &Record,
+        sealed: bool,
+    ) -> Result<Epoch, StoreError> {
         self.inner.create(who, record, sealed).await
     }
 
-    async fn find(&self, who: &Principal, id: &SessionId) -> Result<Option<SessionInfo>, StoreError> {
+    async fn find(
+        &self,
+        who: &Principal,
+        id: &SessionId,
+    ) -> Result<Option<SessionInfo>, StoreError> {
         self.inner.find(who, id).await
     }
 
@@ -56,16 +65,30 @@ impl SessionStore for Flaky {
         self.inner.read(who, id).await
     }
 
-    async fn claim(&self, who: &Principal, id: &SessionId, seal: bool) -> Result<Option<Claim>, StoreError> {
+    async fn claim(
+        &self,
+        who: &Principal,
+        id: &SessionId,
+        seal: bool,
+    ) -> Result<Option<Claim>, StoreError> {
         self.inner.claim(who, id, seal).await
     }
 
-    async fn replay(&self, id: &SessionId, epoch: Epoch, from: u64) -> Result<Vec<String>, StoreError> {
+    async fn replay(
+        &self,
+        id: &SessionId,
+        epoch: Epoch,
+        from: u64,
+    ) -> Result<Vec<String>, StoreError> {
         let page = self.inner.replay(id, epoch, from).await?;
         Ok(page.iter().map(|entry| self.mark.unwrap_or(str::to_owned)(entry)).collect())
     }
 
-    async fn list(&self, who: &Principal, query: &ListQuery) -> Result<Vec<SessionInfo>, StoreError> {
+    async fn list(
+        &self,
+        who: &Principal,
+        query: &ListQuery,
+    ) -> Result<Vec<SessionInfo>, StoreError> {
         self.inner.list(who, query).await
     }
 
@@ -77,4 +100,3 @@ impl SessionStore for Flaky {
         self.inner.adopt(who, id).await
     }
 }
-

@@ -116,8 +116,15 @@ impl World {
             agent.own_history(history)
         });
 
-        let mut world =
-            Self { sim, agent, store, ledger, clients: Vec::new(), sessions: Vec::new(), last_number: 0 };
+        let mut world = Self {
+            sim,
+            agent,
+            store,
+            ledger,
+            clients: Vec::new(),
+            sessions: Vec::new(),
+            last_number: 0,
+        };
         world.clients = vec![world.connect(), world.connect()];
         world.act(0, Action::New, 0);
         world.drain();

@@ -4,7 +4,9 @@ use std::future::pending;
 use std::time::Duration;
 
 use acp_core::agent::{Agent, Command, Permission, SessionHandle, Setup, Tool, Turn};
-use acp_core::types::{ContentChunk, SessionConfigId, SessionConfigValue, SessionUpdate, StopReason};
+use acp_core::types::{
+    ContentChunk, SessionConfigId, SessionConfigValue, SessionUpdate, StopReason,
+};
 use acp_core::{Error, Result, Runtime, async_trait};
 use acp_testkit::Sim;
 
@@ -61,7 +63,11 @@ impl Agent for Scripted {
 impl Scripted {
     fn check_mode(&self, session: &SessionHandle) {
         let is_allowed = session.mode() != Some(REFUSED_MODE.into());
-        self.ledger.facts().require(is_allowed, "a refused mode is in force", session.id().as_str());
+        self.ledger.facts().require(
+            is_allowed,
+            "a refused mode is in force",
+            session.id().as_str(),
+        );
     }
 
     async fn perform(&self, letter: char, turn: &Turn, name: String) -> Result<()> {

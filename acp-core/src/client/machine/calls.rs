@@ -10,8 +10,8 @@ use super::ids::{CallId, SessionKey};
 use super::state::{ClientMachine, Purpose};
 use crate::error::{Error, ErrorKind, Result};
 use crate::paths::{check_absolute, without_verbatim_prefix};
-use crate::rpc::{Class, Reply};
 use crate::protocol::settings::not_offered;
+use crate::rpc::{Class, Reply};
 
 /// Something to [ask](ClientMachine::call) of the agent.
 #[derive(Debug)]

@@ -35,11 +35,10 @@ impl Decoder {
 
     /// Returns nothing for what needs no handling, such as a log line or a bad notification.
     pub fn decode(&mut self, inbound: &Inbound) -> Option<Received> {
-        let line = match inbound {
-            Inbound::Frame(line) => line,
-            Inbound::Oversized(start) => {
-                let input = Input::Malformed(Malformed::oversized(start, self.limits.frame_bytes));
-                return Some(Received { input, frame_bytes: 0 });
+        let line = match inbound.frame(&self.limits) {
+            Ok(line) => line,
+            Err(discarded) => {
+                return Some(Received { input: Input::Malformed(discarded), frame_bytes: 0 });
             }
         };
         let frame = line.slice_ref(self.output.frame_in(line));

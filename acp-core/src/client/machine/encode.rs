@@ -6,10 +6,10 @@ use acp_types::{InitializeResponse, PromptRequest, Request, SessionId};
 use serde::Serialize;
 
 use super::ids::CallbackId;
-use crate::protocol::content::check_prompt;
 use crate::error::{Error, Result};
 use crate::extensions::check_raw_name;
 use crate::limits::Limits;
+use crate::protocol::content::check_prompt;
 use crate::rpc::{self, RequestIds};
 
 /// Checks and serializes messages for the [machine that it came from](super::ClientMachine::encoder),

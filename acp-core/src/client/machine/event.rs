@@ -92,6 +92,7 @@ pub enum SessionEvent {
 
 /// When an update was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Origin {
     /// During a turn.
     Turn,

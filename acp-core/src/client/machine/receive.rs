@@ -41,7 +41,7 @@ impl ClientMachine {
                     if let Some(&Purpose::Prompt(key)) = self.rpc.pending.get(&id) {
                         self.send_cancel(key);
                     }
-                    self.complete(id, Err(malformed.error.clone()), 0);
+                    self.complete(id, Err(malformed.lost_answer()), 0);
                 }
             }
         }

@@ -11,10 +11,10 @@ use super::event::Event;
 use super::ids::{CallId, QuestionId, SessionKey};
 use super::session::Session;
 use crate::budget::Budget;
-use crate::protocol::capabilities::agent_lacks;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::peer::Principal;
+use crate::protocol::capabilities::agent_lacks;
 use crate::rpc::{Class, Endpoint};
 use crate::timers::Timers;
 

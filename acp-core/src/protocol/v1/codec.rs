@@ -6,13 +6,13 @@ use acp_types::*;
 use serde::Serialize;
 
 use super::plain_text;
-use crate::protocol::capabilities;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
+use crate::protocol::capabilities;
 use crate::protocol::event::{Decision, Question, Update};
 use crate::protocol::request::{Change, OpenKind};
-use crate::rpc::{self, Reply, RequestIds};
 use crate::protocol::settings::Settings;
+use crate::rpc::{self, Reply, RequestIds};
 
 /// The options of a question: the id, what choosing it decides, and its kind.
 const OPTIONS: [(&str, Decision, PermissionOptionKind); 4] = {

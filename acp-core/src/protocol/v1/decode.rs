@@ -5,8 +5,8 @@ use acp_types::*;
 use crate::error::{Error, Result};
 use crate::files::Roots;
 use crate::protocol::request::{Change, ClientCall, OpenKind, Opening};
-use crate::rpc::{Decode, Payload};
 use crate::protocol::settings::MODE_OPTION;
+use crate::rpc::{Decode, Payload};
 
 impl Decode for ClientCall {
     const DIRECTION: Direction = Direction::ToAgent;

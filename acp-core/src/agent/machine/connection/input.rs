@@ -14,11 +14,11 @@ use crate::budget::Reservation;
 use crate::error::{Error, Result};
 use crate::limits::{Limits, at_most};
 use crate::protocol::request::{ClientCall, Opening};
-use crate::protocol::v1::Codec;
-use crate::rpc::{Input, Malformed};
 use crate::protocol::settings::not_offered;
-use crate::transport::Inbound;
+use crate::protocol::v1::Codec;
 use crate::protocol::{capabilities, content};
+use crate::rpc::Input;
+use crate::transport::Inbound;
 
 /// A request up to this size is kept without being counted: the limits on connections and sessions
 /// bound those, and they must work when the budget is full.
@@ -32,11 +32,9 @@ pub struct Received(Option<Input<ClientCall>>);
 impl Received {
     /// Decodes what a transport has read.
     pub fn decode(inbound: &Inbound, limits: &Limits) -> Self {
-        Self(match inbound {
-            Inbound::Frame(frame) => Input::decode(frame, limits),
-            Inbound::Oversized(start) => {
-                Some(Input::Malformed(Malformed::oversized(start, limits.frame_bytes)))
-            }
+        Self(match inbound.frame(limits) {
+            Ok(frame) => Input::decode(frame, limits),
+            Err(discarded) => Some(Input::Malformed(discarded)),
         })
     }
 }
@@ -75,7 +73,7 @@ impl Connection {
             Input::Response { id: RequestId::Number(id), result } => self.complete(id, result),
             Input::Malformed(malformed) => {
                 for id in self.rpc.reject(&malformed) {
-                    self.lose_answer(id, malformed.error.clone());
+                    self.lose_answer(id, malformed.lost_answer());
                 }
             }
             Input::Notification { .. } | Input::Response { .. } => {}

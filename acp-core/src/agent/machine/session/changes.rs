@@ -80,21 +80,25 @@ impl Session {
     }
 
     pub(super) fn begin_change(&mut self, mut requester: Requester, change: Change) {
-        if let Err(error) = self.check_change(&requester, &change) {
-            return self.refuse(&mut requester, error);
-        }
-        let job = self.start(Job::Configure(change.option.clone(), change.value.clone()));
+        let value = match self.check_change(&requester, &change) {
+            Ok(value) => value,
+            Err(error) => return self.refuse(&mut requester, error),
+        };
+        let job = self.start(Job::Configure(change.option.clone(), value));
         self.change =
             Some(Box::new(PendingChange { requester, change, stage: ChangeStage::Asking(job) }));
     }
 
-    fn check_change(&self, requester: &Requester, change: &Change) -> Result<()> {
+    /// Returns the value as [`config`](Self::config) would give it, however the client wrote it.
+    fn check_change(&self, requester: &Requester, change: &Change) -> Result<SessionConfigValue> {
         if requester.is_cancelled {
             return Err(Error::cancelled("the request was cancelled"));
         }
         self.open_for(requester.connection())?;
         requester.client.codec.check_change(change, &self.settings)?;
-        self.settings.edited(|settings| settings.set(&change.option, &change.value)).map(drop)
+        let edited =
+            self.settings.edited(|settings| settings.set(&change.option, &change.value))?;
+        Ok(edited.value(&change.option).unwrap_or_else(|| change.value.clone()))
     }
 
     pub(super) fn stop_change(&mut self) {

@@ -10,10 +10,10 @@ use acp_types::*;
 use super::job::{Fence, Ticket};
 use super::state::{Owner, OwnerPhase, Session, TurnStage, no_longer_open, turn_is_over};
 use crate::agent::machine::message::{ConnectionId, ToConnection};
-use crate::protocol::content;
 use crate::error::{Error, Result};
 use crate::history::updates::tool_status;
 use crate::limits::at_most;
+use crate::protocol::content;
 use crate::protocol::event::{Event, Update};
 
 impl Session {

@@ -12,8 +12,8 @@ use crate::agent::machine::message::{
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
 use crate::protocol::request::Change;
-use crate::rpc;
 use crate::protocol::settings::Settings;
+use crate::rpc;
 use crate::store::{Batch, Epoch};
 
 /// One session of an agent, whichever connection has it open.
