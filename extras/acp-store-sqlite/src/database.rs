@@ -1,269 +1,214 @@
-//! The store's operations, as blocking SQL.
+//! Transactions that can be trusted when the disk is full, or the files are taken away.
 
-use acp_core::agent::Principal;
-use acp_core::store::{Claim, Epoch, ListQuery, Record, StoreError};
-use acp_core::types::{Json, SessionId, SessionInfo};
-use rusqlite::{
-    Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params,
-};
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
 
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use crate::error::{Failure, Result};
+use crate::location::{Location, Whereabouts};
 use crate::presence::Presence;
+use crate::reserve::Reserve;
+use crate::sql::Sql;
 
-const PAGE_BYTES: usize = 256 << 10;
+/// How often a lock is tried. SQLite's own pauses grow to 100 ms, and so would miss the short gaps
+/// that a busy process leaves.
+pub(crate) const LOCK_POLL: Duration = Duration::from_millis(1);
+const LOCK_PATIENCE: Duration = Duration::from_secs(4);
+/// A checkpoint keeps writers out while it waits for readers.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(50);
+
+pub(crate) fn wait_for_lock(tries: i32) -> bool {
+    wait_within(LOCK_PATIENCE, tries)
+}
+
+fn wait_within(patience: Duration, tries: i32) -> bool {
+    sleep(LOCK_POLL);
+    LOCK_POLL * tries.unsigned_abs() < patience
+}
+
+/// Whether a commit waits for the disk. Without that it survives a crash, but not a power cut.
+#[derive(Clone, Copy)]
+pub(crate) enum Durability {
+    Process,
+    Disk,
+}
+
+/// How much disk space a write can count on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Room {
+    Plenty,
+    /// The disk is full, and the reserve was given up for this write.
+    Scarce,
+}
 
 #[derive(Debug)]
 pub(crate) struct Database {
     pub(crate) connection: Connection,
     pub(crate) presence: Presence,
+    location: Location,
+    reserve: Reserve,
+    last_write: Option<Footprint>,
+    was_overwritten: bool,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("a stored value is damaged")]
-    Json(#[from] serde_json::Error),
-}
-
-type Result<T> = std::result::Result<T, Failure>;
-
-/// Whether a commit waits for the disk. Without that it survives a crash, but not a power cut.
-#[derive(Clone, Copy, PartialEq)]
-enum Durability {
-    Process,
-    Disk,
-}
-
-fn execute(connection: &Connection, sql: &str, values: impl Params) -> Result<usize> {
-    Ok(connection.prepare_cached(sql)?.execute(values)?)
-}
-
-fn one_row<T>(connection: &Connection, sql: &str, values: impl Params) -> Result<Option<T>>
-where
-    T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
-{
-    Ok(connection.prepare_cached(sql)?.query_row(values, |row| T::try_from(row)).optional()?)
-}
-
-fn next_epoch(connection: &Connection) -> Result<i64> {
-    Ok(connection.query_row(
-        "UPDATE last_epoch SET epoch = epoch + 1 RETURNING epoch",
-        [],
-        |row| row.get(0),
-    )?)
-}
-
-fn updated_at(info: &SessionInfo) -> &str {
-    info.updated_at.as_deref().unwrap_or_default()
-}
-
-/// Paths that are equal are equal as text too.
-fn path_key(path: &std::path::Path) -> String {
-    path.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned()
+/// How a write left the files. It shows when one is overwritten in place, as by `cp`.
+#[derive(Clone, Copy, Debug)]
+struct Footprint {
+    /// Changes when another connection commits, or empties the log.
+    data_version: i64,
+    main_modified: SystemTime,
+    wal_bytes: u64,
 }
 
 impl Database {
-    /// Takes the write lock first, so that another process makes it wait rather than fail.
-    fn write<T>(
+    pub(crate) fn new(path: &Path, connection: Connection, presence: Presence) -> Result<Self> {
+        let (location, reserve) = (Location::of(path)?, Reserve::of(path));
+        Ok(Self {
+            connection,
+            presence,
+            location,
+            reserve,
+            last_write: None,
+            was_overwritten: false,
+        })
+    }
+
+    /// `job` sees the store at one moment.
+    pub(crate) fn read<T>(&mut self, job: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T> {
+        self.check_location()?;
+        job(&self.connection.transaction()?)
+    }
+
+    /// Commits all that `job` does, or nothing. On a full disk it makes room, and runs `job` again.
+    pub(crate) fn write<T>(
         &mut self,
         durability: Durability,
-        job: impl FnOnce(&Transaction<'_>, &Presence) -> Result<T>,
+        job: impl Fn(&Self, Room) -> Result<T>,
     ) -> Result<T> {
-        self.connection.pragma_update(
-            None,
-            "synchronous",
-            if durability == Durability::Disk { "FULL" } else { "NORMAL" },
-        )?;
+        self.check_location()?;
+        let outcome = match self.commit(durability, |database| job(database, Room::Plenty)) {
+            Err(failure) if failure.may_be_lack_of_room() => {
+                self.reserve.release();
+                self.wait_to_empty_log().ok();
+                let outcome = self.commit(durability, |database| job(database, Room::Scarce));
+                // Even a write that failed has made the log longer.
+                self.try_to_empty_log().ok();
+                self.refill_reserve();
+                outcome
+            }
+            outcome => outcome,
+        };
+        // Only now is it certain that the commit went where the next process will look.
+        self.check_location().and(outcome)
+    }
+
+    fn commit<T>(
+        &mut self,
+        durability: Durability,
+        job: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let level = match durability {
+            Durability::Process => "NORMAL",
+            Durability::Disk => "FULL",
+        };
+        self.connection.pragma_update(None, "synchronous", level)?;
+        // Taking the write lock first means that another process makes this wait rather than fail.
         let transaction =
-            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let value = job(&transaction, &self.presence)?;
-        transaction.commit()?;
-        Ok(value)
-    }
-
-    pub(crate) fn create(
-        &mut self,
-        principal: &Principal,
-        record: &Record,
-        sealed: bool,
-    ) -> Result<Epoch> {
-        const SQL: &str = "INSERT INTO sessions (id, principal, cwd, updated_at, info, notes, in_turn, sealed, epoch, owner)
-                           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let Record { info, in_turn, notes } = record;
-        self.write(Durability::Process, |transaction, owner| {
-            let (epoch, id, cwd, json) = (
-                next_epoch(transaction)?,
-                info.session_id.as_str(),
-                path_key(&info.cwd),
-                Json::new(info)?,
-            );
-            let values = params![
-                id,
-                principal.as_str(),
-                cwd,
-                updated_at(info),
-                json.as_str(),
-                notes.as_str(),
-                in_turn,
-                sealed,
-                epoch,
-                owner.name
-            ];
-            execute(transaction, SQL, values)?;
-            Ok(Epoch(epoch.cast_unsigned()))
-        })
-    }
-
-    pub(crate) fn find(
-        &self,
-        principal: &Principal,
-        id: &SessionId,
-    ) -> Result<Option<SessionInfo>> {
-        const SQL: &str = "SELECT info FROM sessions WHERE id = ? AND principal = ?";
-        let row: Option<(String,)> =
-            one_row(&self.connection, SQL, [id.as_str(), principal.as_str()])?;
-        Ok(row.map(|(info,)| serde_json::from_str(&info)).transpose()?)
-    }
-
-    pub(crate) fn claim(
-        &mut self,
-        principal: &Principal,
-        id: &SessionId,
-        seal: bool,
-    ) -> Result<Option<Claim>> {
-        const SQL: &str = "UPDATE sessions SET epoch = ?, owner = ?, sealed = sealed OR ? WHERE id = ? AND principal = ?
-                           RETURNING info, notes, in_turn, sealed, (SELECT state FROM states WHERE session = key)";
-        self.write(Durability::Process, |transaction, owner| {
-            let epoch = next_epoch(transaction)?;
-            let row: Option<(String, String, bool, bool, Option<String>)> = one_row(
-                transaction,
-                SQL,
-                params![epoch, owner.name, seal, id.as_str(), principal.as_str()],
-            )?;
-            let Some((info, notes, in_turn, sealed, state)) = row else { return Ok(None) };
-            let record =
-                Record { info: serde_json::from_str(&info)?, in_turn, notes: notes.parse()? };
-            let state = state.map(|state| state.parse()).transpose()?;
-            Ok(Some(Claim { epoch: Epoch(epoch.cast_unsigned()), record, state, sealed }))
-        })
-    }
-
-    pub(crate) fn append(
-        &mut self,
-        epoch: Epoch,
-        record: &Record,
-        lines: &str,
-        state: Option<&Json>,
-    ) -> Result<()> {
-        const SQL: &str = "UPDATE sessions SET updated_at = ?, info = ?, notes = ?, in_turn = ?, length = length + ?
-                           WHERE id = ? AND epoch = ? RETURNING key, length";
-        let Record { info, in_turn, notes } = record;
-        let (json, count) = (Json::new(info)?, lines.lines().count() as i64);
-        self.write(
-            if *in_turn { Durability::Process } else { Durability::Disk },
-            |transaction, _| {
-                let values = params![
-                    updated_at(info),
-                    json.as_str(),
-                    notes.as_str(),
-                    in_turn,
-                    count,
-                    info.session_id.as_str(),
-                    epoch.0.cast_signed()
-                ];
-                let (key, end): (i64, i64) =
-                    one_row(transaction, SQL, values)?.ok_or(StoreError::Superseded)?;
-                if count > 0 {
-                    execute(
-                        transaction,
-                        "INSERT INTO batches VALUES (?, ?, ?)",
-                        params![key, end, lines],
-                    )?;
-                }
-                if let Some(state) = state {
-                    execute(
-                        transaction,
-                        "INSERT OR REPLACE INTO states VALUES (?, ?)",
-                        params![key, state.as_str()],
-                    )?;
-                }
-                Ok(())
-            },
-        )
-    }
-
-    pub(crate) fn replay(
-        &mut self,
-        id: &SessionId,
-        epoch: Epoch,
-        from: u64,
-    ) -> Result<Vec<String>> {
-        // One snapshot, so that a deletion cannot look like the end of the transcript.
-        let snapshot = self.connection.transaction()?;
-        let owned = one_row(
-            &snapshot,
-            "SELECT key FROM sessions WHERE id = ? AND epoch = ?",
-            params![id.as_str(), epoch.0.cast_signed()],
-        )?;
-        let ((key,), from): ((i64,), _) =
-            (owned.ok_or(StoreError::Superseded)?, from.cast_signed());
-
-        let mut statement = snapshot.prepare_cached(
-            "SELECT end, lines FROM batches WHERE session = ? AND end > ? ORDER BY end",
-        )?;
-        let (mut page, mut bytes) = (Vec::new(), 0);
-        for row in statement.query_map([key, from], |row| <(i64, String)>::try_from(row))? {
-            let (end, lines) = row?;
-            let passed = lines.lines().count().saturating_sub((end - from) as usize);
-            page.extend(lines.lines().skip(passed).map(String::from));
-            bytes += lines.len();
-            if bytes >= PAGE_BYTES {
-                break;
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let (data_version,) = transaction.row("PRAGMA data_version", [])?;
+        if let Some(before) = self.last_write {
+            let now = self.footprint(data_version)?;
+            if now.data_version == before.data_version && now.wal_bytes < before.wal_bytes {
+                self.was_overwritten = true;
+                return Err(Failure::Displaced);
+            }
+            if now.main_modified != before.main_modified {
+                // That may have been a checkpoint. If not, the cached pages are no longer true.
+                transaction.execute_batch("PRAGMA shrink_memory")?;
             }
         }
-        Ok(page)
+        let value = job(self)?;
+        let outcome = transaction.commit();
+        self.last_write = self.footprint(data_version).ok();
+        Ok(outcome.map(|()| value)?)
     }
 
-    pub(crate) fn list(
-        &self,
-        principal: &Principal,
-        query: &ListQuery,
-    ) -> Result<Vec<SessionInfo>> {
-        const SQL: &str = "SELECT info FROM sessions
-                           WHERE principal = ?1 AND (?2 IS NULL OR cwd = ?2) AND (updated_at, id) < (?3, ?4)
-                           ORDER BY updated_at DESC, id DESC LIMIT ?5";
-        // Every time sorts below this, and a plain comparison can use the index.
-        let (time, id) = query.before.as_ref().map_or(("~", ""), |(time, id)| (time, id.as_str()));
-        let limit = i64::try_from(query.limit).unwrap_or(i64::MAX);
-        let mut statement = self.connection.prepare_cached(SQL)?;
-        let values =
-            params![principal.as_str(), query.cwd.as_deref().map(path_key), time, id, limit];
-        statement
-            .query_map(values, |row| row.get::<_, String>(0))?
-            .map(|info| Ok(serde_json::from_str(&info?)?))
-            .collect()
+    fn footprint(&self, data_version: i64) -> Result<Footprint> {
+        let (main, wal) = (self.location.main.metadata()?, self.location.wal.metadata()?);
+        Ok(Footprint { data_version, main_modified: main.modified()?, wal_bytes: wal.len() })
     }
 
-    pub(crate) fn delete(&mut self, principal: &Principal, id: &SessionId) -> Result<()> {
-        self.write(Durability::Disk, |transaction, _| {
-            execute(
-                transaction,
-                "DELETE FROM sessions WHERE id = ? AND principal = ?",
-                [id.as_str(), principal.as_str()],
-            )
-            .map(drop)
-        })
+    /// Ends a write that adds to the store, so that it cannot use up the room that a deletion needs.
+    pub(crate) fn cover_growth(&self) -> Result<()> {
+        let (pages,): (i64,) = self.connection.row("PRAGMA page_count", [])?;
+        let (page_bytes,): (i64,) = self.connection.row("PRAGMA page_size", [])?;
+        let on_disk = self.location.main.metadata()?.len();
+        Ok(self.reserve.cover((pages * page_bytes).cast_unsigned().saturating_sub(on_disk))?)
     }
 
-    pub(crate) fn adopt(&mut self, principal: &Principal, id: &SessionId) -> Result<bool> {
-        const SQL: &str = "UPDATE sessions SET sealed = FALSE WHERE id = ? AND principal = ? RETURNING in_turn, owner";
-        self.write(Durability::Disk, |transaction, presence| {
-            match one_row::<(bool, String)>(transaction, SQL, [id.as_str(), principal.as_str()])? {
-                Some((true, owner)) if presence.is_alive(&owner) => Err(StoreError::Busy.into()),
-                found => Ok(found.is_some()),
+    /// Takes what room there is, before another program does.
+    pub(crate) fn refill_reserve(&self) {
+        self.cover_growth().ok();
+    }
+
+    /// Moves all commits into the main file, and cuts both files to size.
+    pub(crate) fn empty_log(&mut self) -> Result<()> {
+        match self.wait_to_empty_log() {
+            Err(failure) if failure.may_be_lack_of_room() => {
+                self.reserve.release();
+                let outcome = self.wait_to_empty_log();
+                self.refill_reserve();
+                outcome
             }
-        })
+            outcome => outcome,
+        }
+    }
+
+    fn wait_to_empty_log(&mut self) -> Result<()> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            match self.try_to_empty_log() {
+                Err(Failure::StillRead) if Instant::now() < deadline => sleep(LOCK_POLL * 5),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn try_to_empty_log(&mut self) -> Result<()> {
+        self.last_write = None;
+        self.connection.busy_handler(Some(|tries| wait_within(CHECKPOINT_PATIENCE, tries)))?;
+        let outcome =
+            self.connection.row::<(bool, i64, i64)>("PRAGMA wal_checkpoint(TRUNCATE)", []);
+        self.connection.busy_handler(Some(wait_for_lock))?;
+        let (is_blocked, ..) = outcome?;
+        if is_blocked { Err(Failure::StillRead) } else { Ok(()) }
+    }
+
+    fn check_location(&mut self) -> Result<()> {
+        match self.location.whereabouts()? {
+            // SQLite discards the log of an empty file.
+            Whereabouts::InPlace
+                if !self.was_overwritten && self.location.main.metadata()?.len() > 0 =>
+            {
+                return Ok(());
+            }
+            // Saves what is in a log that was removed, and completes a main file that was renamed.
+            Whereabouts::Removed => drop(self.try_to_empty_log()),
+            _ => {}
+        }
+        Err(Failure::Displaced)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if self.check_location().is_err() {
+            // Closing would copy our log into the main file and then remove the log by its name,
+            // and either may be someone else's by now.
+            self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).ok();
+        }
     }
 }

@@ -1,44 +1,78 @@
 #![doc = include_str!("../README.md")]
 
 mod database;
-mod file;
+mod entries;
+mod erase;
+mod error;
+mod format;
+mod location;
+mod open;
+mod paths;
 mod presence;
+mod reserve;
+mod sessions;
+mod sql;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use acp_core::agent::Principal;
 use acp_core::async_trait;
-use acp_core::store::{Batch, Claim, Epoch, ListQuery, Record, SessionStore, StoreError};
+use acp_core::store::{Batch, Claim, Epoch, ListQuery, Record, SessionStore, Snapshot, StoreError};
 use acp_core::types::{SessionId, SessionInfo};
 use tokio::sync::Mutex;
+use tokio::task::{JoinError, spawn_blocking};
 
-use self::database::{Database, Failure};
-pub use self::file::OpenError;
+use self::database::Database;
+use self::error::Failure;
+pub use self::error::OpenError;
+use self::sessions::SessionName;
 
 /// A [`SessionStore`] in a SQLite file. Clones share one connection.
 #[derive(Clone, Debug)]
 pub struct SqliteStore(Arc<Mutex<Database>>);
 
 impl SqliteStore {
-    /// Opens the file, and creates it and its folders if need be. This blocks, so call it at start-up.
+    /// Opens the file, and creates it and its folders if need be.
+    ///
+    /// This blocks, so call it at start-up. It also migrates a file of an older format, and finishes
+    /// a deletion that was interrupted.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read and written, is not a session store, or is of a newer format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
-        Ok(Self(Arc::new(Mutex::new(file::open(path.as_ref())?))))
+        Ok(Self(Arc::new(Mutex::new(open::open(path.as_ref())?))))
     }
 
-    /// Callers wait for the lock as tasks, so only one thread is ever blocked.
+    /// Callers wait for the lock as tasks, so only one thread is ever blocked. A job that has
+    /// started runs to its end, even if the call is dropped.
     async fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Database) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, StoreError> {
         let mut database = self.0.clone().lock_owned().await;
-        let outcome = tokio::task::spawn_blocking(move || job(&mut database)).await;
-        match outcome.map_err(|error| StoreError::Failed(error.to_string()))? {
-            Ok(value) => Ok(value),
-            Err(Failure::Store(error)) => Err(error),
-            Err(other) => Err(StoreError::Failed(other.to_string())),
-        }
+        Ok(spawn_blocking(move || job(&mut database)).await.map_err(task_failed)??)
     }
+
+    /// Takes the lock anew for each step, so that other sessions have their turn.
+    async fn delete_and_erase(self, name: SessionName) -> Result<(), StoreError> {
+        let sessions = self.run(move |database| match database.mark_deleted(&name)? {
+            Some(session) => Ok(vec![session]),
+            // This may be a second try, after the first failed halfway.
+            None => erase::unfinished(database),
+        });
+        for session in sessions.await? {
+            while self.run(move |database| erase::step(database, session)).await?.is_continue() {
+                spawn_blocking(erase::let_others_write).await.map_err(task_failed)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn task_failed(error: JoinError) -> StoreError {
+    StoreError::Failed(error.to_string())
 }
 
 #[async_trait]
@@ -49,8 +83,8 @@ impl SessionStore for SqliteStore {
         record: &Record,
         sealed: bool,
     ) -> Result<Epoch, StoreError> {
-        let (principal, record) = (principal.clone(), record.clone());
-        self.run(move |database| database.create(&principal, &record, sealed)).await
+        let (name, record) = (SessionName::new(principal, &record.info.session_id), record.clone());
+        self.run(move |database| database.create(&name, &record, sealed)).await
     }
 
     async fn find(
@@ -58,8 +92,17 @@ impl SessionStore for SqliteStore {
         principal: &Principal,
         id: &SessionId,
     ) -> Result<Option<SessionInfo>, StoreError> {
-        let (principal, id) = (principal.clone(), id.clone());
-        self.run(move |database| database.find(&principal, &id)).await
+        let name = SessionName::new(principal, id);
+        self.run(move |database| database.find(&name)).await
+    }
+
+    async fn read(
+        &self,
+        principal: &Principal,
+        id: &SessionId,
+    ) -> Result<Option<Snapshot>, StoreError> {
+        let name = SessionName::new(principal, id);
+        self.run(move |database| database.snapshot(&name)).await
     }
 
     async fn claim(
@@ -68,14 +111,13 @@ impl SessionStore for SqliteStore {
         id: &SessionId,
         seal: bool,
     ) -> Result<Option<Claim>, StoreError> {
-        let (principal, id) = (principal.clone(), id.clone());
-        self.run(move |database| database.claim(&principal, &id, seal)).await
+        let name = SessionName::new(principal, id);
+        self.run(move |database| database.claim(&name, seal)).await
     }
 
     async fn append(&self, epoch: Epoch, batch: &Batch) -> Result<(), StoreError> {
-        let (record, lines, state) =
-            (batch.record.clone(), batch.entries.join("\n"), batch.state.clone());
-        self.run(move |database| database.append(epoch, &record, &lines, state.as_ref())).await
+        let batch = batch.clone();
+        self.run(move |database| database.append(epoch, &batch)).await
     }
 
     async fn replay(
@@ -98,39 +140,13 @@ impl SessionStore for SqliteStore {
     }
 
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError> {
-        let (principal, id) = (principal.clone(), id.clone());
-        self.run(move |database| database.delete(&principal, &id)).await
+        // As a task of its own, it is finished even if the caller gives up waiting.
+        let deletion = self.clone().delete_and_erase(SessionName::new(principal, id));
+        tokio::spawn(deletion).await.map_err(task_failed)?
     }
 
     async fn adopt(&self, principal: &Principal, id: &SessionId) -> Result<bool, StoreError> {
-        let (principal, id) = (principal.clone(), id.clone());
-        self.run(move |database| database.adopt(&principal, &id)).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use acp_core::types::Json;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_full_disk_fails_the_batch_and_harms_nothing() {
-        let folder = tempfile::tempdir().unwrap();
-        let (store, owner) =
-            (SqliteStore::open(folder.path().join("s.db")).unwrap(), Principal::owner());
-        let record =
-            Record { info: SessionInfo::new("s", "/"), in_turn: true, notes: Json::default() };
-        let epoch = store.create(&owner, &record, false).await.unwrap();
-        let batch =
-            |entry: String| Batch { record: record.clone(), entries: vec![entry], state: None };
-        store.append(epoch, &batch("1".into())).await.unwrap();
-
-        store.0.lock().await.connection.pragma_update(None, "max_page_count", 1).unwrap();
-        let error = store.append(epoch, &batch("2".repeat(1 << 20))).await.unwrap_err();
-        assert!(error.to_string().contains("disk is full"), "{error}");
-
-        store.append(epoch, &batch("3".into())).await.unwrap();
-        assert_eq!(store.replay(&"s".into(), epoch, 0).await.unwrap(), ["1", "3"]);
+        let name = SessionName::new(principal, id);
+        self.run(move |database| database.adopt(&name)).await
     }
 }

@@ -1,14 +1,39 @@
 //! Tells whether the process that owns a session is alive. The system drops a file lock when its
 //! holder dies, however it dies, and unlike a process id a lock is never someone else's.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::file::create_private_folder;
+use crate::paths;
 
 const TURNSTILE: &str = "opening";
+
+/// Keeps other processes from opening the store at the same time.
+#[derive(Debug)]
+pub(crate) struct Turnstile {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Turnstile {
+    pub(crate) fn enter(store: &Path) -> io::Result<Self> {
+        let folder = paths::owners(store);
+        paths::create_private_folder(&folder)?;
+        Ok(Self { _lock: locked(&folder.join(TURNSTILE))?, folder })
+    }
+
+    /// Removes the locks of dead processes, and counts those that have the store open.
+    pub(crate) fn count_living(&self) -> io::Result<usize> {
+        let locks = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path());
+        let (living, dead): (Vec<_>, _) =
+            locks.filter(|path| !path.ends_with(TURNSTILE)).partition(|path| is_locked(path));
+        for path in dead {
+            fs::remove_file(path).ok();
+        }
+        Ok(living.len())
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Presence {
@@ -18,23 +43,9 @@ pub(crate) struct Presence {
 }
 
 impl Presence {
-    /// Also returns a lock that keeps other processes from opening the store at the same time.
-    pub(crate) fn announce(store: &Path) -> io::Result<(Self, File)> {
-        let name = OsString::from_iter([
-            ".".as_ref(),
-            store.file_name().unwrap_or_default(),
-            ".owners".as_ref(),
-        ]);
-        let folder = store.with_file_name(name);
-        create_private_folder(&folder)?;
-        let turnstile = locked(&folder.join(TURNSTILE))?;
-        for path in fs::read_dir(&folder)?.flatten().map(|entry| entry.path()) {
-            if !path.ends_with(TURNSTILE) && !is_locked(&path) {
-                fs::remove_file(path).ok();
-            }
-        }
+    pub(crate) fn announce(Turnstile { folder, .. }: &Turnstile) -> io::Result<Self> {
         let name = format!("{:016x}", getrandom::u64().map_err(io::Error::other)?);
-        Ok((Self { _lock: locked(&folder.join(&name))?, folder, name }, turnstile))
+        Ok(Self { _lock: locked(&folder.join(&name))?, folder: folder.clone(), name })
     }
 
     pub(crate) fn is_alive(&self, name: &str) -> bool {
@@ -49,7 +60,7 @@ impl Drop for Presence {
 }
 
 fn locked(path: &Path) -> io::Result<File> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    let file = paths::private_file().open(path)?;
     file.lock().map(|()| file)
 }
 

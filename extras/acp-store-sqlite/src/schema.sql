@@ -1,34 +1,44 @@
--- Format version 1.
+-- Format version 2.
 
-CREATE TABLE sessions (
+-- A row for each session. A deleted one has no principal, id or epoch, and its row stays until all
+-- that it held is erased.
+CREATE TABLE records (
     key        INTEGER PRIMARY KEY,
-    id         TEXT NOT NULL UNIQUE,
-    principal  TEXT NOT NULL,
-    cwd        TEXT NOT NULL,
-    updated_at TEXT NOT NULL,
-    info       TEXT NOT NULL,              -- the protocol's SessionInfo, as JSON
-    notes      TEXT NOT NULL,              -- acp-core's own, as JSON
-    in_turn    INTEGER NOT NULL,
+    principal  TEXT,
+    id         TEXT,
+    epoch      INTEGER UNIQUE,
+    owner      TEXT NOT NULL,     -- names the lock file of the process that has the epoch, or erases
     sealed     INTEGER NOT NULL,
-    epoch      INTEGER NOT NULL,
-    owner      TEXT NOT NULL,              -- names the lock file of the process that has the epoch
-    length     INTEGER NOT NULL DEFAULT 0  -- entries in the transcript
+    revision   INTEGER NOT NULL,
+    length     INTEGER NOT NULL,  -- how many entries it has
+    in_turn    INTEGER NOT NULL,
+    updated_at TEXT NOT NULL,
+    info       TEXT NOT NULL,     -- the protocol's SessionInfo, as JSON
+    notes      TEXT NOT NULL,     -- acp-core's own, as JSON
+    UNIQUE (principal, id)
 ) STRICT;
 
-CREATE INDEX sessions_by_time ON sessions (principal, updated_at, id);
+CREATE INDEX records_by_time ON records (principal, updated_at, id);
 
--- Apart from `sessions`, whose row is rewritten by every batch.
-CREATE TABLE states (
-    session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
-    state   TEXT NOT NULL
-) STRICT;
-
--- A row is a batch of session updates, one on each line. `end` numbers the entry after its last.
-CREATE TABLE batches (
-    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+-- A row is a run of entries, one on each line. `end` numbers the entry after its last.
+CREATE TABLE entries (
+    session INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
     end     INTEGER NOT NULL,
     lines   TEXT NOT NULL,
     PRIMARY KEY (session, end)
+) STRICT;
+
+CREATE TABLE items (
+    session INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
+    number  INTEGER NOT NULL,
+    item    TEXT NOT NULL,
+    PRIMARY KEY (session, number)
+) STRICT;
+
+-- Apart from `records`, whose row is rewritten by every batch.
+CREATE TABLE states (
+    session INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE,
+    state   TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE last_epoch (epoch INTEGER NOT NULL) STRICT;

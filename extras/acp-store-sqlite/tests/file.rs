@@ -1,5 +1,7 @@
 //! The store in real files.
 
+mod common;
+
 use std::fs;
 
 use acp_core::TokioRuntime;
@@ -9,6 +11,7 @@ use acp_core::types::*;
 use acp_core::{Result, async_trait};
 use acp_store_sqlite::{OpenError, SqliteStore};
 use acp_testkit::{ScriptedPeer, json, store_contract};
+use common::{Folder, Writer, entry};
 
 #[tokio::test]
 async fn it_keeps_the_contract_in_a_private_file() {
@@ -30,7 +33,7 @@ fn a_newer_or_foreign_file_is_refused_untouched() {
     let (newer, foreign, text) =
         (folder.path().join("newer"), folder.path().join("foreign"), folder.path().join("text"));
     drop(SqliteStore::open(&newer).unwrap());
-    rusqlite::Connection::open(&newer).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    rusqlite::Connection::open(&newer).unwrap().pragma_update(None, "user_version", 3).unwrap();
     rusqlite::Connection::open(&foreign)
         .unwrap()
         .execute_batch("CREATE TABLE notes (text)")
@@ -39,7 +42,7 @@ fn a_newer_or_foreign_file_is_refused_untouched() {
 
     let contents = || [&newer, &foreign, &text].map(|file| fs::read(file).unwrap());
     let before = contents();
-    assert!(matches!(SqliteStore::open(&newer), Err(OpenError::NewerFormat(2))));
+    assert!(matches!(SqliteStore::open(&newer), Err(OpenError::NewerFormat(3))));
     assert!(matches!(SqliteStore::open(&foreign), Err(OpenError::Foreign)));
     assert!(SqliteStore::open(&text).is_err() && contents() == before);
 }
@@ -60,17 +63,57 @@ async fn a_turn_blocks_adoption_only_while_its_process_lives_and_the_later_claim
     let open = || SqliteStore::open(folder.path().join("s.db")).unwrap();
     let ((first, second, third), user, id) =
         ((open(), open(), open()), Principal::owner(), SessionId::from("s"));
-    let record = Record { info: SessionInfo::new(&id, "/"), in_turn: true, notes: Json::default() };
+    let record = Record::new(SessionInfo::new(&id, "/"), true, Json::default());
     let stale = first.create(&user, &record, true).await.unwrap();
     second.claim(&user, &id, false).await.unwrap();
-    assert_eq!(
-        first.append(stale, &Batch { record, entries: Vec::new(), state: None }).await,
-        Err(StoreError::Superseded)
-    );
+    assert_eq!(first.append(stale, &Batch::new(1, record)).await, Err(StoreError::Superseded));
 
     assert_eq!(third.adopt(&user, &id).await, Err(StoreError::Busy));
     drop(second);
     assert_eq!(third.adopt(&user, &id).await, Ok(true));
+}
+
+#[tokio::test]
+async fn a_lock_that_is_held_too_long_is_a_failure_that_may_pass() {
+    let folder = Folder::new();
+    let mut writer = Writer::create(&folder.open(), "s").await;
+    let other = folder.connect();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert!(matches!(writer.push("1").await, Err(StoreError::Unavailable(_))));
+    drop(other);
+    writer.push("2").await.unwrap();
+    assert_eq!(writer.entries().await, ["2"]);
+}
+
+#[tokio::test]
+async fn a_batch_that_would_leave_a_gap_is_refused_whole() {
+    let folder = Folder::new();
+    let mut writer = Writer::create(&folder.open(), "s").await;
+    for entries in [vec![(0, "1".into()), (2, "3".into())], vec![(0, "1".into())]] {
+        let outcome = writer.write(|batch| (batch.entries, batch.length) = (entries, 3)).await;
+        assert!(matches!(outcome, Err(StoreError::Failed(_))));
+        assert!(writer.entries().await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_turn_writes_as_much_after_a_thousand_as_at_first() {
+    let folder = Folder::new();
+    let mut writer = Writer::create(&folder.open(), "s").await;
+    let mut logged = Vec::new();
+    for _ in 0..10 {
+        // While this reads, the log is not reused, and so shows all that is written.
+        let reader = folder.connect();
+        reader
+            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE); BEGIN; SELECT * FROM records;")
+            .unwrap();
+        for _ in 0..100 {
+            writer.push(entry("said", 300)).await.unwrap();
+            writer.write(|batch| batch.items.push("remembered".into())).await.unwrap();
+        }
+        logged.push(folder.size("s.db-wal"));
+    }
+    assert!(logged[9] < logged[0] * 3 / 2, "{logged:?}");
 }
 
 /// Says the state that it was given.
