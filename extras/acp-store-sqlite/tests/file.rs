@@ -116,7 +116,7 @@ async fn a_turn_writes_as_much_after_a_thousand_as_at_first() {
     assert!(logged[9] < logged[0] * 3 / 2, "{logged:?}");
 }
 
-/// Says the state that it was given.
+/// Says the state and the items that it was given.
 struct Reader;
 
 #[async_trait]
@@ -124,7 +124,7 @@ impl Agent for Reader {
     type Session = String;
 
     async fn open(&self, setup: &Setup) -> Result<String> {
-        Ok(setup.saved()?.unwrap_or_default())
+        Ok(setup.saved()?.into_iter().chain(setup.remembered::<String>()?).collect())
     }
 
     async fn prompt(&self, state: &mut String, turn: &Turn) -> Result<StopReason> {
@@ -134,19 +134,17 @@ impl Agent for Reader {
     }
 }
 
-/// The file has one sealed session in the mode `code`, whose process died while a tool call was
-/// open. It must never be regenerated: it stands for what users have on their disks.
-#[tokio::test]
-async fn a_version_1_file_opens_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("s.db"), include_bytes!("version-1.db")).unwrap();
+/// Each file has one sealed session in the mode `code`, whose process died while a tool call was
+/// open. They must never be regenerated: they stand for what users have on their disks.
+async fn load_and_prompt(file: &[u8]) -> String {
+    let folder = Folder::with_store(file);
     let agent = AgentServer::new("reader", "1", Reader)
         .modes(SessionModeState::new(
             "ask",
             [SessionMode::new("ask", "Ask"), SessionMode::new("code", "Code")],
         ))
         .additional_directories()
-        .store(SqliteStore::open(folder.path().join("s.db")).unwrap())
+        .store(folder.open())
         .unattended();
 
     let mut client = ScriptedPeer::client_of(agent, &TokioRuntime::current());
@@ -159,5 +157,15 @@ async fn a_version_1_file_opens_whole() {
     client.prompt(&session, "go").await;
     client.expect("session/request_permission").await;
     let frames = client.transcript().to_string();
-    insta::assert_snapshot!(frames.split_inclusive('\n').skip(2).collect::<String>());
+    frames.split_inclusive('\n').skip(2).collect()
+}
+
+#[tokio::test]
+async fn a_version_1_file_opens_whole() {
+    insta::assert_snapshot!(load_and_prompt(include_bytes!("version-1.db")).await);
+}
+
+#[tokio::test]
+async fn a_version_2_file_opens_whole() {
+    insta::assert_snapshot!(load_and_prompt(include_bytes!("version-2.db")).await);
 }
