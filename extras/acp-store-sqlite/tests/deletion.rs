@@ -63,13 +63,13 @@ async fn others_write_between_its_steps_and_it_goes_on_when_the_call_is_dropped(
             while kept.store.find(&Principal::owner(), &doomed.id).await.unwrap().is_some() {}
         } => {}
     }
-    let mut writes = 0;
+    here.push("1").await.unwrap();
+    // The next step cannot start while this thread is busy.
+    folder.connect().execute_batch("BEGIN IMMEDIATE; COMMIT;").unwrap();
+    assert!(rows_left(&folder) > 1, "the writes had to wait for the whole deletion");
     while rows_left(&folder) > 0 {
-        here.push("1").await.unwrap();
         elsewhere.push("1").await.unwrap();
-        writes += 1;
     }
-    assert!(writes > 1 && here.entries().await.len() == writes);
     here.delete().await.unwrap();
     assert_erased(&folder, &kept).await;
 }

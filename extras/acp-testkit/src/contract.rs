@@ -173,7 +173,7 @@ async fn keeps_all_that_it_is_given(store: &impl SessionStore) -> Outcome {
 async fn sets_entries_by_number(store: &impl SessionStore) -> Outcome {
     let owner = Owner::create(store, "setter", "entries").await?;
     let large = format!("\"{}\"", "é".repeat(1 << 20));
-    let steps: [(&[(u64, &str)], &[&str]); 8] = [
+    let steps: [(&[_], &[&str]); 8] = [
         (&[(0, "0"), (1, "1"), (2, "2"), (3, "3")], &["0", "1", "2", "3"]),
         (&[(1, &large), (3, "33"), (4, "4")], &["0", &large, "2", "33", "4"]),
         (&[(0, "10"), (1, "1")], &["10", "1", "2", "33", "4"]),
