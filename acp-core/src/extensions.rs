@@ -4,7 +4,7 @@ use std::fmt;
 use acp_types::{Json, Method, Notification, Request};
 
 use crate::error::{Error, Result, quoted};
-use crate::rpc::CustomCall;
+use crate::rpc::{CustomCall, Payload};
 use crate::runtime::BoxFuture;
 use crate::sync::guarded;
 

@@ -118,6 +118,13 @@ impl SessionHandle {
     /// This is for state that grows, such as a model's conversation. An item is written once, together
     /// with all that was sent before it, and always before the next tool runs. So after a crash the
     /// model knows what the user has seen. Leave out secrets.
+    ///
+    /// If the future is dropped, nothing has been added. So await it first, and then add the item to
+    /// the state in memory: the two agree whenever the turn is cancelled.
+    ///
+    /// # Errors
+    ///
+    /// If the session is no longer open here, or the store has failed.
     pub fn remember<T: Serialize + ?Sized>(
         &self,
         item: &T,
@@ -140,7 +147,10 @@ impl SessionHandle {
         replaces: bool,
     ) -> Result<()> {
         let items = self.yielding(items.map_err(Error::from)).await?;
-        self.send(|machine| machine.remember(self.fence, &items, replaces)).await
+        // Unlike a send, this yields first, so that no cancel can come between the effect and the return.
+        self.connection.driver.pace().await;
+        let remember = |machine: &mut Session| machine.remember(self.fence, &items, replaces);
+        self.yielding(self.shared.when_ready(remember).await).await
     }
 
     pub(super) fn server(&self) -> &SharedServer {

@@ -1,7 +1,6 @@
 //! Stores that fail, hang, or do not know whether they have failed.
 
 use acp_core::store::{SessionStore, StoreError};
-use futures_util::future::try_join;
 
 use crate::flaky_store::{Fault, Flaky};
 use crate::support::*;
@@ -11,7 +10,8 @@ async fn turn_with(world: &World, fault: Fault) -> (Arc<Flaky>, ScriptedPeer, Va
     let store = Arc::new(Flaky::default());
     let agent = world.agent(async |turn, world| {
         for text in ["one ", "two ", "three "] {
-            try_join(turn.say(text), turn.session().remember(text)).await?;
+            turn.session().remember(text).await?;
+            turn.say(text).await?;
             world.pass(2).await;
         }
         Ok(EndTurn)

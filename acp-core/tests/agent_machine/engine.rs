@@ -62,7 +62,7 @@ impl Engine {
         while let Some(effect) = self.machine.poll_effect() {
             match effect {
                 Effect::Start(ticket, Job::Sleep(time)) => {
-                    drop(self.alarms.insert(ticket, now + time))
+                    self.alarms.insert(ticket, now + time);
                 }
                 Effect::Start(ticket, job) => self.start(facts, ticket, job),
                 Effect::Stop(ticket) => {

@@ -101,6 +101,7 @@ fn a_client_that_does_not_read_holds_the_agent_within_both_bounds() {
         let sessions = join_all((0..5).map(|_| connection.new_session("/project"))).await;
         join_all(sessions.iter().flatten().map(|session| session.prompt("go"))).await;
         pass(&sim, 60).await;
-        assert!(said.load(Ordering::Relaxed) < 15, "{said:?}");
+        // Each session may overdraw its own credit by a frame.
+        assert!(said.load(Ordering::Relaxed) < 20, "{said:?}");
     });
 }

@@ -37,7 +37,8 @@ fn converse(mut input: impl Write, output: impl Read, prompt: &str) -> String {
     )
     .unwrap();
     frames
-        .map_while(|frame| frame["params"]["update"]["content"]["text"].as_str().map(String::from))
+        .take_while(|frame| frame.get("id").is_none())
+        .filter_map(|frame| frame["params"]["update"]["content"]["text"].as_str().map(String::from))
         .collect()
 }
 
@@ -104,8 +105,9 @@ fn on_files_it_answers_all_that_was_there() {
 
     let frames = std::fs::read_to_string(output).unwrap();
     let frames = frames.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let answers = frames.filter(|frame| frame.get("method").is_none());
     let outcomes: Value =
-        frames.map(|frame| json!([frame["id"], frame["error"]["code"]])).collect();
+        answers.map(|frame| json!([frame["id"], frame["error"]["code"]])).collect();
     assert_eq!(outcomes, json!([[1, null], [9, -31000], [null, -32700], [2, null]]));
 }
 

@@ -7,7 +7,7 @@ use acp_types::*;
 use super::event::Callback;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Malformed, Payload};
+use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Payload};
 use crate::transport::Inbound;
 
 /// Decodes one agent's frames, which it must be given in order.
