@@ -57,7 +57,6 @@ pub(super) fn preview(mut whole: Diff) -> Diff {
 }
 
 /// Puts a note in place of each diff.
-#[expect(clippy::ptr_arg, reason = "it is a `Reduction`")]
 pub(super) fn omit_diffs(content: &mut Vec<ToolCallContent>) {
     for item in content {
         if let ToolCallContent::Diff(diff) = item {

@@ -109,7 +109,7 @@ impl World {
             9 => client
                 .send(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
             10 => self.wait(Duration::from_millis([60, 600, 6000, 25_000][argument % 4])),
-            11 | 12 => self.facts.approved.extend(client.answer(argument % 4 != 0)),
+            11 | 12 => self.facts.approved.extend(client.answer(!argument.is_multiple_of(4))),
             13..=15 => (0..=argument % 8).for_each(|_| _ = self.read(index)),
             16..=22 => {
                 if let Some(engine) = self.sessions.get_mut(&session) {

@@ -101,7 +101,7 @@ fn a_client_that_does_not_read_holds_the_agent_within_both_bounds() {
         let sessions = join_all((0..5).map(|_| connection.new_session("/project"))).await;
         join_all(sessions.iter().flatten().map(|session| session.prompt("go"))).await;
         pass(&sim, 60).await;
-        // Each session may overdraw its own credit by a frame.
-        assert!(said.load(Ordering::Relaxed) < 20, "{said:?}");
+        // Each session has credit for five chunks, and the client and the pipe hold about eight.
+        assert!(said.load(Ordering::Relaxed) < 35, "{said:?}");
     });
 }
