@@ -1,6 +1,7 @@
 //! A tool while it runs.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use acp_types::*;
 
@@ -11,20 +12,57 @@ use super::turn::Turn;
 use crate::error::{ErrorKind, Result};
 use crate::sync::{lock, until};
 
+/// The protocol sends all of a call's content with each change. So after this many changes, text waits
+/// until it makes up a quarter of them, which keeps the cost of a burst in proportion to its length.
+const CHANGES_SENT_SINGLY: usize = 16;
+const LONGEST_TEXT_DELAY: Duration = Duration::from_millis(100);
+
 /// Shows what a running tool produces.
 #[derive(Clone, Debug)]
 pub struct ToolOutput {
     turn: Turn,
     id: ToolCallId,
-    content: Arc<Mutex<Vec<ToolCallContent>>>,
+    shown: Arc<Mutex<Shown>>,
+}
+
+#[derive(Debug, Default)]
+struct Shown {
+    content: Vec<ToolCallContent>,
+    /// How often the content has changed, and how many of those changes are sent or on their way.
+    changes: usize,
+    sent: usize,
+    has_delayed: bool,
+}
+
+impl Shown {
+    /// Returns how many changes wait now, which is none if this one must be sent at once.
+    fn add(&mut self, item: ToolCallContent) -> usize {
+        let is_text =
+            matches!(&item, ToolCallContent::Content(it) if it.content.as_text().is_some());
+        self.content.push(item);
+        self.changes += 1;
+        let waiting = self.changes - self.sent;
+        let may_wait = is_text && self.changes > CHANGES_SENT_SINGLY && waiting < self.changes / 4;
+        self.has_delayed |= may_wait;
+        if may_wait { waiting } else { 0 }
+    }
 }
 
 impl ToolOutput {
-    /// Adds text, a [`Diff`] or other content to what the call shows. The protocol sends all of it
-    /// again each time, so stream long output through a terminal.
+    /// Adds text, a [`Diff`] or other content to what the call shows.
+    ///
+    /// The protocol sends all of it again each time. So once there is much, texts that come in quick
+    /// succession go out together, within a tenth of a second.
     pub async fn show(&self, content: impl Into<ToolCallContent>) -> Result<()> {
-        let content = self.with(content.into());
-        self.turn.update(ToolCallUpdate::new(&self.id).with_content(content)).await
+        let waiting = lock(&self.shown).add(content.into());
+        if waiting == 0 || self.turn.is_cancelled() {
+            return self.send_content(&self.turn).await;
+        }
+        if waiting == 1 {
+            drop(self.turn.spawn(self.clone().send_after_delay()));
+        }
+        self.turn.session().connection.driver.pace().await;
+        Ok(())
     }
 
     /// Shows a terminal's live output. Once the terminal is released, its text takes its place in
@@ -37,13 +75,17 @@ impl ToolOutput {
     pub async fn update(&self, edit: impl FnOnce(ToolCallUpdate) -> ToolCallUpdate) -> Result<()> {
         let update = edit(ToolCallUpdate::new(&self.id));
         if let Some(content) = &update.content {
-            lock(&self.content).clone_from(content);
+            let mut shown = lock(&self.shown);
+            shown.content.clone_from(content);
+            shown.changes += 1;
+            shown.sent = shown.changes;
         }
         self.turn.update(update).await
     }
 
     pub(super) fn new(turn: Turn, call: ToolCall) -> Self {
-        Self { turn, id: call.tool_call_id, content: Arc::new(Mutex::new(call.content)) }
+        let shown = Shown { content: call.content, ..Shown::default() };
+        Self { turn, id: call.tool_call_id, shown: Arc::new(Mutex::new(shown)) }
     }
 
     pub(super) async fn run<T, F: Future<Output = Result<T>>>(
@@ -73,11 +115,15 @@ impl ToolOutput {
             }
             // The turn reports it, once it knows what has become of the tool's writes.
             Err(error) if error.kind() == ErrorKind::Cancelled && turn.is_cancelled() => None,
-            Err(error) => Some(
-                status(ToolCallStatus::Failed).with_content(self.with(error.to_string().into())),
-            ),
+            Err(error) => {
+                lock(&self.shown).add(error.to_string().into());
+                Some(status(ToolCallStatus::Failed).with_content(self.take_content().0))
+            }
         };
         // The tool has had its effect, so its result counts even if the client cannot be told.
+        if lock(&self.shown).has_delayed {
+            self.send_content(&hold).await.ok();
+        }
         if let Some(ending) = ending {
             hold.update(ending).await.ok();
         }
@@ -85,9 +131,30 @@ impl ToolOutput {
         turn.session().yielding(result).await
     }
 
-    fn with(&self, item: ToolCallContent) -> Vec<ToolCallContent> {
-        let mut content = lock(&self.content);
-        content.push(item);
-        content.clone()
+    async fn send_after_delay(self) -> Result<()> {
+        self.turn.runtime().sleep(LONGEST_TEXT_DELAY).await;
+        let is_waiting = {
+            let shown = lock(&self.shown);
+            shown.sent < shown.changes
+        };
+        if is_waiting { self.send_content(&self.turn).await } else { Ok(()) }
+    }
+
+    async fn send_content(&self, turn: &Turn) -> Result<()> {
+        loop {
+            let (content, changes) = self.take_content();
+            turn.update(ToolCallUpdate::new(&self.id).with_content(content)).await?;
+            // Newer content may have gone first while this waited for credit, and must stay last.
+            if lock(&self.shown).sent == changes {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The content to send, and how many changes it has.
+    fn take_content(&self) -> (Vec<ToolCallContent>, usize) {
+        let mut shown = lock(&self.shown);
+        shown.sent = shown.changes;
+        (shown.content.clone(), shown.changes)
     }
 }

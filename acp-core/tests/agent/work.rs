@@ -98,3 +98,37 @@ fn a_clone_of_a_hold_holds_the_turn_too() {
         assert_eq!((client.said(), world.seconds()), (vec!["last"], 3));
     });
 }
+
+#[test]
+fn a_burst_of_shown_lines_costs_in_proportion_and_no_line_is_left_waiting() {
+    for ending in ["wait", "return", "cancel"] {
+        simulate(async |world| {
+            let agent = world.agent(async |turn, world| {
+                let call = turn.tool_call(Tool::new("Count", &())).await?;
+                call.run_unasked(async |output| {
+                    for line in 0..300 {
+                        output.show(line.to_string()).await?;
+                    }
+                    world.note("shown");
+                    if turn.texts().eq(["return"]) { Ok(EndTurn) } else { pending().await }
+                })
+                .await
+            });
+            let (mut client, session) = world.open(agent).await;
+            let turn = client.prompt(&session, ending).await;
+            let has_all = |frame: &Value| frame["params"]["update"]["content"][299].is_object();
+            if ending == "cancel" {
+                while world.notes().is_empty() {
+                    client.next().await;
+                }
+                client.cancel(&session).await;
+            }
+            match ending {
+                "wait" => client.until(has_all).await,
+                _ => client.response(turn).await,
+            };
+            assert_eq!(client.tools()[0].content.len(), 300);
+            assert!(client.received().len() < 40 && world.seconds() == 0);
+        });
+    }
+}
