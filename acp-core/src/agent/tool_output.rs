@@ -1,14 +1,17 @@
 //! A tool while it runs.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use acp_types::*;
+use futures_util::future::select;
 
 use super::machine::Session;
 use super::terminal::Terminal;
 use super::tool_effect::ToolEffect;
 use super::turn::Turn;
+use super::work::Hold;
 use crate::error::{ErrorKind, Result};
 use crate::sync::{lock, until};
 
@@ -59,7 +62,7 @@ impl ToolOutput {
             return self.send_content(&self.turn).await;
         }
         if waiting == 1 {
-            drop(self.turn.spawn(self.clone().send_after_delay()));
+            self.turn.runtime().spawn(Box::pin(self.clone().send_after_delay(self.turn.hold())));
         }
         self.turn.session().connection.driver.pace().await;
         Ok(())
@@ -131,13 +134,16 @@ impl ToolOutput {
         turn.session().yielding(result).await
     }
 
-    async fn send_after_delay(self) -> Result<()> {
-        self.turn.runtime().sleep(LONGEST_TEXT_DELAY).await;
+    /// The end of the turn cuts the delay short, and waits for the sending.
+    async fn send_after_delay(self, hold: Hold) {
+        select(hold.runtime().sleep(LONGEST_TEXT_DELAY), pin!(hold.stopped())).await;
         let is_waiting = {
             let shown = lock(&self.shown);
             shown.sent < shown.changes
         };
-        if is_waiting { self.send_content(&self.turn).await } else { Ok(()) }
+        if is_waiting {
+            self.send_content(&hold).await.ok();
+        }
     }
 
     async fn send_content(&self, turn: &Turn) -> Result<()> {
