@@ -1,12 +1,13 @@
 //! Locks, waits and panics, as the async layer deals with them everywhere.
 
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
 
 use event_listener::{Event, listener};
 use futures_util::FutureExt;
-use futures_util::future::{Either, select};
+use pin_project_lite::pin_project;
 
 use crate::error::{Error, Result};
 
@@ -16,21 +17,38 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Runs user code, and turns its panic into an error. The panic's text stays out of the error.
-pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work)
-        .catch_unwind()
-        .await
-        .unwrap_or_else(|_| Err(Error::other("the handler panicked")))
+pub(crate) fn guarded<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    let caught = AssertUnwindSafe(work).catch_unwind();
+    caught.map(|result| result.unwrap_or_else(|_| Err(Error::other("the handler panicked"))))
 }
 
 /// Runs `work` until `stop` gives its reason. `stop` is asked first, so `work` never runs after it.
-pub(crate) async fn until<T>(
+pub(crate) fn until<T>(
     stop: impl Future<Output = Error>,
     work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    match select(pin!(stop), pin!(work)).await {
-        Either::Left((reason, _)) => Err(reason),
-        Either::Right((result, _)) => result,
+) -> impl Future<Output = Result<T>> {
+    Until { stop, work }
+}
+
+pin_project! {
+    /// An `async fn` would keep room for both futures twice, and so double at each level of nesting.
+    struct Until<S, W> {
+        #[pin]
+        stop: S,
+        #[pin]
+        work: W,
+    }
+}
+
+impl<T, S: Future<Output = Error>, W: Future<Output = Result<T>>> Future for Until<S, W> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let this = self.project();
+        match this.stop.poll(cx) {
+            Poll::Ready(reason) => Poll::Ready(Err(reason)),
+            Poll::Pending => this.work.poll(cx),
+        }
     }
 }
 

@@ -73,9 +73,12 @@ impl RunningJob {
         self.session.with(|machine| machine.finish(self.ticket, outcome, now));
     }
 
-    async fn while_wanted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    fn while_wanted<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
         let stopped = self.session.stopped(self.ticket);
-        until(stopped.map(|()| Error::cancelled("the request was cancelled")), work).await
+        until(stopped.map(|()| Error::cancelled("the request was cancelled")), work)
     }
 
     async fn sleep(mut self, duration: Duration) {
@@ -145,7 +148,9 @@ impl RunningJob {
             }
             Job::Replay(epoch) => {
                 let replay = Replay { session: handle()?, ticket: self.ticket };
-                self.while_wanted(self.replay(epoch, replay)).await.map(|()| Outcome::Done)?
+                self.while_wanted(Box::pin(self.replay(epoch, replay)))
+                    .await
+                    .map(|()| Outcome::Done)?
             }
             Job::Save { was_interrupted } => {
                 Outcome::Saved(self.save_after_turn(was_interrupted).await?)
