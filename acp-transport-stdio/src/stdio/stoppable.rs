@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use acp_core::transport::{Inbound, Transport};
 use acp_core::{BoxFuture, Limits};
-use futures_util::future::Shared;
+use futures_util::future::{AbortHandle, Abortable, Pending, abortable, pending};
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
 use tokio::time::{Sleep, sleep};
 
@@ -19,9 +19,7 @@ use crate::reprieve::Reprieve;
 /// and never sees the end. In both cases the output fails after a while, which ends the connection too.
 pub(super) struct Stoppable<T> {
     inner: T,
-    /// Each direction has its own copy, since each may be polled by another task.
-    input_stop: Stop,
-    output_stop: Stop,
+    stop: Stop,
     has_ended: bool,
     patience: Duration,
     /// Runs while the stop is held up.
@@ -29,23 +27,39 @@ pub(super) struct Stoppable<T> {
     _reprieve: Reprieve,
 }
 
-/// `None` once it has come.
-struct Stop(Option<Shared<BoxFuture<'static, ()>>>);
+/// The stop is looked for at each pause of a stream, so a task waits for it and this only reads a flag.
+struct Stop {
+    /// What to spawn at the first look.
+    watcher: Option<BoxFuture<'static, ()>>,
+    /// Each direction has its own, since each may be polled by another task.
+    flags: [Abortable<Pending<()>>; 2],
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Input,
+    Output,
+}
 
 impl Stop {
-    fn has_come(&mut self, cx: &mut Context<'_>) -> bool {
-        self.0.take_if(|stop| stop.poll_unpin(cx).is_ready());
-        self.0.is_none()
+    fn new(stop: BoxFuture<'static, ()>) -> Self {
+        let [(input, raise_input), (output, raise_output)] = [(); 2].map(|()| abortable(pending()));
+        let watcher =
+            stop.map(move |()| [raise_input, raise_output].iter().for_each(AbortHandle::abort));
+        Self { watcher: Some(Box::pin(watcher)), flags: [input, output] }
+    }
+
+    fn has_come(&mut self, direction: Direction, cx: &mut Context<'_>) -> bool {
+        self.watcher.take().map(tokio::spawn);
+        self.flags[direction as usize].poll_unpin(cx).is_ready()
     }
 }
 
 impl<T> Stoppable<T> {
     pub(super) fn new(inner: T, stop: BoxFuture<'static, ()>, limits: &Limits) -> Self {
-        let stop = stop.shared();
         Self {
             inner,
-            input_stop: Stop(Some(stop.clone())),
-            output_stop: Stop(Some(stop)),
+            stop: Stop::new(stop),
             has_ended: false,
             // The other half is for clean-ups, which may be waiting to send.
             patience: limits.settle / 2,
@@ -61,7 +75,7 @@ impl<T> Stoppable<T> {
     ) -> Poll<io::Result<()>> {
         if written.is_ready() && self.has_ended {
             self.stall = None;
-        } else if self.output_stop.has_come(cx) {
+        } else if self.stop.has_come(Direction::Output, cx) {
             let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(self.patience)));
             if stall.poll_unpin(cx).is_ready() {
                 let cause = "the process was told to stop, and its output has stalled";
@@ -81,7 +95,7 @@ impl<T: Transport> Stream for Stoppable<T> {
         }
         // Only a pause is a reason to look for the stop. Under a flood, tokio's budget makes pauses.
         let frame = match self.inner.poll_next_unpin(cx) {
-            Poll::Pending if self.input_stop.has_come(cx) => None,
+            Poll::Pending if self.stop.has_come(Direction::Input, cx) => None,
             frame => ready!(frame),
         };
         self.has_ended = frame.is_none();
