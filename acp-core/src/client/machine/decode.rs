@@ -53,9 +53,9 @@ impl Decoder {
 
 /// What an agent can send to a client.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every call is an update")]
 pub(super) enum Call {
-    Update(SessionNotification),
+    /// It is large, and is handed on many times before it is read.
+    Update(Box<SessionNotification>),
     Permission(Box<RequestPermissionRequest>),
     Callback(SessionId, Box<Callback>),
     Custom(CustomCall),
@@ -67,8 +67,8 @@ impl From<CustomCall> for Call {
     }
 }
 
-impl From<SessionNotification> for Call {
-    fn from(params: SessionNotification) -> Self {
+impl From<Box<SessionNotification>> for Call {
+    fn from(params: Box<SessionNotification>) -> Self {
         Self::Update(params)
     }
 }
@@ -76,7 +76,7 @@ impl From<SessionNotification> for Call {
 impl Decode for Call {
     const DIRECTION: Direction = Direction::ToClient;
     const FREQUENT: Method = Method::SessionUpdate;
-    type Frequent = SessionNotification;
+    type Frequent = Box<SessionNotification>;
 
     fn decode(method: Method, params: Payload<'_>) -> Result<Self> {
         macro_rules! callback {

@@ -20,7 +20,7 @@ impl ClientMachine {
         }
         match received.input {
             Input::Notification { bytes, call: Call::Update(update) } => {
-                self.receive_update(update, bytes, now);
+                self.receive_update(*update, bytes, now);
             }
             Input::Request { id, method, bytes, call } => {
                 self.receive_request(id, method, bytes, call);
