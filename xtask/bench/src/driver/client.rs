@@ -152,6 +152,19 @@ impl Client {
         Ok(())
     }
 
+    /// The text of `/stream COUNT 64`, in chunks of any size.
+    pub(crate) fn expect_joined_stream(&mut self, count: usize) -> Result<()> {
+        let mut expected =
+            (0..count).flat_map(|index| format!("{index:.<64}").into_bytes()).peekable();
+        while expected.peek().is_some() {
+            let frame: serde_json::Value = serde_json::from_slice(self.wire.receive()?)?;
+            let text = frame["params"]["update"]["content"]["text"].as_str().unwrap_or_default();
+            let is_expected = text.bytes().eq(expected.by_ref().take(text.len()));
+            ensure!(is_expected, "the history is not the one expected");
+        }
+        Ok(())
+    }
+
     pub(crate) fn expect_end(&mut self, id: u64) -> Result<()> {
         ensure!(
             Frame::parse(self.wire.receive()?)?.ends("end_turn")? == id,

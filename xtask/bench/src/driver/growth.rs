@@ -93,7 +93,7 @@ fn replay(count: usize) -> Result<Cost> {
         Frame::parse(client.wire.receive()?)?.method == Some("session/update"),
         "the prompt was not replayed"
     );
-    client.expect_stream(&mut chunks, count)?;
+    client.expect_joined_stream(count)?;
     client.result(load)?;
     Ok((start.elapsed().as_secs_f64(), process.memory("VmHWM")?))
 }
