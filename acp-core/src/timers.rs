@@ -25,6 +25,10 @@ impl<T: Ord + Clone> Timers<T> {
         }
     }
 
+    pub(crate) fn is_set(&self, timer: &T) -> bool {
+        self.by_timer.contains_key(timer)
+    }
+
     pub(crate) fn next_deadline(&self) -> Option<Duration> {
         self.by_time.first().map(|(deadline, _)| *deadline)
     }

@@ -291,7 +291,14 @@ impl SessionState {
         while let Some(output) = self.machine.poll_output() {
             if let Some(connection) = self.connection(output.connection()) {
                 let now = || connection.driver.runtime.now();
-                connection.with(|state| state.machine.handle_output(output, now));
+                let mut state = lock(&connection.state);
+                // A driver that has frames to write will come back by itself.
+                let is_news = !output.is_only_a_frame() || !state.machine.has_output();
+                state.machine.handle_output(output, now);
+                drop(state);
+                if is_news {
+                    connection.driver.wake();
+                }
             }
         }
         if self.connections.len() > 1 || self.is_retired {

@@ -70,13 +70,14 @@ impl Outbox {
         self.unsent_replies
     }
 
-    /// Marks the end of the queue, to ask [`has_sent`](Self::has_sent) later.
+    /// Marks the end of the queue, to ask [`bytes_before`](Self::bytes_before) later.
     pub(crate) fn mark(&self) -> u64 {
         self.pushed
     }
 
-    pub(crate) fn has_sent(&self, mark: u64) -> bool {
-        self.taken >= mark
+    /// How much of what was queued at `mark` is still unsent.
+    pub(crate) fn bytes_before(&self, mark: u64) -> usize {
+        mark.saturating_sub(self.taken) as usize
     }
 
     pub(crate) fn push(&mut self, frame: String, class: Class) {

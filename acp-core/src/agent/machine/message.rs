@@ -85,7 +85,8 @@ pub(super) enum ToSession {
     /// `$/cancel_request`.
     CancelRequest(RequestId),
     Answer(CallId, CallKind, Result<Reply>),
-    /// The output before the last [`ToConnection::NeedCredit`] is sent, and so much more may follow.
+    /// The output before the last [`ToConnection::NeedCredit`] is nearly sent, and so much more may
+    /// follow.
     Credit(usize),
     /// No more input comes. What has been asked is still served.
     Ended,
@@ -134,6 +135,11 @@ impl SessionOutput {
     /// The connection that it is for.
     pub fn connection(&self) -> ConnectionId {
         self.connection
+    }
+
+    /// Whether it only adds a frame to the outbox, with no event or deadline.
+    pub(crate) fn is_only_a_frame(&self) -> bool {
+        matches!(self.message, ToConnection::Frame(_))
     }
 }
 

@@ -21,7 +21,12 @@ impl Connection {
     pub fn request(&mut self, method: &str, params: &impl Serialize) -> Poll<Result<CallId>> {
         ready!(self.poll_room())?;
         let (id, frame) = self.rpc.ids.encode(method, params, &self.rpc.limits)?;
-        let pending = Pending { session: None, kind: CallKind::NoDeadline, is_withdrawn: false };
+        let pending = Pending {
+            session: None,
+            kind: CallKind::NoDeadline,
+            is_withdrawn: false,
+            deadline: None,
+        };
         Poll::Ready(self.rpc.send_request((id, frame), Class::Call, pending).map(|()| CallId(id)))
     }
 
@@ -45,7 +50,6 @@ impl Connection {
         // A write may still be confirmed, and a terminal may still be made.
         if !matches!(pending.kind, CallKind::Write | CallKind::CreateTerminal) {
             self.rpc.pending.remove(&id);
-            self.timers.clear(&Timer::Call(id));
         }
         if !was_withdrawn {
             self.rpc.withdraw(id);
@@ -68,25 +72,27 @@ impl Connection {
         frame: String,
         now: impl FnOnce() -> Duration,
     ) {
-        let pending = Pending { session: Some(session.clone()), kind, is_withdrawn: false };
+        let deadline =
+            (kind != CallKind::NoDeadline).then(|| now().saturating_add(self.rpc.limits.callback));
+        let pending =
+            Pending { session: Some(session.clone()), kind, is_withdrawn: false, deadline };
         let sent = if kind == CallKind::Release {
             self.rpc.outbox.push(frame, Class::Session);
             self.rpc.check_open().map(|()| drop(self.rpc.pending.insert(id, pending)))
         } else {
             self.rpc.send_request((id, frame), Class::Session, pending)
         };
-        match sent {
-            Ok(()) if kind == CallKind::NoDeadline => {}
-            Ok(()) => {
-                self.timers.set(Timer::Call(id), now().saturating_add(self.rpc.limits.callback))
+        match (sent, deadline) {
+            (Ok(()), Some(deadline)) if !self.timers.is_set(&Timer::Calls) => {
+                self.timers.set(Timer::Calls, deadline);
             }
-            Err(error) => self.tell(session, ToSession::Answer(CallId(id), kind, Err(error))),
+            (Ok(()), _) => {}
+            (Err(error), _) => self.tell(session, ToSession::Answer(CallId(id), kind, Err(error))),
         }
     }
 
     pub(super) fn complete(&mut self, id: i64, result: Result<Reply>) {
         let Some(Pending { session, kind, .. }) = self.rpc.pending.remove(&id) else { return };
-        self.timers.clear(&Timer::Call(id));
         match session {
             Some(session) => self.tell(session, ToSession::Answer(CallId(id), kind, result)),
             None => self.events.push_back(ConnectionEvent::Answered(CallId(id), result)),
@@ -99,7 +105,16 @@ impl Connection {
         }
     }
 
-    pub(super) fn time_out(&mut self, id: i64) {
+    pub(super) fn time_out_calls(&mut self, now: Duration) {
+        let calls = self.rpc.pending.iter_mut();
+        let late = calls.filter_map(|(id, it)| it.deadline.take_if(|due| *due <= now).map(|_| *id));
+        late.collect::<Vec<_>>().into_iter().for_each(|id| self.time_out(id));
+        if let Some(next) = self.rpc.pending.values().filter_map(|it| it.deadline).min() {
+            self.timers.set(Timer::Calls, next);
+        }
+    }
+
+    fn time_out(&mut self, id: i64) {
         let Some(Pending { session: Some(session), kind, .. }) = self.rpc.pending.get(&id) else {
             return;
         };

@@ -266,7 +266,7 @@ impl Connection {
                 Timer::Handshake => {
                     self.handle_end(Error::disconnected("`initialize` did not come in time"), now);
                 }
-                Timer::Call(id) => self.time_out(id),
+                Timer::Calls => self.time_out_calls(now),
                 Timer::Commands(session) => self.repeat_commands(&session),
                 Timer::Drain => {
                     self.abandon_sessions();

@@ -80,15 +80,26 @@ impl Connection {
 
     /// Credit is given to a session, and never to one of its senders. So a sender that is parked, or
     /// a session that floods, keeps nobody else waiting.
+    ///
+    /// A window is given in halves, the next while the last is still being sent, so that the session
+    /// and the client work at the same time.
     fn give_credit(&mut self) {
-        while let Some((_, session)) =
-            self.needing_credit.pop_front_if(|(mark, _)| self.rpc.outbox.has_sent(*mark))
-        {
-            let limits = &self.rpc.limits;
-            let share = limits.unsent_bytes.saturating_mul(FULL_WINDOWS) / self.routes.len().max(1);
-            let most = if self.rpc.account.is_exhausted() { 0 } else { limits.unsent_bytes };
-            let credit = share.min(most).max(limits.least_credit());
-            self.tell(session, ToSession::Credit(credit));
+        let limits = &self.rpc.limits;
+        let (most, least) = (limits.unsent_bytes, limits.least_credit());
+        while let Some((mark, _)) = self.needing_credit.front() {
+            let ahead = self.rpc.outbox.bytes_before(*mark);
+            if ahead > most / 2 {
+                return;
+            }
+            let share = most.saturating_mul(FULL_WINDOWS) / self.routes.len().max(1);
+            let window = if self.rpc.account.is_exhausted() { 0 } else { share.min(most) };
+            let credit = (window / 2).max(least);
+            if ahead > window / 2 {
+                return;
+            }
+            if let Some((_, session)) = self.needing_credit.pop_front() {
+                self.tell(session, ToSession::Credit(credit));
+            }
         }
     }
 

@@ -41,7 +41,7 @@ pub struct Connection {
     /// The outcome of the last `authenticate` or `logout`.
     pub(super) is_logged_in: Option<bool>,
     pub(super) routes: BTreeMap<SessionId, Box<Route>>,
-    /// The sessions that get credit once the outbox has sent up to their mark, in order.
+    /// The sessions that get credit as the outbox gets near their mark, in order.
     pub(super) needing_credit: VecDeque<(u64, SessionId)>,
     /// Whether a call of the connection's own has found no room.
     pub(super) has_blocked: bool,
@@ -107,6 +107,7 @@ pub(super) struct Pending {
     pub(super) session: Option<SessionId>,
     pub(super) kind: CallKind,
     pub(super) is_withdrawn: bool,
+    pub(super) deadline: Option<Duration>,
 }
 
 /// A session that the client has open, or is opening.
@@ -123,7 +124,9 @@ pub(super) struct Route {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
     Handshake,
-    Call(i64),
+    /// The earliest deadline of a call. It is left running when that call is answered, since setting
+    /// and clearing a timer for each would cost more than a look now and then.
+    Calls,
     Commands(SessionId),
     /// After the end of input, what is still running is given up.
     Drain,
