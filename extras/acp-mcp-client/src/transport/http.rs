@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::error::Error as StdError;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{fmt, iter};
 
 use acp_core::types::McpServerHttp;
 use acp_core::{Error, Result};
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
 use rmcp::model::{
@@ -26,11 +25,12 @@ use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
     StreamableHttpPostResponse,
 };
-use sse_stream::{Sse, SseStream};
+use sse_stream::Sse;
 use url::{Host, Url};
 
 use super::MESSAGE_BYTES;
 use super::codec::{self, Heard};
+use super::events::{Event, EventReader};
 use crate::secrets::Secrets;
 
 const MOST_REDIRECTS: usize = 10;
@@ -273,36 +273,21 @@ async fn read_body(mut response: Response) -> Result<Vec<u8>> {
 
 /// The events of a response to the request `id`, with only messages that rmcp can read.
 fn events(response: Response, id: Option<RequestId>) -> Events {
-    let since_last_event = Arc::new(AtomicUsize::new(0));
-    let counted = since_last_event.clone();
-    let chunks = response.bytes_stream().map_err(with_causes).map(move |chunk| {
-        let chunk = chunk?;
-        match counted.fetch_add(chunk.len(), Ordering::Relaxed) {
-            ..=MESSAGE_BYTES => Ok(chunk),
-            _ => Err(codec::too_long()),
-        }
-    });
-    let events = SseStream::from_bytes_stream(chunks).map(move |event| {
-        let is_too_long = since_last_event.swap(0, Ordering::Relaxed) > MESSAGE_BYTES;
-        let (mut event, message) = match event {
-            Ok(mut event) => {
-                match codec::decode(event.data.take().unwrap_or_default().as_bytes()) {
-                    Heard::Message(message) | Heard::Doubtful(message) => (event, message),
-                    Heard::Noise => return Ok(event),
-                }
-            }
-            Err(SseError::Body(cause)) if is_too_long => {
-                (Sse::default(), codec::unreadable(None, cause))
-            }
-            // rmcp resumes a stream that broke off, if the server allows it.
-            Err(broken @ SseError::Body(_)) => return Err(broken),
-            Err(SseError::Utf8Parse(_)) => {
-                (Sse::default(), codec::unreadable(None, "it is not UTF-8"))
-            }
-            Err(cause) => (Sse::default(), codec::unreadable(None, cause)),
+    let mut reader = EventReader::default();
+    // rmcp resumes a stream that broke off, if the server allows it.
+    let chunks = response.bytes_stream().map_err(|cause| SseError::Body(with_causes(cause).into()));
+    let events =
+        chunks.map_ok(move |chunk| stream::iter(reader.read(&chunk)).map(Ok)).try_flatten();
+    let events = events.map_ok(move |event| {
+        let (mut fields, message) = match event {
+            Event::Whole(fields, data) => match codec::decode(&data) {
+                Heard::Message(message) | Heard::Doubtful(message) => (fields, message),
+                Heard::Noise => return fields,
+            },
+            Event::TooLong => (Sse::default(), codec::unreadable(None, codec::too_long())),
         };
-        event.data = serde_json::to_string(&addressed(message, id.as_ref())).ok();
-        Ok(event)
+        fields.data = serde_json::to_string(&addressed(message, id.as_ref())).ok();
+        fields
     });
     events.boxed()
 }

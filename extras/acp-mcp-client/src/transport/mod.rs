@@ -2,6 +2,7 @@
 //! the call waiting, and they round long numbers.
 
 pub(crate) mod codec;
+mod events;
 pub(crate) mod http;
 mod paced;
 mod process;

@@ -154,6 +154,15 @@ async fn a_flawed_answer_ends_its_call_in_a_body_and_in_a_stream() {
     }
 }
 
+#[tokio::test]
+async fn a_line_that_means_nothing_in_a_stream_is_skipped() {
+    for line in ["trace: 1", "ping", "data", "retry: 1.5", "id: 1\nid: 2"] {
+        let stream =
+            |call: &Request| body(EVENTS, format!("{line}\ndata: {}\n\n", call.text("ok")));
+        assert_eq!(outcome(stream).await, "ok", "{line}");
+    }
+}
+
 /// GAP-21
 #[tokio::test]
 async fn a_failure_names_its_cause() {
