@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use acp_core::rpc::{Malformed, Message, Payload, Subject};
 use acp_core::types::{self, Json};
 use acp_core::{Error, Result};
-use memchr::memmem;
+use memchr::{memchr_iter, memmem};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, CustomRequest,
     CustomResult, ErrorCode, ErrorData, GetExtensions, JsonRpcError, JsonRpcMessage,
@@ -26,8 +26,8 @@ use super::MESSAGE_BYTES;
 const TREE_BYTES: usize = 1 << 20;
 /// A request of a server is kept until it is answered, so a long one is ignored.
 const REQUEST_BYTES: usize = 64 << 10;
-/// How many objects in a line are tried as the answer behind a prefix.
-const MOST_STARTS: usize = 8;
+/// How many broken objects in a line are looked into for an answer. Each may take a pass over the line.
+const MOST_BROKEN: usize = 8;
 
 /// What a server's line, body or event turned out to be.
 #[derive(Debug)]
@@ -81,13 +81,32 @@ pub(super) fn decode(frame: &[u8]) -> Heard {
     if frame.starts_with(b"{") && serde_json::from_slice::<&RawValue>(frame).is_ok() {
         return read(frame).map_or(Heard::Noise, Heard::Message);
     }
-    let mut starts = memmem::find_iter(frame, br#"{""#).take(MOST_STARTS);
-    let amid_text = starts.find_map(|start| {
-        let mut values = serde_json::Deserializer::from_slice(&frame[start..]).into_iter();
-        let object: &RawValue = values.next()?.ok()?;
-        read(object.get().as_bytes()).filter(is_answer)
-    });
-    amid_text.or_else(|| broken_answer(frame)).map_or(Heard::Noise, Heard::Doubtful)
+    answer_amid_text(frame).map_or(Heard::Noise, Heard::Doubtful)
+}
+
+/// The first answer among the objects in `line`, or else the error for a broken one.
+fn answer_amid_text(line: &[u8]) -> Option<ServerJsonRpcMessage> {
+    let (mut rest, mut broken) = (line, Vec::new());
+    while let Some(start) = object_start(rest).filter(|_| broken.len() < MOST_BROKEN) {
+        rest = &rest[start..];
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<&RawValue>();
+        if let Some(Ok(object)) = values.next() {
+            if let Some(answer) = read(object.get().as_bytes()).filter(is_answer) {
+                return Some(answer);
+            }
+            rest = &rest[object.get().len()..];
+        } else {
+            broken.push(rest);
+            rest = &rest[1..];
+        }
+    }
+    // The later ones may be parts of the first.
+    broken_answer(broken.first()?, line.len())
+}
+
+/// Where the first `{` is that a member's name follows.
+fn object_start(text: &[u8]) -> Option<usize> {
+    memchr_iter(b'{', text).find(|at| text[at + 1..].trim_ascii_start().starts_with(b"\""))
 }
 
 /// As [`decode`], for a line of which only the `start` was kept.
@@ -170,13 +189,13 @@ fn read(object: &[u8]) -> Option<ServerJsonRpcMessage> {
     }
 }
 
-/// The error for a line that is no JSON, if it was meant as an answer.
-fn broken_answer(frame: &[u8]) -> Option<ServerJsonRpcMessage> {
-    let start = memmem::find(frame, br#"{""#)?;
-    let Malformed { error, subject } = Message::parse(&frame[start..]).err()?;
+/// The error for an object that is no JSON, if it was meant as an answer.
+fn broken_answer(frame: &[u8], line_bytes: usize) -> Option<ServerJsonRpcMessage> {
+    let Malformed { error, subject } = Message::parse(frame).err()?;
     let id = match subject {
         Subject::Response(id) => answered_id(id),
-        Subject::Unknown if start == 0 => None,
+        // Its id may stand behind the break. A log line that quotes an answer often cuts it short.
+        Subject::Unknown if frame.ends_with(b"}") || frame.len() == line_bytes => None,
         _ => return None,
     };
     // Python writes these unless it is told not to.

@@ -210,3 +210,21 @@ async fn tools_come_from_every_page_with_their_annotations() {
     assert_has(&described, claims);
     assert_has(&described, r#"name: "b", title: None"#);
 }
+
+#[tokio::test]
+async fn an_answer_is_found_behind_any_prefix_however_it_is_spaced() {
+    let cases = [
+        (r#"printf 'Working... '; text ok | sed 's/{/{ /g'"#, "ok"),
+        (r#"yes '{"step":1}' | head -n 20 | tr -d '\n'; text ok"#, "ok"),
+        (r#"printf '{"cut": "sh'; text ok"#, "ok"),
+        (r#"result '{"mean":NaN}' | sed 's/{/{ /g'"#, "JSON has no `NaN`"),
+        (r#"printf '{"step":1}'; result '{"mean":NaN}'"#, "JSON has no `NaN`"),
+        (r#"echo 'Working... {"jsonrpc":"2.0","result":[NaN],"id":'$id'}'"#, "JSON has no `NaN`"),
+    ];
+    join_all(cases.map(async |(script, said)| {
+        let connector = Connector::new().call_deadline(Duration::from_secs(20));
+        let servers = json!([server("m", &format!("hello; next\n{script}"))]);
+        assert_has(&Session::open(connector, servers).await.unwrap().call("tool").await, said);
+    }))
+    .await;
+}
