@@ -11,9 +11,10 @@ use acp_core::{Error, Result};
 use memchr::{memchr_iter, memmem};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, CustomRequest,
-    CustomResult, ErrorCode, ErrorData, GetExtensions, JsonRpcError, JsonRpcMessage,
-    ProgressNotification, ProgressNotificationParam, ProgressToken, RequestId,
-    ServerJsonRpcMessage, ServerNotification, ServerRequest, ServerResult,
+    CustomResult, ErrorCode, ErrorData, GetExtensions, InitializeResult, JsonRpcError,
+    JsonRpcMessage, ProgressNotification, ProgressNotificationParam, ProgressToken,
+    ProtocolVersion, RequestId, ServerCapabilities, ServerJsonRpcMessage, ServerNotification,
+    ServerRequest, ServerResult,
 };
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -207,19 +208,44 @@ fn broken_answer(frame: &[u8], line_bytes: usize) -> Option<ServerJsonRpcMessage
 
 /// A result as text, or as a tree if rmcp needs to look into it.
 fn carried(result: Payload) -> Result<ServerResult> {
-    /// What marks the results of the two handshakes, and a list of tools.
+    /// What marks the result of `server/discover`, and a list of tools.
     #[derive(Default, Deserialize, PartialEq)]
     #[serde(rename_all = "camelCase")]
     struct Marks {
-        protocol_version: Option<IgnoredAny>,
         supported_versions: Option<IgnoredAny>,
         tools: Option<IgnoredAny>,
     }
 
     let json: Json = result.parse()?;
+    if let Some(welcome) = welcome(&json) {
+        return Ok(ServerResult::InitializeResult(welcome));
+    }
     let is_for_rmcp = json.parse().is_ok_and(|marks: Marks| marks != Marks::default());
     let parsed = is_for_rmcp.then(|| tree(json.as_str().as_bytes())).flatten();
     Ok(parsed.unwrap_or_else(|| ServerResult::CustomResult(CustomResult(json.as_str().into()))))
+}
+
+/// What is needed of the result of `initialize`. rmcp would refuse a server for a flaw in the rest.
+fn welcome(result: &Json) -> Option<InitializeResult> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Welcome {
+        protocol_version: ProtocolVersion,
+        capabilities: Json,
+    }
+
+    #[derive(Deserialize)]
+    struct Capabilities {
+        tools: Option<Json>,
+    }
+
+    let Welcome { protocol_version, capabilities } = result.parse().ok()?;
+    let tools = capabilities.parse::<Capabilities>().ok().and_then(|it| it.tools);
+    let mut welcome = InitializeResult::new(ServerCapabilities::default());
+    welcome.protocol_version = protocol_version;
+    welcome.capabilities.tools =
+        tools.filter(|it| it.as_str() != "false").map(|_| Default::default());
+    Some(welcome)
 }
 
 fn tree<T: DeserializeOwned>(json: &[u8]) -> Option<T> {

@@ -228,3 +228,16 @@ async fn an_answer_is_found_behind_any_prefix_however_it_is_spaced() {
     }))
     .await;
 }
+
+#[tokio::test]
+async fn a_flaw_in_a_part_of_the_handshake_that_is_not_needed_is_let_pass() {
+    for members in [
+        r#""capabilities":{"tools":{}},"serverInfo":{"name":"m"}"#,
+        r#""capabilities":{"tools":{}}"#,
+        r#""capabilities":{"tools":true,"logging":[]},"serverInfo":{"name":"m","version":1}"#,
+    ] {
+        let script =
+            format!(r#"next; result '{{"protocolVersion":"2024-11-05",{members}}}'; list"#);
+        assert_eq!(Session::of(server("m", &script)).await.ask("list").await, "m.greet;");
+    }
+}
