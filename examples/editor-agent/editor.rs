@@ -124,9 +124,18 @@ async fn command(
         }
         ["/write", path, text] => {
             let tool = Tool::new(format!("Write {path}"), &json!({ "path": path, "text": text }));
-            let tool = shown(tool, replacement(turn, path, text).await);
-            let write =
-                |_| async move { files.write(path, text).await.map(|()| "written".to_owned()) };
+            // The question does not wait long for the present text.
+            let diff = timeout(Duration::from_secs(2), replacement(turn, path, text)).await;
+            let diff = diff.ok().and_then(Result::ok);
+            let tool = shown(tool, diff.clone());
+            let write = |_| async move {
+                if let Some(diff) = diff
+                    && diff != replacement(turn, path, text).await?
+                {
+                    return Err(Error::other("the file has changed since the write was shown"));
+                }
+                files.write(path, text).await.map(|()| "written".to_owned())
+            };
             turn.run_tool(tool.kind(ToolKind::Edit).location(path).scope("/write"), write).await
         }
         ["/edit", path, old, new] => {
@@ -162,11 +171,12 @@ fn shown(tool: Tool, diff: Option<Diff>) -> Tool {
     diff.into_iter().fold(tool, Tool::content)
 }
 
-/// What writing `text` would change, if the file's present text can be had without a long wait.
-async fn replacement(turn: &Turn, path: &str, text: &str) -> Option<Diff> {
+/// What writing `text` would change now.
+async fn replacement(turn: &Turn, path: &str, text: &str) -> Result<Diff> {
     let diff = Diff::new(turn.session().roots().resolve(path), text);
-    match timeout(Duration::from_secs(2), turn.files().read(path)).await.ok()? {
-        Ok(old) => Some(diff.with_old_text(old)),
-        Err(error) => (error.code() == ErrorCode::RESOURCE_NOT_FOUND).then_some(diff),
+    match turn.files().read(path).await {
+        Ok(old) => Ok(diff.with_old_text(old)),
+        Err(error) if error.code() == ErrorCode::RESOURCE_NOT_FOUND => Ok(diff),
+        Err(error) => Err(error),
     }
 }

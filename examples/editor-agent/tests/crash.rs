@@ -1,4 +1,4 @@
-//! The editor agent as a real process, killed at every point of a turn.
+//! The editor agent as a real process, whose turns are disturbed.
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::Path;
@@ -52,6 +52,12 @@ impl Agent {
             is_answered = frame.get("method").is_none();
             Some(frame)
         })
+    }
+
+    /// The next frame that has `text`.
+    fn read_to(&mut self, text: &str) -> Value {
+        let found = self.frames.by_ref().map(Result::unwrap).find(|frame| frame.contains(text));
+        serde_json::from_str(&found.unwrap()).unwrap()
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
@@ -108,4 +114,24 @@ fn whenever_it_is_killed_answered_turns_survive_and_no_tool_call_stays_open() {
         }
     }
     assert!(!answered.is_empty() && failed_calls > 0, "the kills missed a case");
+}
+
+#[test]
+fn a_write_fails_if_the_file_has_changed_since_it_was_shown() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut agent = Agent::start(folder.path());
+    let session = agent.call("session/new", json!({ "cwd": folder.path(), "mcpServers": [] }));
+    let file = folder.path().join("a.txt");
+    // The first is shown as a new file, and the second as a change.
+    for typed in ["one", "two"] {
+        let prompt = json!({ "sessionId": session["sessionId"], "prompt": [{ "type": "text", "text": "/write a.txt new" }] });
+        agent.send(json!({ "id": 1, "method": "session/prompt", "params": prompt }));
+        let question = agent.read_to("session/request_permission");
+        std::fs::write(&file, typed).unwrap();
+        agent.send(json!({ "id": question["id"], "result": { "outcome": { "outcome": "selected", "optionId": "allow" } } }));
+        let said = agent.read_to("agent_message_chunk").to_string();
+        agent.read_to("end_turn");
+        assert!(said.contains("has changed"), "{said}");
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), typed);
+    }
 }
