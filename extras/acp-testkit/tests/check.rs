@@ -325,3 +325,18 @@ fn an_agent_is_prompted_in_its_asking_mode_and_not_again_once_it_edits_unasked()
         (Some("Rewrite main.rs"), Verdict::Skipped)
     );
 }
+
+#[test]
+fn a_windows_folder_is_sent_without_its_verbatim_prefix() {
+    let agent = |_| {
+        AgentServer::new("picky", "1", async |turn: Turn| {
+            let cwd = turn.session().roots().cwd.to_str();
+            assert!(matches!(cwd, Some(r"C:\project" | r"\\host\share")), "{cwd:?}");
+            Ok(StopReason::EndTurn)
+        })
+    };
+    for cwd in [r"\\?\C:\project", r"\\?\UNC\host\share"] {
+        let report = check(agent, Options::new(cwd), |frame| vec![frame], &of_the_specification());
+        assert_eq!(report.verdict("TURN-2"), Verdict::Pass, "{cwd}");
+    }
+}

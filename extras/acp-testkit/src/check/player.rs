@@ -1,5 +1,6 @@
 //! Plays one scenario on one connection.
 
+use std::path::Path;
 use std::time::Duration;
 
 use acp_core::transport::{Flow, Inbound, Transport};
@@ -47,7 +48,7 @@ impl<'a> Player<'a> {
         runtime: &'a dyn Runtime,
     ) -> Self {
         let mut bindings = Bindings::default();
-        bindings.0.insert("cwd".into(), json!(checker.options.cwd.to_string_lossy()));
+        bindings.0.insert("cwd".into(), json!(plain_form(&checker.options.cwd)));
         bindings.0.extend(
             checker.options.slow_prompt.iter().map(|text| ("slowPrompt".into(), json!(text))),
         );
@@ -321,5 +322,15 @@ impl<'a> Player<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Without the `\\?\` that `canonicalize` puts in front on Windows, which most agents cannot work in.
+fn plain_form(folder: &Path) -> String {
+    let text = folder.to_string_lossy();
+    match text.strip_prefix(r"\\?\") {
+        Some(rest) if let Some(share) = rest.strip_prefix(r"UNC\") => format!(r"\\{share}"),
+        Some(rest) if rest.get(1..2) == Some(":") => rest.into(),
+        _ => text.into(),
     }
 }
