@@ -162,6 +162,20 @@ fn ctrl_c_cancels_the_turn_and_waits_for_its_clean_up() {
     assert!(child.wait().unwrap().code() == Some(130) && folder.path().join("clean").exists());
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_up_ends_a_prompt_except_under_nohup() {
+    for (launcher, status) in [("env", 1), ("nohup", 0)] {
+        // The tests themselves may run under nohup.
+        let mut command = Command::new("env");
+        command.args(["--default-signal=HUP", launcher]);
+        command.args([ACP, "prompt", "/spawn sh -c 'kill -HUP $ACP_PID; sleep 1'", "--"]);
+        command.args(["sh", "-c", r#"ACP_PID=$PPID exec "$0""#]).arg(test_agent());
+        let output = command.output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+    }
+}
+
 #[test]
 fn prompt_says_how_to_log_in() {
     let hello =
