@@ -97,3 +97,16 @@ async fn an_agent_that_outstays_the_settling_time_can_still_save_at_sigterm() {
     let script = "trap ': > saved; exit' TERM; sleep 600 & echo ready; wait";
     assert!(saves(script, Duration::ZERO).await);
 }
+
+#[tokio::test]
+async fn a_missing_folder_and_a_missing_interpreter_are_named() {
+    let cause = |program| child_transport(&program, &Limits::default()).err().unwrap().to_string();
+    assert!(cause(Program::new("sh").cwd("/no/such/folder")).contains("/no/such/folder"));
+
+    // A file that this process writes can be busy, if another test forks meanwhile.
+    let folder = tempfile::tempdir().unwrap();
+    let make = "echo '#!/no/such/python' > server; chmod +x server";
+    assert!(Command::new("sh").args(["-c", make]).current_dir(&folder).status().unwrap().success());
+    let cause = cause(Program::new("./server").cwd(folder.path()));
+    assert!(cause.contains("./server") && cause.contains("interpreter"), "{cause}");
+}

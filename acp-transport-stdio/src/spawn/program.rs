@@ -103,6 +103,16 @@ impl Program {
         }
         Ok(command)
     }
+
+    /// Why a program that was found did not start. The system's words name no file.
+    pub(super) fn explain(&self, cause: &io::Error) -> io::Error {
+        let reason = match &self.cwd {
+            Some(folder) if !folder.is_dir() => format!("there is no folder {folder:?}"),
+            _ if cause.kind() == io::ErrorKind::NotFound => "its interpreter was not found".into(),
+            _ => cause.to_string(),
+        };
+        io::Error::new(cause.kind(), format!("the program {:?} cannot start: {reason}", self.name))
+    }
 }
 
 #[cfg(not(windows))]

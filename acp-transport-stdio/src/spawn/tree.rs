@@ -91,7 +91,7 @@ impl ProcessTree {
         command.wrap(process_wrap::tokio::ProcessSession);
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject).wrap(APART_FROM_OUR_CONSOLE);
-        let child = command.wrap(KillOnDrop).spawn()?;
+        let child = command.wrap(KillOnDrop).spawn().map_err(|cause| program.explain(&cause))?;
         Ok(Self {
             #[cfg(unix)]
             session: Session::led_by(child.id()),
