@@ -143,6 +143,19 @@ fn deny_leaves_a_mode_that_does_not_ask_and_fails_at_an_unasked_edit() {
 }
 
 #[test]
+fn deny_sends_no_prompt_to_an_agent_that_stays_in_its_mode() {
+    let options = r#""configOptions":[{"id":"m","name":"","category":"mode","type":"select","currentValue":"auto","options":[{"value":"auto","name":""},{"value":"ask","name":""}]}]"#;
+    let created = format!(r#""id":1,"result":{{"sessionId":"s",{options}}}"#);
+    let unchanged = format!(r#""id":2,"result":{{{options}}}"#);
+    let ended = r#""id":3,"result":{"stopReason":"end_turn"}"#;
+    let (status, log) = scripted("deny", &[&[&created], &[&unchanged], &[ended]]);
+    assert!(
+        status == 1 && log.contains("stays in auto") && !log.contains("session/prompt"),
+        "{log}"
+    );
+}
+
+#[test]
 fn allow_never_widens_to_always_and_says_so() {
     let question = r#""id":"q","method":"session/request_permission","params":{"sessionId":"s","toolCall":{"toolCallId":"t"},"options":[{"optionId":"yes","name":"","kind":"allow_always"},{"optionId":"no","name":"","kind":"reject_always"}]}"#;
     let (created, ended) =
