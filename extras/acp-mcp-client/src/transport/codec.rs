@@ -209,18 +209,22 @@ fn broken_answer(frame: &[u8], line_bytes: usize) -> Option<ServerJsonRpcMessage
 /// A result as text, or as a tree if rmcp needs to look into it.
 fn carried(result: Payload) -> Result<ServerResult> {
     /// What marks the result of `server/discover`, and a list of tools.
-    #[derive(Default, Deserialize, PartialEq)]
+    #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Marks {
         supported_versions: Option<IgnoredAny>,
         tools: Option<IgnoredAny>,
+        /// A tool's result has this, and may have any other member beside it.
+        content: Option<IgnoredAny>,
     }
 
     let json: Json = result.parse()?;
     if let Some(welcome) = welcome(&json) {
         return Ok(ServerResult::InitializeResult(welcome));
     }
-    let is_for_rmcp = json.parse().is_ok_and(|marks: Marks| marks != Marks::default());
+    let is_for_rmcp = json.parse().is_ok_and(|marks: Marks| {
+        marks.content.is_none() && marks.supported_versions.or(marks.tools).is_some()
+    });
     let parsed = is_for_rmcp.then(|| tree(json.as_str().as_bytes())).flatten();
     Ok(parsed.unwrap_or_else(|| ServerResult::CustomResult(CustomResult(json.as_str().into()))))
 }

@@ -35,6 +35,7 @@ async fn a_harmless_flaw_in_an_answer_is_repaired() {
         (r"printf '\357\273\277%s\r\n' $(text ok)", "ok"),
         (r"printf '\033[2K%s\033[0m\n' $(text ok)", "ok"),
         (r#"id="\"$id\""; text ok"#, "ok"),
+        (r#"result '{"tools":[],"content":[{"type":"text","text":"ok"}]}'"#, "ok"),
     ];
     join_all(cases.map(async |(script, said)| assert_eq!(outcome(script).await, said))).await;
 }
