@@ -35,9 +35,12 @@ pub(crate) struct Stdio {
     unanswered: Unanswered,
 }
 
-/// The requests that wait, each with its doubtful answer and the time at which that counts.
 #[derive(Default)]
-struct Unanswered(HashMap<RequestId, Option<(Instant, ServerJsonRpcMessage)>>);
+struct Unanswered {
+    /// The requests that wait, each with its doubtful answer and the time at which that counts.
+    requests: HashMap<RequestId, Option<(Instant, ServerJsonRpcMessage)>>,
+    last_notification: Option<Instant>,
+}
 
 pub(crate) fn spawn(server: &McpServerStdio, cwd: Option<&Path>) -> io::Result<(Stdio, Process)> {
     let mut program = Program::new(&server.command).args(&server.args);
@@ -105,13 +108,14 @@ impl Unanswered {
     fn note_sent(&mut self, message: &ClientJsonRpcMessage) {
         match message {
             JsonRpcMessage::Request(request) => {
-                self.0.insert(request.id.clone(), None);
+                self.requests.insert(request.id.clone(), None);
             }
             JsonRpcMessage::Notification(sent) => {
+                self.last_notification = Some(Instant::now());
                 if let ClientNotification::CancelledNotification(cancel) = &sent.notification
                     && let Some(id) = &cancel.params.request_id
                 {
-                    self.0.remove(id);
+                    self.requests.remove(id);
                 }
             }
             _ => {}
@@ -130,17 +134,16 @@ impl Unanswered {
             JsonRpcMessage::Response(JsonRpcResponse { id, .. })
             | JsonRpcMessage::Error(JsonRpcError { id: Some(id), .. }) => {
                 if !is_doubtful {
-                    return self.0.remove(id).and(Some(message));
+                    return self.requests.remove(id).and(Some(message));
                 }
-                let held = self.0.get_mut(id)?;
+                let held = self.requests.get_mut(id)?;
                 *held = Some((held.as_ref().map_or(due, |(due, _)| *due), message));
                 None
             }
-            // One side could not read the other, and it may have been about any request. Other
-            // errors without an id are what careless servers answer to a notification.
+            // Without an id, it may be about any request.
             JsonRpcMessage::Error(JsonRpcError { error, .. }) => {
-                if error.code == ErrorCode::PARSE_ERROR {
-                    for (id, held) in self.0.iter_mut().filter(|(_, held)| held.is_none()) {
+                if !self.may_be_about_a_notification(error.code) {
+                    for (id, held) in self.requests.iter_mut().filter(|(_, held)| held.is_none()) {
                         *held = Some((due, JsonRpcMessage::error(error.clone(), Some(id.clone()))));
                     }
                 }
@@ -150,14 +153,21 @@ impl Unanswered {
         }
     }
 
+    /// Careless servers answer a notification, or fail at it, with an error that has no id.
+    fn may_be_about_a_notification(&self, code: ErrorCode) -> bool {
+        let is_recent = self.last_notification.is_some_and(|sent| sent.elapsed() < DOUBT);
+        code == ErrorCode::METHOD_NOT_FOUND || (is_recent && code != ErrorCode::PARSE_ERROR)
+    }
+
     fn next_due(&self) -> Option<Instant> {
-        self.0.values().flatten().map(|(due, _)| *due).min()
+        self.requests.values().flatten().map(|(due, _)| *due).min()
     }
 
     /// The doubtful answer that has been held the longest.
     fn take_doubtful(&mut self) -> Option<ServerJsonRpcMessage> {
         let next = self.next_due()?;
-        let mut taken = self.0.extract_if(|_, held| held.as_ref().is_some_and(|it| it.0 == next));
+        let mut taken =
+            self.requests.extract_if(|_, held| held.as_ref().is_some_and(|it| it.0 == next));
         taken.next()?.1.map(|(_, answer)| answer)
     }
 }

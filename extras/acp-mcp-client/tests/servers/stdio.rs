@@ -242,3 +242,14 @@ async fn a_flaw_in_a_part_of_the_handshake_that_is_not_needed_is_let_pass() {
         assert_eq!(Session::of(server("m", &script)).await.ask("list").await, "m.greet;");
     }
 }
+
+#[tokio::test]
+async fn an_error_without_an_id_ends_a_call_unless_it_is_about_a_notification() {
+    let script = r#"fail() { (id=null; refuse '{"code":-32603,"message":"KeyError"}'); }
+        hello; next; fail; sleep 2; text real; next; fail"#;
+    let connector = Connector::new().call_deadline(Duration::from_secs(20));
+    let mut session = Session::open(connector, json!([server("m", script)])).await.unwrap();
+    // The first error follows `notifications/initialized`.
+    assert_eq!(session.call("tool").await, "real");
+    assert_has(&session.call("tool").await, "KeyError");
+}
