@@ -188,13 +188,28 @@ fn names_a_secret(name: &str) -> bool {
     if name == "PWD" {
         return false;
     }
-    let name = name.to_ascii_lowercase();
-    let words: Vec<_> =
-        name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()).collect();
+    let (name, snake_case) = (name.to_ascii_lowercase(), snake_case(name));
+    let words: Vec<_> = snake_case
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .filter(|word| !word.is_empty())
+        .collect();
     let is_sign = |word: &&str| WORDS.contains(word) || ENDINGS.iter().any(|it| word.ends_with(it));
     let is_setting =
         words.contains(&"max") || words.last().is_some_and(|last| SETTINGS.contains(last));
     SURE_SIGNS.iter().any(|sign| name.contains(sign)) || (words.iter().any(is_sign) && !is_setting)
+}
+
+/// `apiKey` as `api_key`.
+fn snake_case(name: &str) -> String {
+    let (mut snake_case, mut follows_lowercase) = (String::new(), false);
+    for c in name.chars() {
+        if follows_lowercase && c.is_ascii_uppercase() {
+            snake_case.push('_');
+        }
+        follows_lowercase = c.is_ascii_lowercase();
+        snake_case.push(c.to_ascii_lowercase());
+    }
+    snake_case
 }
 
 #[cfg(test)]
@@ -211,11 +226,13 @@ mod tests {
     #[test]
     fn a_value_is_a_secret_by_its_name() {
         let secret = "API_TOKEN OPENAI_API_KEY apiKey PGPASSWORD DB_PASS MYSQL_PWD GITHUB_PAT \
-            AWS_SECRET_ACCESS_KEY SLACK_WEBHOOK_URL BASIC_AUTH API_KEY2 FILE_STORE_TOKEN NAME_COM_KEY";
+            AWS_SECRET_ACCESS_KEY SLACK_WEBHOOK_URL BASIC_AUTH API_KEY2 FILE_STORE_TOKEN NAME_COM_KEY \
+            dbPass apiKeyValue";
         for name in secret.split(' ') {
             assert_eq!(of_variable(name, "hush").blank("in hush!"), "in …!", "{name}");
         }
-        let plain = "NODE_ENV PATH PWD AUTHOR AUTH_MODE MAX_TOKENS TOKEN_FILE KEYBOARD TOKENIZERS";
+        let plain = "NODE_ENV PATH PWD AUTHOR AUTH_MODE MAX_TOKENS TOKEN_FILE KEYBOARD TOKENIZERS \
+            maxTokens";
         for name in plain.split(' ') {
             assert_eq!(of_variable(name, "word").blank("in word!"), "in word!", "{name}");
         }
