@@ -91,7 +91,8 @@ impl Secrets {
         for argument in &server.args {
             let is_option = argument.starts_with('-');
             self.find_in_setting(if is_option { "" } else { option }, argument);
-            option = if is_option && !argument.contains('=') { argument } else { "" };
+            let takes_next = is_option && !argument.contains('=') && !argument.starts_with("--no-");
+            option = if takes_next { argument } else { "" };
         }
     }
 
@@ -259,7 +260,8 @@ mod tests {
     /// GAP-21
     #[test]
     fn arguments_headers_and_the_url_hold_secrets() {
-        let arguments = ["--token", "one1", "--api-key=two2", "shop", "db://a:three@db"];
+        let arguments =
+            ["--token", "one1", "--api-key=two2", "--no-auth", "shop", "db://a:three@db"];
         let program = McpServerStdio::new("m", "/m", arguments.map(Into::into), []);
         assert_eq!(Secrets::of(&program.into()).blank("one1 two2 shop three"), "… … shop …");
 
