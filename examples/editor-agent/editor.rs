@@ -127,7 +127,7 @@ async fn command(
             // The question does not wait long for the present text.
             let diff = timeout(Duration::from_secs(2), replacement(turn, path, text)).await;
             let diff = diff.ok().and_then(Result::ok);
-            let tool = shown(tool, diff.clone());
+            let tool = shown(tool, diff.clone().filter(is_small));
             let write = |_| async move {
                 if let Some(diff) = diff
                     && diff != replacement(turn, path, text).await?
@@ -169,6 +169,11 @@ async fn command(
 /// Without a diff, the question shows the tool's input.
 fn shown(tool: Tool, diff: Option<Diff>) -> Tool {
     diff.into_iter().fold(tool, Tool::content)
+}
+
+/// Nobody reads more, and the question must fit in a frame.
+fn is_small(diff: &Diff) -> bool {
+    diff.old_text.as_ref().is_none_or(|old| old.len() <= 1 << 20)
 }
 
 /// What writing `text` would change now.

@@ -135,3 +135,15 @@ fn a_write_fails_if_the_file_has_changed_since_it_was_shown() {
         assert_eq!(std::fs::read_to_string(&file).unwrap(), typed);
     }
 }
+
+#[test]
+fn a_file_whose_diff_fits_no_frame_can_be_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut agent = Agent::start(folder.path());
+    let session = agent.call("session/new", json!({ "cwd": folder.path(), "mcpServers": [] }));
+    // Each of these takes six bytes in JSON.
+    std::fs::write(folder.path().join("a.txt"), vec![1; 11 << 20]).unwrap();
+    let prompt = json!({ "sessionId": session["sessionId"], "prompt": [{ "type": "text", "text": "/write a.txt new" }] });
+    agent.call("session/prompt", prompt);
+    assert_eq!(folder.path().join("a.txt").metadata().unwrap().len(), 3);
+}
