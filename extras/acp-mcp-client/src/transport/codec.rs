@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use acp_core::rpc::{Malformed, Message, Payload, Subject};
 use acp_core::types::{self, Json};
 use acp_core::{Error, Result};
-use memchr::memmem;
+use memchr::{memchr_iter, memmem};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, CustomRequest,
-    CustomResult, ErrorCode, ErrorData, GetExtensions, JsonRpcError, JsonRpcMessage,
-    ProgressNotification, ProgressNotificationParam, ProgressToken, RequestId,
-    ServerJsonRpcMessage, ServerNotification, ServerRequest, ServerResult,
+    CustomResult, ErrorCode, ErrorData, GetExtensions, InitializeResult, JsonRpcError,
+    JsonRpcMessage, ProgressNotification, ProgressNotificationParam, ProgressToken,
+    ProtocolVersion, RequestId, ServerCapabilities, ServerJsonRpcMessage, ServerNotification,
+    ServerRequest, ServerResult,
 };
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -26,8 +27,8 @@ use super::MESSAGE_BYTES;
 const TREE_BYTES: usize = 1 << 20;
 /// A request of a server is kept until it is answered, so a long one is ignored.
 const REQUEST_BYTES: usize = 64 << 10;
-/// How many objects in a line are tried as the answer behind a prefix.
-const MOST_STARTS: usize = 8;
+/// How many broken objects in a line are looked into for an answer. Each may take a pass over the line.
+const MOST_BROKEN: usize = 8;
 
 /// What a server's line, body or event turned out to be.
 #[derive(Debug)]
@@ -81,13 +82,32 @@ pub(super) fn decode(frame: &[u8]) -> Heard {
     if frame.starts_with(b"{") && serde_json::from_slice::<&RawValue>(frame).is_ok() {
         return read(frame).map_or(Heard::Noise, Heard::Message);
     }
-    let mut starts = memmem::find_iter(frame, br#"{""#).take(MOST_STARTS);
-    let amid_text = starts.find_map(|start| {
-        let mut values = serde_json::Deserializer::from_slice(&frame[start..]).into_iter();
-        let object: &RawValue = values.next()?.ok()?;
-        read(object.get().as_bytes()).filter(is_answer)
-    });
-    amid_text.or_else(|| broken_answer(frame)).map_or(Heard::Noise, Heard::Doubtful)
+    answer_amid_text(frame).map_or(Heard::Noise, Heard::Doubtful)
+}
+
+/// The first answer among the objects in `line`, or else the error for a broken one.
+fn answer_amid_text(line: &[u8]) -> Option<ServerJsonRpcMessage> {
+    let (mut rest, mut broken) = (line, Vec::new());
+    while let Some(start) = object_start(rest).filter(|_| broken.len() < MOST_BROKEN) {
+        rest = &rest[start..];
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<&RawValue>();
+        if let Some(Ok(object)) = values.next() {
+            if let Some(answer) = read(object.get().as_bytes()).filter(is_answer) {
+                return Some(answer);
+            }
+            rest = &rest[object.get().len()..];
+        } else {
+            broken.push(rest);
+            rest = &rest[1..];
+        }
+    }
+    // The later ones may be parts of the first.
+    broken_answer(broken.first()?, line.len())
+}
+
+/// Where the first `{` is that a member's name follows.
+fn object_start(text: &[u8]) -> Option<usize> {
+    memchr_iter(b'{', text).find(|at| text[at + 1..].trim_ascii_start().starts_with(b"\""))
 }
 
 /// As [`decode`], for a line of which only the `start` was kept.
@@ -170,13 +190,13 @@ fn read(object: &[u8]) -> Option<ServerJsonRpcMessage> {
     }
 }
 
-/// The error for a line that is no JSON, if it was meant as an answer.
-fn broken_answer(frame: &[u8]) -> Option<ServerJsonRpcMessage> {
-    let start = memmem::find(frame, br#"{""#)?;
-    let Malformed { error, subject } = Message::parse(&frame[start..]).err()?;
+/// The error for an object that is no JSON, if it was meant as an answer.
+fn broken_answer(frame: &[u8], line_bytes: usize) -> Option<ServerJsonRpcMessage> {
+    let Malformed { error, subject } = Message::parse(frame).err()?;
     let id = match subject {
         Subject::Response(id) => answered_id(id),
-        Subject::Unknown if start == 0 => None,
+        // Its id may stand behind the break. A log line that quotes an answer often cuts it short.
+        Subject::Unknown if frame.ends_with(b"}") || frame.len() == line_bytes => None,
         _ => return None,
     };
     // Python writes these unless it is told not to.
@@ -188,19 +208,48 @@ fn broken_answer(frame: &[u8]) -> Option<ServerJsonRpcMessage> {
 
 /// A result as text, or as a tree if rmcp needs to look into it.
 fn carried(result: Payload) -> Result<ServerResult> {
-    /// What marks the results of the two handshakes, and a list of tools.
-    #[derive(Default, Deserialize, PartialEq)]
+    /// What marks the result of `server/discover`, and a list of tools.
+    #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Marks {
-        protocol_version: Option<IgnoredAny>,
         supported_versions: Option<IgnoredAny>,
         tools: Option<IgnoredAny>,
+        /// A tool's result has this, and may have any other member beside it.
+        content: Option<IgnoredAny>,
     }
 
     let json: Json = result.parse()?;
-    let is_for_rmcp = json.parse().is_ok_and(|marks: Marks| marks != Marks::default());
+    if let Some(welcome) = welcome(&json) {
+        return Ok(ServerResult::InitializeResult(welcome));
+    }
+    let is_for_rmcp = json.parse().is_ok_and(|marks: Marks| {
+        marks.content.is_none() && marks.supported_versions.or(marks.tools).is_some()
+    });
     let parsed = is_for_rmcp.then(|| tree(json.as_str().as_bytes())).flatten();
     Ok(parsed.unwrap_or_else(|| ServerResult::CustomResult(CustomResult(json.as_str().into()))))
+}
+
+/// What is needed of the result of `initialize`. rmcp would refuse a server for a flaw in the rest.
+fn welcome(result: &Json) -> Option<InitializeResult> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Welcome {
+        protocol_version: ProtocolVersion,
+        capabilities: Json,
+    }
+
+    #[derive(Deserialize)]
+    struct Capabilities {
+        tools: Option<Json>,
+    }
+
+    let Welcome { protocol_version, capabilities } = result.parse().ok()?;
+    let tools = capabilities.parse::<Capabilities>().ok().and_then(|it| it.tools);
+    let mut welcome = InitializeResult::new(ServerCapabilities::default());
+    welcome.protocol_version = protocol_version;
+    welcome.capabilities.tools =
+        tools.filter(|it| it.as_str() != "false").map(|_| Default::default());
+    Some(welcome)
 }
 
 fn tree<T: DeserializeOwned>(json: &[u8]) -> Option<T> {

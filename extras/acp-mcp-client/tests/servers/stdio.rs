@@ -35,6 +35,7 @@ async fn a_harmless_flaw_in_an_answer_is_repaired() {
         (r"printf '\357\273\277%s\r\n' $(text ok)", "ok"),
         (r"printf '\033[2K%s\033[0m\n' $(text ok)", "ok"),
         (r#"id="\"$id\""; text ok"#, "ok"),
+        (r#"result '{"tools":[],"content":[{"type":"text","text":"ok"}]}'"#, "ok"),
     ];
     join_all(cases.map(async |(script, said)| assert_eq!(outcome(script).await, said))).await;
 }
@@ -209,4 +210,46 @@ async fn tools_come_from_every_page_with_their_annotations() {
         "read_only: Some(true), destructive: None, idempotent: None, open_world: Some(false)";
     assert_has(&described, claims);
     assert_has(&described, r#"name: "b", title: None"#);
+}
+
+#[tokio::test]
+async fn an_answer_is_found_behind_any_prefix_however_it_is_spaced() {
+    let cases = [
+        (r#"printf 'Working... '; text ok | sed 's/{/{ /g'"#, "ok"),
+        (r#"yes '{"step":1}' | head -n 20 | tr -d '\n'; text ok"#, "ok"),
+        (r#"printf '{"cut": "sh'; text ok"#, "ok"),
+        (r#"result '{"mean":NaN}' | sed 's/{/{ /g'"#, "JSON has no `NaN`"),
+        (r#"printf '{"step":1}'; result '{"mean":NaN}'"#, "JSON has no `NaN`"),
+        (r#"echo 'Working... {"jsonrpc":"2.0","result":[NaN],"id":'$id'}'"#, "JSON has no `NaN`"),
+    ];
+    join_all(cases.map(async |(script, said)| {
+        let connector = Connector::new().call_deadline(Duration::from_secs(20));
+        let servers = json!([server("m", &format!("hello; next\n{script}"))]);
+        assert_has(&Session::open(connector, servers).await.unwrap().call("tool").await, said);
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_flaw_in_a_part_of_the_handshake_that_is_not_needed_is_let_pass() {
+    for members in [
+        r#""capabilities":{"tools":{}},"serverInfo":{"name":"m"}"#,
+        r#""capabilities":{"tools":{}}"#,
+        r#""capabilities":{"tools":true,"logging":[]},"serverInfo":{"name":"m","version":1}"#,
+    ] {
+        let script =
+            format!(r#"next; result '{{"protocolVersion":"2024-11-05",{members}}}'; list"#);
+        assert_eq!(Session::of(server("m", &script)).await.ask("list").await, "m.greet;");
+    }
+}
+
+#[tokio::test]
+async fn an_error_without_an_id_ends_a_call_unless_it_is_about_a_notification() {
+    let script = r#"fail() { (id=null; refuse '{"code":-32603,"message":"KeyError"}'); }
+        hello; next; fail; sleep 2; text real; next; fail"#;
+    let connector = Connector::new().call_deadline(Duration::from_secs(20));
+    let mut session = Session::open(connector, json!([server("m", script)])).await.unwrap();
+    // The first error follows `notifications/initialized`.
+    assert_eq!(session.call("tool").await, "real");
+    assert_has(&session.call("tool").await, "KeyError");
 }
