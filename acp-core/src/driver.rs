@@ -23,6 +23,8 @@ use crate::transport::{Flow, Inbound, Tap, Transport};
 const TIME_SLICE: Duration = Duration::from_millis(1);
 /// The longest that a deadline is put off because the process was not running when it came.
 const LONGEST_GRACE: Duration = Duration::from_secs(1);
+/// A timer that is no later than this has only met a busy machine.
+const USUAL_LATENESS: Duration = Duration::from_millis(50);
 
 /// A machine as its driver sees it. Each method takes the machine's lock, and carries out what the
 /// machine then asks for.
@@ -116,16 +118,18 @@ impl DriverHandle {
     }
 }
 
-/// Sleeps until the time `until`, and then for as long again as it woke late, up to a second.
+/// Sleeps until the time `until`, and then for as long again as it woke late, up to a second. Returns
+/// the time at which it first woke: all deadlines up to that have had their grace.
 ///
 /// After a suspend every deadline is overdue, while the answers that came in time are still unread.
 /// This gives those time to be read.
-pub(crate) async fn sleep_fairly(runtime: Arc<dyn Runtime>, until: Duration) {
+pub(crate) async fn sleep_fairly(runtime: Arc<dyn Runtime>, until: Duration) -> Duration {
     runtime.sleep(until.saturating_sub(runtime.now())).await;
-    let lateness = runtime.now().saturating_sub(until);
-    if !lateness.is_zero() {
-        runtime.sleep(lateness.min(LONGEST_GRACE)).await;
+    let woke = runtime.now().max(until);
+    if woke - until > USUAL_LATENESS {
+        runtime.sleep(LONGEST_GRACE.min(woke - until)).await;
     }
+    woke
 }
 
 /// Runs a connection to its end, and closes the transport. The error is the transport's, if that is
@@ -166,7 +170,7 @@ struct Driver<'a, M: Driven, T> {
     transport: &'a mut T,
     tap: Option<Tap>,
     batch: Batch,
-    alarm: Option<(Duration, BoxFuture<'static, ()>)>,
+    alarm: Option<(Duration, BoxFuture<'static, Duration>)>,
     /// Once the machine is done: when to give up on a peer that does not take the last frames.
     close_by: Option<Duration>,
     can_write: bool,
@@ -303,9 +307,8 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
             let runtime = self.machine.handle().runtime.clone();
             self.alarm = Some((deadline, Box::pin(sleep_fairly(runtime, deadline))));
         }
-        let Some((due, sleep)) = &mut self.alarm else { return Poll::Pending };
-        let due = *due;
-        ready!(sleep.as_mut().poll(cx));
+        let Some((_, sleep)) = &mut self.alarm else { return Poll::Pending };
+        let due = ready!(sleep.as_mut().poll(cx));
         self.alarm = None;
         Poll::Ready(due)
     }

@@ -85,7 +85,7 @@ impl RunningJob {
         let runtime = self.session.runtime.clone();
         let deadline = runtime.now().saturating_add(duration);
         let slept = self.while_wanted(sleep_fairly(runtime, deadline).map(Ok)).await;
-        self.finish(slept.map(|()| Outcome::Done));
+        self.finish(slept.map(|_| Outcome::Done));
     }
 
     async fn take_turn(mut self, turn: Turn) {

@@ -216,19 +216,3 @@ fn lines_of_a_file_are_asked_for_by_their_range() {
         assert_eq!(client.said(), ["two\nlines\n"]);
     });
 }
-
-#[test]
-fn an_answer_that_is_read_just_after_a_suspend_still_counts() {
-    simulate(async |world| {
-        let agent = world.agent(async |turn, _| turn.files().read("a").await.map(|_| EndTurn));
-        let (mut client, session) = world.open(agent).await;
-        let turn = client.prompt(&session, "go").await;
-        let read = client.expect("fs/read_text_file").await;
-        world.pass(1).await;
-        world.sim.suspend(Duration::from_secs(3600));
-        // A runtime may well fire its timers before it looks at its sockets.
-        world.sim.sleep(Duration::from_millis(10)).await;
-        client.respond(&read, json!({ "content": "in time" })).await;
-        assert_eq!(client.ending(turn).await, "end_turn");
-    });
-}

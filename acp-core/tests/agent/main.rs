@@ -2,6 +2,7 @@
 
 mod bounds;
 mod callbacks;
+mod deadlines;
 mod editors;
 mod edits;
 mod extensions;

@@ -16,7 +16,7 @@ pub(crate) const ASK: &str = "session/request_permission";
 pub(crate) fn simulate(test: impl AsyncFn(World)) {
     for seed in 0..20 {
         let sim = Sim::new(seed);
-        sim.run(test(World { sim: sim.clone(), log: Arc::default() }));
+        sim.run(test(World::on(&sim)));
     }
 }
 
@@ -28,6 +28,10 @@ pub(crate) struct World {
 }
 
 impl World {
+    pub(crate) fn on(sim: &Sim) -> Self {
+        Self { sim: sim.clone(), log: Arc::default() }
+    }
+
     pub(crate) fn agent<F>(
         &self,
         prompt: impl Fn(Turn, Self) -> F + Send + Sync + 'static,
