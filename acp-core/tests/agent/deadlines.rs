@@ -48,3 +48,38 @@ fn an_answer_that_is_read_just_after_a_suspend_still_counts() {
         assert_eq!(client.ending(turn).await, "end_turn");
     });
 }
+
+#[test]
+fn a_call_is_not_timed_out_while_it_waits_in_our_own_outbox() {
+    simulate_once(async |world| {
+        let agent = world.agent(async |turn, world| {
+            if turn.texts().eq(["read"]) {
+                world.pass(1).await;
+                return turn.files().read("a").await.map(|_| EndTurn);
+            }
+            loop {
+                turn.say("x".repeat(1000)).await?;
+            }
+        });
+        let (mut client, session) = world.open(agent).await;
+        let mut sessions = Vec::new();
+        for _ in 0..300 {
+            sessions.push(client.call("session/new", new_session()).await["result"].clone());
+        }
+        let turn = client.prompt(&session, "read").await;
+        for other in &sessions {
+            client.prompt(&other["sessionId"], "flood").await;
+        }
+        // About 100 kB/s, and the request is answered as soon as it is read.
+        let ending = loop {
+            let frame = client.next().await.unwrap();
+            if frame["method"] == "fs/read_text_file" {
+                client.respond(&frame, json!({ "content": "" })).await;
+            } else if frame["id"] == turn && frame["method"].is_null() {
+                break frame;
+            }
+            world.sim.sleep(Duration::from_millis(11)).await;
+        };
+        assert_eq!(message(&ending), "");
+    });
+}

@@ -20,6 +20,13 @@ pub(crate) fn simulate(test: impl AsyncFn(World)) {
     }
 }
 
+/// For a test that is too large to run under each order.
+#[track_caller]
+pub(crate) fn simulate_once(test: impl AsyncFn(World)) {
+    let sim = Sim::new(0);
+    sim.run(test(World::on(&sim)));
+}
+
 /// What a test and its handlers share.
 #[derive(Clone)]
 pub(crate) struct World {

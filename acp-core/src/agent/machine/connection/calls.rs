@@ -70,24 +70,33 @@ impl Connection {
         CallId(id): CallId,
         kind: CallKind,
         frame: String,
-        now: impl FnOnce() -> Duration,
     ) {
-        let deadline =
-            (kind != CallKind::NoDeadline).then(|| now().saturating_add(self.rpc.limits.callback));
         let pending =
-            Pending { session: Some(session.clone()), kind, is_withdrawn: false, deadline };
+            Pending { session: Some(session.clone()), kind, is_withdrawn: false, deadline: None };
         let sent = if kind == CallKind::Release {
             self.rpc.outbox.push(frame, Class::Session);
             self.rpc.check_open().map(|()| drop(self.rpc.pending.insert(id, pending)))
         } else {
             self.rpc.send_request((id, frame), Class::Session, pending)
         };
-        match (sent, deadline) {
-            (Ok(()), Some(deadline)) if !self.timers.is_set(&Timer::Calls) => {
+        match sent {
+            Ok(()) if kind == CallKind::NoDeadline => {}
+            Ok(()) => self.unsent_calls.push_back((self.rpc.outbox.mark(), id)),
+            Err(error) => self.tell(session, ToSession::Answer(CallId(id), kind, Err(error))),
+        }
+    }
+
+    /// The time that a call spends behind our own output is not the client's.
+    pub(super) fn start_deadlines(&mut self, now: Duration) {
+        let outbox = &self.rpc.outbox;
+        while let Some((_, id)) =
+            self.unsent_calls.pop_front_if(|it| outbox.bytes_before(it.0) == 0)
+        {
+            let deadline = now.saturating_add(self.rpc.limits.callback);
+            self.rpc.pending.entry(id).and_modify(|call| call.deadline = Some(deadline));
+            if !self.timers.is_set(&Timer::Calls) {
                 self.timers.set(Timer::Calls, deadline);
             }
-            (Ok(()), _) => {}
-            (Err(error), _) => self.tell(session, ToSession::Answer(CallId(id), kind, Err(error))),
         }
     }
 

@@ -30,7 +30,7 @@ impl Connection {
                 }
             }
             ToConnection::Call { session, id, kind, frame } => {
-                self.send_call(session, id, kind, frame, now);
+                self.send_call(session, id, kind, frame);
             }
             ToConnection::Withdraw(id) => self.withdraw(id),
             ToConnection::NeedCredit(session) => {
@@ -56,6 +56,7 @@ impl Connection {
     /// The next frame to write. Call it only when the transport can take one.
     pub fn poll_transmit(&mut self, now: Duration) -> Option<String> {
         let frame = self.rpc.outbox.pop()?;
+        self.start_deadlines(now);
         self.give_credit();
         if self.has_blocked && self.rpc.has_room() {
             self.has_blocked = false;

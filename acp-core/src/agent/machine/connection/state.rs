@@ -43,6 +43,8 @@ pub struct Connection {
     pub(super) routes: BTreeMap<SessionId, Box<Route>>,
     /// The sessions that get credit as the outbox gets near their mark, in order.
     pub(super) needing_credit: VecDeque<(u64, SessionId)>,
+    /// The calls whose deadline starts once the outbox has sent up to their mark, in order.
+    pub(super) unsent_calls: VecDeque<(u64, i64)>,
     /// Whether a call of the connection's own has found no room.
     pub(super) has_blocked: bool,
     pub(super) next_session_id: u128,
@@ -159,6 +161,7 @@ impl Connection {
             is_logged_in: None,
             routes: BTreeMap::new(),
             needing_credit: VecDeque::new(),
+            unsent_calls: VecDeque::new(),
             has_blocked: false,
             next_session_id: seed,
             events: VecDeque::new(),
