@@ -252,6 +252,7 @@ impl RunningJob {
         };
         let (mut replayer, mut next) = (Replayer::new(self.server.current_limits().frame_bytes), 0);
         loop {
+            let _permit = replay.session.connection.history_pages.acquire().await;
             let page = self.in_time(self.store()?.replay(&self.session.id, epoch, next)).await?;
             if page.is_empty() {
                 break;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use acp_types::{AuthenticateResponse, Json, LogoutResponse, RequestId};
+use async_lock::Semaphore;
 use event_listener::Event;
 use futures_util::future::{AbortHandle, Abortable};
 use tracing::Instrument;
@@ -48,6 +49,7 @@ impl AgentServer {
                 tasks: BTreeMap::new(),
             }),
             unblocked: Event::new(),
+            history_pages: Semaphore::new(2),
         });
         let tap = self.tap.clone();
         drive(Served { server: self, connection }, &mut transport, tap).instrument(span).await

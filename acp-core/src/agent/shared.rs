@@ -61,6 +61,8 @@ pub(super) struct SharedConnection {
     pub(super) driver: DriverHandle,
     pub(super) state: Mutex<ConnectionState>,
     pub(super) unblocked: Event,
+    /// A load holds a page of its history while it waits for the client, so only a few may at once.
+    pub(super) history_pages: Semaphore,
 }
 
 pub(super) struct ConnectionState {

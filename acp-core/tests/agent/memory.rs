@@ -63,3 +63,31 @@ fn what_a_session_keeps_of_its_opening_counts_until_it_is_closed() {
         assert!(client.call("session/new", heavy).await["result"].is_object());
     });
 }
+
+#[test]
+fn large_frames_of_many_sessions_stay_within_the_budget_while_nothing_is_read() {
+    simulate_once(async |world| {
+        let agent = world.agent(async |turn, world| {
+            world.pass(1).await;
+            turn.say("x".repeat(1 << 19)).await?;
+            world.note("said");
+            Ok(EndTurn)
+        });
+        let mut limits = Limits::default();
+        limits.request_bytes = 1 << 20;
+        limits.unsent_bytes = 1 << 16;
+        let mut client = world.join(agent.limits(limits), Peer::local()).await;
+        let (mut sessions, mut turns) = (Vec::new(), Vec::new());
+        for _ in 0..20 {
+            sessions.push(client.call("session/new", new_session()).await["result"].clone());
+        }
+        for session in &sessions {
+            turns.push(client.prompt(&session["sessionId"], "go").await);
+        }
+        world.pass(2).await;
+        assert!(world.notes().len() <= 6, "{} are unsent", world.notes().len());
+        for turn in turns {
+            assert_eq!(client.ending(turn).await, "end_turn");
+        }
+    });
+}

@@ -1,6 +1,7 @@
 //! What a connection and a session say to each other.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use acp_types::*;
 
@@ -21,6 +22,9 @@ pub struct ClientInfo {
     pub(super) connection: ConnectionId,
     pub(super) peer: Peer,
     pub(super) codec: Codec,
+    /// Set while much output is unsent and the memory budget is used up. A session's credit alone
+    /// would let each of a thousand sessions add one more frame of any size.
+    pub(super) is_congested: AtomicBool,
     /// Counts `hello`, if that is large.
     pub(super) _reservation: Option<Reservation>,
 }

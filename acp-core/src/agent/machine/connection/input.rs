@@ -161,6 +161,7 @@ impl Connection {
             connection: self.id,
             peer: self.peer.clone(),
             codec: Codec { hello, ids: self.rpc.ids.clone(), limits: self.rpc.limits.clone() },
+            is_congested: false.into(),
             _reservation: self.reserve_kept(bytes)?,
         }));
         self.timers.clear(&Timer::Handshake);

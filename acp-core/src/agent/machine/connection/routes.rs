@@ -1,6 +1,7 @@
 //! What the sessions send, and the credit that they get for it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use acp_types::SessionId;
@@ -51,12 +52,14 @@ impl Connection {
                 self.drop_unused_route(&session);
             }
         }
+        self.note_congestion();
     }
 
     /// The next frame to write. Call it only when the transport can take one.
     pub fn poll_transmit(&mut self, now: Duration) -> Option<String> {
         let frame = self.rpc.outbox.pop()?;
         self.start_deadlines(now);
+        self.note_congestion();
         self.give_credit();
         if self.has_blocked && self.rpc.has_room() {
             self.has_blocked = false;
@@ -101,6 +104,15 @@ impl Connection {
             if let Some((_, session)) = self.needing_credit.pop_front() {
                 self.tell(session, ToSession::Credit(credit));
             }
+        }
+    }
+
+    fn note_congestion(&self) {
+        let backlog = self.rpc.outbox.total_unsent_bytes();
+        let is_congested = backlog / FULL_WINDOWS > self.rpc.limits.unsent_bytes
+            && self.rpc.account.is_exhausted();
+        if let Some(client) = &self.client {
+            client.is_congested.store(is_congested, Ordering::Relaxed);
         }
     }
 

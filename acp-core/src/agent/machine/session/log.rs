@@ -3,6 +3,7 @@
 //! An event's fence is checked together with its append, and it goes to both in the same step. So
 //! the order of the log is the order on the wire and in the history.
 
+use std::sync::atomic::Ordering;
 use std::task::{Poll, ready};
 
 use acp_types::*;
@@ -156,9 +157,19 @@ impl Session {
         }
     }
 
+    fn return_credit_if_congested(&mut self) {
+        let Some(owner) = &mut self.owner else { return };
+        if owner.credit > 0 && owner.attachment.client.is_congested.load(Ordering::Relaxed) {
+            owner.credit = 0;
+            let connection = owner.connection();
+            self.output(connection, ToConnection::NeedCredit(self.id.clone()));
+        }
+    }
+
     /// Ready when something may be sent behind `fence`.
     pub(super) fn poll_room(&mut self, fence: Fence) -> Poll<Result<()>> {
         self.check_fence(fence)?;
+        self.return_credit_if_congested();
         let owner = self.owner.as_ref().ok_or_else(no_longer_open)?;
         if owner.credit <= 0 && !owner.is_reachable() {
             return Poll::Ready(Err(turn_is_over()));
