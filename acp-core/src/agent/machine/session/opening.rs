@@ -90,7 +90,7 @@ impl Session {
         }
     }
 
-    fn open_agent(&mut self, transition: Box<Transition>, mut stored: Option<Snapshot>) {
+    fn open_agent(&mut self, mut transition: Box<Transition>, mut stored: Option<Snapshot>) {
         let Some((attachment, kind)) = transition.opening().map(|(it, kind)| (it.clone(), kind))
         else {
             return;
@@ -104,7 +104,13 @@ impl Session {
             self.settings = self.config.settings.clone();
             self.start_saving(stored, &attachment, notes.is_incomplete);
         }
-        let phase = OwnerPhase::Opening { deferred: Vec::new(), stored_values: notes.values };
+        let mut stored_values = notes.values;
+        if matches!(transition.goal, Goal::GiveBack(_)) {
+            stored_values = std::mem::take(&mut transition.previous_values);
+            // A new claim would take the session from a process that has it unknown to this one.
+            self.saving.iter_mut().for_each(|saving| saving.epoch = transition.epoch);
+        }
+        let phase = OwnerPhase::Opening { deferred: Vec::new(), stored_values };
         // For the connection that had the session, handles and grants stay good.
         let same = transition
             .previous
@@ -181,7 +187,7 @@ impl Session {
         let (Some(saving), Some(owner)) = (&mut self.saving, &mut self.owner) else { return };
         (saving.epoch, owner.is_sealed) = (Some(claim.epoch), claim.sealed);
         // A new session's history is this transition's to remove, should it fail.
-        transition.has_history = true;
+        (transition.has_history, transition.epoch) = (true, Some(claim.epoch));
         if claim.revision == saving.revision {
             return self.save_first(transition);
         }

@@ -10,7 +10,7 @@ use acp_types::{ErrorCode, RequestId};
 
 use super::job::{Effect, Outcome, Ticket};
 use super::state::{
-    ChangeStage, Goal, Presence, Requester, Session, TurnStage, Writer, still_busy,
+    ChangeStage, Goal, Presence, Requester, Session, TransitionStage, TurnStage, Writer, still_busy,
 };
 use crate::agent::machine::message::{
     ClientInfo, ConnectionId, Operation, SessionInput, ToSession,
@@ -61,8 +61,8 @@ impl Session {
             self.finish_write(outcome);
         } else if self.change.as_ref().is_some_and(|it| it.stage == ChangeStage::Asking(job)) {
             self.finish_configuring(outcome);
-        } else if self.impatience.take_if(|timer| *timer == job).is_some() {
-            self.cancel_what_is_in_the_way();
+        } else if self.blocker_deadline.take_if(|timer| *timer == job).is_some() {
+            self.cancel_blocker();
         } else {
             self.finish_transition_job(job, outcome);
         }
@@ -78,7 +78,7 @@ impl Session {
         is_change.is_some_and(|change| !change.requester.is_cancelled)
             || self.transition.as_ref().is_some_and(|transition| transition.wants(job))
             || self.saving.as_ref().is_some_and(|saving| saving.writer.job() == Some(job))
-            || self.impatience == Some(job)
+            || self.blocker_deadline == Some(job)
     }
 
     fn admit(&mut self, from: ConnectionId, operation: &Operation) -> Result<()> {
@@ -174,7 +174,7 @@ impl Session {
                 break;
             }
         }
-        self.watch_what_is_in_the_way();
+        self.set_blocker_deadline();
         self.write_if_due();
         if std::mem::take(&mut self.has_blocked) {
             self.effects.push_back(Effect::Unblocked);
@@ -217,41 +217,54 @@ impl Session {
         (is_lost || has_left).then(|| owner.attachment.client.clone())
     }
 
-    /// A change or an opening runs the agent's code, or waits for a client, and may never end. That
+    /// A change or a transition runs the agent's code, or waits for a client, and may never end. That
     /// must not keep the session from being cancelled, closed or taken over.
-    fn watch_what_is_in_the_way(&mut self) {
-        let opener = self.transition.as_ref().filter(|it| matches!(it.goal, Goal::Open(_)));
-        let opener = opener.map(|it| &it.requester).filter(|it| !it.is_cancelled);
-        let is_in_the_way = |(waiting, operation): &(Requester, Operation)| match operation {
-            Operation::Change(_) => false,
-            Operation::Prompt(_) => self.change.is_some() && waiting.is_cancelled,
-            Operation::Open { .. }
-                if opener.is_some_and(|it| it.connection() == waiting.connection()) =>
-            {
-                false
-            }
-            _ => self.change.is_some() || opener.is_some(),
-        };
-        let is_awaited = self.queue.iter().any(is_in_the_way)
-            || (self.change.is_some()
-                && self.transition.as_ref().is_some_and(|it| it.is_settling()));
-        match (is_awaited, self.impatience) {
-            (true, None) => self.impatience = self.start_timer(self.config.limits.settle),
+    fn set_blocker_deadline(&mut self) {
+        let blocks_transition =
+            self.change.is_some() && self.transition.as_ref().is_some_and(|it| it.is_settling());
+        let is_needed = blocks_transition || self.queue.iter().any(|it| self.is_blocked(it));
+        match (is_needed, self.blocker_deadline) {
+            (true, None) => self.blocker_deadline = self.start_timer(self.config.limits.settle),
             (false, Some(timer)) => {
-                self.impatience = None;
+                self.blocker_deadline = None;
                 self.stop(Some(timer));
             }
             _ => {}
         }
     }
 
-    fn cancel_what_is_in_the_way(&mut self) {
+    /// Whether a queued request has the right to end the change or the transition that it waits for.
+    fn is_blocked(&self, (waiting, operation): &(Requester, Operation)) -> bool {
+        // A close has deadlines of its own.
+        let transition = self.transition.as_ref().filter(|it| !matches!(it.goal, Goal::Close));
+        let transition = transition.filter(|it| !it.requester.is_cancelled);
+        let own = transition.filter(|it| it.requester.connection() == waiting.connection());
+        match operation {
+            Operation::Change(_) => false,
+            Operation::Prompt(_) => self.change.is_some() && waiting.is_cancelled,
+            Operation::Close => self.change.is_some() || own.is_some(),
+            Operation::Open { .. } if own.is_some_and(|it| matches!(it.goal, Goal::Open(_))) => {
+                false
+            }
+            Operation::Open { .. } | Operation::Delete { .. } => {
+                self.change.is_some() || transition.is_some()
+            }
+        }
+    }
+
+    fn cancel_blocker(&mut self) {
         if let Some(change) = &mut self.change {
             change.requester.is_cancelled = true;
-            self.stop_change();
-        } else if let Some(transition) = self.transition.as_mut().filter(|it| !it.is_settling()) {
-            transition.requester.is_cancelled = true;
-            self.stop_transition();
+            return self.stop_change();
+        }
+        match self.transition.as_mut().map(|it| (it.stage, &mut it.requester)) {
+            None | Some((TransitionStage::Settling, _)) => {}
+            // A delete cannot be called off.
+            Some((TransitionStage::Deleting, _)) => self.refuse_queued(|_| true),
+            Some((_, requester)) => {
+                requester.is_cancelled = true;
+                self.stop_transition();
+            }
         }
     }
 }

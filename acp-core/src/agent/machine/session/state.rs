@@ -40,7 +40,7 @@ pub struct Session {
     pub(super) turn: Option<Turn>,
     pub(super) change: Option<Box<PendingChange>>,
     /// Runs while a request that frees the session waits for a change or an opening.
-    pub(super) impatience: Option<Ticket>,
+    pub(super) blocker_deadline: Option<Ticket>,
     pub(super) saving: Option<Box<Saving>>,
     pub(super) settings: Arc<Settings>,
     /// The tool call ids that the agent chose itself, which must not repeat (TOOL-2).
@@ -127,6 +127,10 @@ pub(super) struct Transition {
     /// Whether the agent has built a state that must be freed if the opening fails.
     pub(super) has_state: bool,
     pub(super) previous: Option<Owner>,
+    /// What the session goes back to that owner with: the latest claim of this process, and the
+    /// owner's mode and options.
+    pub(super) epoch: Option<Epoch>,
+    pub(super) previous_values: Vec<(SessionConfigId, SessionConfigValue)>,
     /// Why the request will fail, or what the previous owner left unsaved.
     pub(super) error: Option<Error>,
 }
@@ -323,7 +327,7 @@ impl Session {
             transition: None,
             turn: None,
             change: None,
-            impatience: None,
+            blocker_deadline: None,
             saving: None,
             tool_ids: BTreeSet::new(),
             has_blocked: false,

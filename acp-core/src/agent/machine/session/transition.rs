@@ -25,6 +25,8 @@ impl Transition {
             has_history: false,
             has_state: false,
             previous: None,
+            epoch: None,
+            previous_values: Vec::new(),
             error: None,
         })
     }
@@ -205,6 +207,7 @@ impl Session {
         if matches!(transition.stage, Stage::FirstSave(_)) {
             return self.finish_first_save(transition, saved);
         }
+        transition.epoch = self.saving.as_ref().and_then(|saving| saving.epoch);
         // A session that was claimed elsewhere is closed as far as anyone here can tell.
         let is_lost = self.saving.take().is_some_and(|it| matches!(it.writer, Writer::Lost(_)));
         transition.error = saved.err().filter(|_| !is_lost);
@@ -217,7 +220,8 @@ impl Session {
 
     fn finish_closing(&mut self, mut transition: Box<Transition>) {
         self.lift_deadline(&mut transition);
-        transition.previous = self.owner.take();
+        (transition.previous, transition.previous_values) =
+            (self.owner.take(), self.settings.values().collect());
         if let Some(owner) = transition.previous.take_if(|it| it.presence != Presence::Connected) {
             self.detach(&owner);
         }
@@ -257,7 +261,8 @@ impl Session {
         if let Some(owner) = previous.filter(|_| goes_back) {
             let nobody = Requester::new(owner.attachment.client.clone(), None);
             let mut giving_back = Transition::new(nobody, Goal::GiveBack(owner.attachment.clone()));
-            giving_back.previous = Some(owner);
+            (giving_back.previous, giving_back.epoch) = (Some(owner), transition.epoch);
+            giving_back.previous_values = transition.previous_values;
             self.begin_opening(giving_back);
         }
     }
