@@ -220,6 +220,13 @@ impl Error {
         self.with_kind(ErrorKind::Other)
     }
 
+    /// A handler's error as the answer to a request in a session. "No such file" would read there as
+    /// "no such session", and the code of a callback's error as our own.
+    pub(crate) fn into_handler_failure(self) -> Self {
+        let would_mislead = matches!(self.kind(), ErrorKind::Peer | ErrorKind::NotFound);
+        if would_mislead { self.into_plain() } else { self }
+    }
+
     /// The error as it is sent, with a message of one short line (RPC-8).
     pub(crate) fn to_wire(&self) -> acp_types::Error {
         let whole = self.message().trim();

@@ -160,3 +160,13 @@ fn loads_that_are_not_read_stay_within_the_budget() {
         assert!(loads <= 10, "{} MiB are unsent", loads / 2);
     });
 }
+
+#[test]
+fn a_missing_file_does_not_answer_a_change_as_a_missing_session() {
+    simulate(async |world| {
+        let agent = AgentServer::new("a", "1", opener(&world)).modes(modes());
+        let (mut client, session) = world.open(agent).await;
+        let change = json!({ "sessionId": session, "modeId": "custom" });
+        assert_eq!(*code(&client.call("session/set_mode", change).await), -32603);
+    });
+}

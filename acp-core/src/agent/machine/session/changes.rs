@@ -111,6 +111,7 @@ impl Session {
     pub(super) fn finish_configuring(&mut self, verdict: Result<Outcome>) {
         let Some(mut pending) = self.change.take() else { return };
         let Change { option, value, .. } = &pending.change;
+        let verdict = verdict.map_err(Error::into_handler_failure);
         match verdict.and_then(|_| self.edit_settings(|settings| settings.set(option, value))) {
             Ok(_) => {
                 pending.stage = ChangeStage::Flushing(self.flush_changes());

@@ -6,7 +6,7 @@ use acp_types::*;
 
 use super::job::{Effect, Job, Outcome, Ticket};
 use super::state::{Requester, Session, Turn, TurnStage, still_busy, turn_is_over};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::protocol::event::{Event, Update};
 
 impl Turn {
@@ -22,13 +22,7 @@ impl Turn {
             // What the client saw is not stored, and it must hear that.
             (Some(failure), _) => Err(failure.clone()),
             _ if self.requester.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
-            // "No such file" would read as "no such session", and a callback's code as our own.
-            (None, Some(Err(error)))
-                if matches!(error.kind(), ErrorKind::Peer | ErrorKind::NotFound) =>
-            {
-                Err(error.clone().into_plain())
-            }
-            (None, Some(outcome)) => outcome.clone(),
+            (None, Some(outcome)) => outcome.clone().map_err(Error::into_handler_failure),
             (None, None) => Err(turn_is_over()),
         }
     }
