@@ -162,7 +162,7 @@ pub(super) enum ToConnection {
     Withdraw(CallId),
     NeedCredit(SessionId),
     Attached(Arc<Attachment>),
-    Detached(SessionId),
+    Detached(Arc<Attachment>),
 }
 
 impl ToConnection {

@@ -44,13 +44,7 @@ impl Connection {
                     (route.attachment, route.commands) = (Some(attachment), None);
                 }
             }
-            ToConnection::Detached(session) => {
-                if let Some(route) = self.routes.get_mut(&session) {
-                    (route.attachment, route.commands) = (None, None);
-                }
-                self.timers.clear(&Timer::Commands(session.clone()));
-                self.drop_unused_route(&session);
-            }
+            ToConnection::Detached(attachment) => self.detach(&attachment),
         }
         self.note_congestion();
     }
@@ -113,6 +107,18 @@ impl Connection {
             && self.rpc.account.is_exhausted();
         if let Some(client) = &self.client {
             client.is_congested.store(is_congested, Ordering::Relaxed);
+        }
+    }
+
+    /// On several threads, the attachment of a later opening can come before the end of this one.
+    fn detach(&mut self, attachment: &Arc<Attachment>) {
+        let (session, is_it) = (&attachment.session, |it: &mut _| Arc::ptr_eq(it, attachment));
+        if let Some(route) = self.routes.get_mut(session)
+            && route.attachment.take_if(is_it).is_some()
+        {
+            route.commands = None;
+            self.timers.clear(&Timer::Commands(session.clone()));
+            self.drop_unused_route(session);
         }
     }
 

@@ -300,6 +300,6 @@ impl Session {
     }
 
     pub(super) fn detach(&mut self, owner: &Owner) {
-        self.output(owner.connection(), ToConnection::Detached(self.id.clone()));
+        self.output(owner.connection(), ToConnection::Detached(owner.attachment.clone()));
     }
 }
