@@ -105,6 +105,12 @@ impl Journal {
                 change.content.iter_mut().for_each(diff::trim_all);
                 match self.tools.remove(&change.tool_call_id) {
                     Some((number, mut call)) => {
+                        // Engines stream a command's output as `_meta`, so no later one replaces it.
+                        let meta = change.meta.take().filter(|it| Some(it) != call.meta.as_ref());
+                        if let Some(meta) = meta {
+                            let apart = ToolCallUpdate::new(&call.tool_call_id).with_meta(meta);
+                            self.push(entry(&SessionUpdate::from(apart)));
+                        }
                         call.apply(change);
                         self.keep_tool(number, call);
                     }

@@ -135,3 +135,22 @@ fn the_end_of_each_turn_is_stored_with_its_reason() {
         assert_eq!(entries, [r#"{"turnEnded":"end_turn"}"#, r#"{"turnEnded":"cancelled"}"#]);
     });
 }
+
+#[test]
+fn a_commands_output_in_meta_is_replayed() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            let meta = |name: &str, value| Meta::new(&json!({ name: value })).unwrap();
+            let call = ToolCall::new("1", "ls").with_content([types::Terminal::new("1").into()]);
+            turn.update(call.with_meta(meta("terminal_info", json!({ "terminal_id": "1" }))))
+                .await?;
+            let output = meta("terminal_output", json!({ "terminal_id": "1", "data": "a.rs" }));
+            turn.update(ToolCallUpdate::new("1").with_meta(output)).await?;
+            let exit = meta("terminal_exit", json!({ "terminal_id": "1", "exit_code": 0 }));
+            let ended = ToolCallUpdate::new("1").with_status(ToolCallStatus::Completed);
+            turn.update(ended.with_meta(exit)).await.map(|()| EndTurn)
+        });
+        let replay = json!(loaded(&world, agent, 4000).await.received()[2..]).to_string();
+        assert!(replay.contains("terminal_info") && replay.contains("a.rs"), "{replay}");
+    });
+}
