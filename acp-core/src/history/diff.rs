@@ -12,6 +12,10 @@ const CONTEXT_LINES: usize = 3;
 const CONTEXT_BYTES: usize = 1 << 10;
 /// So many equal lines in a row part two changes. It must exceed the context of both.
 const GAP_LINES: usize = 16;
+/// Past either of these, the part from the first change to the last stays one diff. Splitting takes
+/// memory for each line, and a list of the protocol has a limit.
+const MOST_SPLIT_LINES: usize = 500_000;
+const MOST_HUNKS: usize = 1000;
 
 /// Puts one diff for each change, with some context, in place of each large diff.
 pub(crate) fn trim_all(content: &mut Vec<ToolCallContent>) {
@@ -57,7 +61,8 @@ pub(crate) fn around_changes<'a>(old: &'a str, new: &'a str) -> (&'a str, &'a st
 /// on a file that was rewritten. Whatever the split, only what both texts have is left out.
 fn hunks<'a>(old: &'a str, new: &'a str) -> Vec<(&'a str, &'a str)> {
     let (old, new) = around_changes(old, new);
-    if old.len() <= WHOLE_BYTES {
+    let lines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
+    if old.len() <= WHOLE_BYTES || lines(old).max(lines(new)) > MOST_SPLIT_LINES {
         return vec![(old, new)];
     }
     let (old_runs, mut places) = (runs(old), HashMap::<&str, Vec<usize>>::new());
@@ -69,21 +74,23 @@ fn hunks<'a>(old: &'a str, new: &'a str) -> Vec<(&'a str, &'a str)> {
     for run in old_runs.into_iter().step_by(GAP_LINES / 2) {
         let common = &old[run.clone()];
         let half = common.split_inclusive('\n').take(GAP_LINES / 2).map(str::len).sum::<usize>();
-        let later = places
-            .get(common)
-            .and_then(|all| all.get(all.partition_point(|at| at + half <= from.1)));
-        if let Some(place) = later {
+        let all = places.get(common).map_or(&[][..], Vec::as_slice);
+        let later = &all[all.partition_point(|at| at + half <= from.1)..];
+        // Where lines repeat, the right place is the one that keeps both texts most nearly in step.
+        let in_step = (run.start + from.1).saturating_sub(from.0);
+        let around = later.partition_point(|at| *at < in_step).saturating_sub(1);
+        if let Some(place) = later[around..].iter().take(2).min_by_key(|at| at.abs_diff(in_step)) {
             let to = (run.start + half, place + half);
             hunks.push((&old[from.0..to.0], &new[from.1..to.1]));
             from = to;
         }
     }
     hunks.push((&old[from.0..], &new[from.1..]));
-    hunks
-        .into_iter()
-        .filter(|(old, new)| old != new)
-        .map(|(old, new)| around_changes(old, new))
-        .collect()
+    hunks.retain(|(old, new)| old != new);
+    if hunks.len() > MOST_HUNKS {
+        return vec![(old, new)];
+    }
+    hunks.into_iter().map(|(old, new)| around_changes(old, new)).collect()
 }
 
 /// Where each run of [`GAP_LINES`] lines lies.
@@ -110,6 +117,13 @@ mod tests {
         let (old, new) = (format!("{side}a{side}"), format!("{side}b{side}"));
         let (old, new) = around_changes(&old, &new);
         assert!(old.len() <= 2 * CONTEXT_BYTES + 1 && old.replace('a', "b") == new && old != new);
+    }
+
+    #[test]
+    fn lines_that_repeat_are_not_taken_for_changes() {
+        let table = |name, rows| format!("{name}\n{}{name}\n", "0\n".repeat(rows));
+        assert_eq!(hunks(&table("old", 4000), &table("newer", 4000)).len(), 2);
+        assert_eq!(hunks(&table("old", 600_000), &table("new", 600_000)).len(), 1);
     }
 
     #[test]
