@@ -96,10 +96,10 @@ impl RunningJob {
         let reason = guarded(until(turn.stopped(), handler)).await;
         *lock(&self.session.agent_state) = state.ok();
 
-        let aftermath = turn.take_aftermath();
+        let cleanups = turn.take_cleanups();
         self.finish(reason.map(|reason| Outcome::Response(turn.response(reason))));
-        if let Some(aftermath) = aftermath {
-            Box::pin(aftermath.run()).await;
+        if let Some(cleanups) = cleanups {
+            Box::pin(cleanups.run()).await;
         }
     }
 

@@ -4,8 +4,9 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use async_lock::Semaphore;
+use async_lock::{Semaphore, SemaphoreGuardArc};
 use futures_channel::oneshot;
+use futures_util::FutureExt;
 use tracing::Instrument;
 
 use super::machine::Fence;
@@ -52,12 +53,12 @@ impl Drop for Hold {
 }
 
 /// What remains to be done once the handler is gone. The turn waits for it.
-pub(super) struct Aftermath {
+pub(super) struct Cleanups {
     hold: Hold,
     cleanups: Vec<Cleanup>,
 }
 
-impl Aftermath {
+impl Cleanups {
     pub(super) async fn run(self) {
         for cleanup in self.cleanups.into_iter().rev() {
             self.hold.clean_up(cleanup).await;
@@ -128,31 +129,38 @@ impl Turn {
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let result = async {
-            let hold = self.hold();
-            let per_turn = || {
-                Arc::new(Semaphore::new(
-                    self.limits().blocking_jobs.div_ceil(TURNS_PER_POOL).max(1),
-                ))
+        let (hold, (sender, receiver)) = (self.hold(), oneshot::channel());
+        // Registered work may block while the turn settles, to save what it has.
+        let outlasts_turn = matches!(self.fence, Fence::Hold(_)) && hold.is_counted;
+        // The wait is a task of its own, because a waiter that is parked would stall those behind it.
+        self.runtime().spawn(Box::pin(async move {
+            let permits = match outlasts_turn {
+                true => Ok(hold.thread_permits().await),
+                false => until(hold.stopped(), hold.thread_permits().map(Ok)).await,
             };
-            let permits = async {
-                let own = self.shared.threads.get_or_init(per_turn).acquire_arc().await;
-                Ok((own, self.session().server().threads.acquire_arc().await))
-            };
-            // Registered work may block while the turn settles, to save what it has.
-            let permits = match self.fence {
-                Fence::Hold(_) if hold.is_counted => permits.await?,
-                _ => until(self.stopped(), permits).await?,
-            };
-            let (sender, receiver) = oneshot::channel();
-            self.runtime().spawn_blocking(Box::new(move || {
-                let result = catch_unwind(AssertUnwindSafe(job));
-                sender.send(result.map_err(|_| Error::other("the blocking job panicked"))).ok();
-                drop((permits, hold));
-            }));
-            receiver.await.unwrap_or_else(|_| Err(Error::other("the blocking job did not start")))
-        };
-        self.session().yielding(result.await).await
+            match permits {
+                Ok(_) if sender.is_canceled() => {}
+                Ok(permits) => {
+                    hold.session().shared.runtime.clone().spawn_blocking(Box::new(move || {
+                        let result = catch_unwind(AssertUnwindSafe(job));
+                        sender
+                            .send(result.map_err(|_| Error::other("the blocking job panicked")))
+                            .ok();
+                        drop((permits, hold));
+                    }))
+                }
+                Err(error) => drop(sender.send(Err(error))),
+            }
+        }));
+        let unstarted = |_| Err(Error::other("the blocking job did not start"));
+        self.session().yielding(receiver.await.unwrap_or_else(unstarted)).await
+    }
+
+    /// One of the turn's own share, and one of the server's.
+    async fn thread_permits(&self) -> [SemaphoreGuardArc; 2] {
+        let share = self.limits().blocking_jobs.div_ceil(TURNS_PER_POOL).max(1);
+        let own = self.shared.threads.get_or_init(|| Arc::new(Semaphore::new(share)));
+        [own.acquire_arc().await, self.session().server().threads.acquire_arc().await]
     }
 
     /// Runs `work` on a task of its own, which the turn waits for and nothing interrupts.
@@ -182,10 +190,10 @@ impl Turn {
     }
 
     /// Call it when the handler is gone. A clean-up that is deferred after this runs at once.
-    pub(super) fn take_aftermath(&self) -> Option<Aftermath> {
+    pub(super) fn take_cleanups(&self) -> Option<Cleanups> {
         let cleanups = lock(&self.shared.cleanups).take().unwrap_or_default();
         let is_needed = !cleanups.is_empty() || self.shared.terminals.get().is_some();
-        is_needed.then(|| Aftermath { hold: self.hold(), cleanups })
+        is_needed.then(|| Cleanups { hold: self.hold(), cleanups })
     }
 }
 

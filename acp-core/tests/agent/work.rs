@@ -1,9 +1,12 @@
 //! Work beside the handler: tasks, threads, holds and futures that are left lying.
 
 use std::pin::pin;
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use acp_core::TokioRuntime;
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use crate::support::*;
 
@@ -61,24 +64,31 @@ impl std::task::Wake for Waiter {
     fn wake(self: Arc<Self>) {}
 }
 
-#[test]
-fn blocking_jobs_past_the_bound_wait_for_their_turn() {
-    simulate(async |world| {
-        let agent = world.agent(async |turn, world| {
-            let idle = world.sim.tasks();
-            let mut jobs = pin!(join_all((0..50).map(|job| turn.blocking(move || job))));
-            // The simulated runtime runs each thread as a task, and none before this one yields.
-            assert!(jobs.as_mut().now_or_never().is_none());
-            let threads = world.sim.tasks() - idle;
-            let done = jobs.await.into_iter().collect::<Result<Vec<_>>>()?.len();
-            turn.say(format!("{done} jobs on {threads} threads")).await.map(|()| EndTurn)
-        });
-        let mut limits = Limits::default();
-        limits.blocking_jobs = 16;
-        let (mut client, session) = world.open(agent.limits(limits)).await;
-        client.turn(&session, "go").await;
-        assert_eq!(client.said(), ["50 jobs on 2 threads"]);
+/// On real threads, since a simulated one has ended before the next starts.
+#[tokio::test]
+async fn blocking_jobs_past_the_bound_wait_and_a_parked_one_keeps_no_other_waiting() {
+    let agent = AgentServer::new("a", "1", async |turn: Turn| {
+        let (running, pair) = (Arc::new(AtomicUsize::new(0)), Arc::new(Barrier::new(2)));
+        let job = || {
+            let (running, pair) = (running.clone(), pair.clone());
+            turn.blocking(move || {
+                let others = running.fetch_add(1, Ordering::SeqCst);
+                pair.wait();
+                running.fetch_sub(1, Ordering::SeqCst);
+                others + 1
+            })
+        };
+        let mut parked = pin!(join_all((0..10).map(|_| job())));
+        parked.as_mut().now_or_never();
+        let most = try_join_all((0..40).map(|_| job())).await?.into_iter().max();
+        turn.say(format!("{most:?}")).await.map(|()| EndTurn)
     });
+    let mut limits = Limits::default();
+    limits.blocking_jobs = 16;
+    let mut client = ScriptedPeer::client_of(agent.limits(limits), &TokioRuntime::current());
+    let session = client.start_session(json!({})).await;
+    client.turn(&session, "go").await;
+    assert_eq!(client.said(), ["Some(2)"]);
 }
 
 /// CANCEL-2
