@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use acp_types::*;
 use async_lock::Semaphore;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::machine::{Answer, Fence, Ticket, Update};
 use super::session::SessionHandle;
@@ -128,8 +130,10 @@ impl Turn {
 
     /// Sends a custom request, whose name starts with `_`. It is cancelled with the turn.
     pub async fn request<R: Request>(&self, params: R) -> Result<R::Response> {
-        self.session().yielding(check_own_name(R::METHOD)).await?;
-        self.call(params).await
+        // The user's `Serialize` runs here, and not under the session's lock.
+        let params = check_own_name(R::METHOD).and_then(|()| Ok(Json::new(&params)?));
+        let params = self.session().yielding(params).await?;
+        self.call_method(R::METHOD, params).await
     }
 
     /// Sets the `_meta` of the turn's response.
@@ -169,14 +173,22 @@ impl Turn {
         }
     }
 
-    pub(super) async fn call<R: Request>(&self, params: R) -> Result<R::Response> {
+    pub(super) fn call<R: Request>(&self, params: R) -> impl Future<Output = Result<R::Response>> {
+        self.call_method(R::METHOD, params)
+    }
+
+    async fn call_method<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T> {
         let (session, turn) = (self.session(), self.shared.ticket);
-        let answer = session.shared.ask_client(move |machine| machine.call(turn, &params)).await;
-        session.yielding(answer.and_then(parse_reply)).await
+        let answer = session.shared.ask_client(move |machine| machine.call(turn, method, &params));
+        session.yielding(answer.await.and_then(parse_reply)).await
     }
 }
 
-pub(super) fn parse_reply<T: serde::de::DeserializeOwned>(answer: Answer) -> Result<T> {
+pub(super) fn parse_reply<T: DeserializeOwned>(answer: Answer) -> Result<T> {
     match answer {
         Answer::Reply(reply) => reply.parse(),
         Answer::Permission(_) => Err(Error::other("a call was answered as a question")),

@@ -177,8 +177,8 @@ impl Engine {
                     self.questions.insert(call, title);
                 }
             }
-            5 => drop(self.machine.call(turn, &WriteTextFileRequest::new(session, "/a", ""))),
-            6 => drop(self.machine.call(turn, &CreateTerminalRequest::new(session, "a"))),
+            5 => drop(self.machine.call(turn, "fs/write_text_file", &[session])),
+            6 => drop(self.machine.call(turn, "terminal/create", &[session])),
             _ => drop(self.machine.flush()),
         }
     }

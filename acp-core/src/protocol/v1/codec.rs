@@ -64,13 +64,21 @@ impl Codec {
         }
     }
 
-    /// A request to the client, and its id. Fails if the client has not advertised the method.
     pub(crate) fn call<R: Request>(&self, params: &R) -> Result<(i64, String)> {
-        let missing = Method::from_name(R::METHOD)
+        self.call_method(R::METHOD, params)
+    }
+
+    /// A request to the client, and its id. Fails if the client has not advertised the method.
+    pub(crate) fn call_method(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+    ) -> Result<(i64, String)> {
+        let missing = Method::from_name(method)
             .and_then(|method| capabilities::client_lacks(method, &self.hello.client_capabilities));
         match missing {
             Some(capability) => Err(Error::unsupported(capability)),
-            None => self.ids.encode(R::METHOD, params, &self.limits),
+            None => self.ids.encode(method, params, &self.limits),
         }
     }
 

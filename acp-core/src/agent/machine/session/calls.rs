@@ -3,6 +3,7 @@
 use std::task::{Poll, ready};
 
 use acp_types::*;
+use serde::Serialize;
 
 use super::job::{Answer, Effect, Fence, Ticket};
 use super::state::{Call, Purpose, Session, Turn, TurnStage, no_longer_open, turn_is_over};
@@ -26,10 +27,15 @@ impl Session {
     /// # Errors
     ///
     /// If the turn no longer runs, the client has not advertised the method, or the frame is too large.
-    pub fn call<R: Request>(&mut self, turn: Ticket, params: &R) -> Poll<Result<CallId>> {
+    pub fn call(
+        &mut self,
+        turn: Ticket,
+        method: &str,
+        params: &impl Serialize,
+    ) -> Poll<Result<CallId>> {
         ready!(self.poll_room(Fence::Turn(turn)))?;
-        let request = self.client()?.codec.call(params)?;
-        Poll::Ready(Ok(self.send_call(request, CallKind::of(R::METHOD), Purpose::Reply)))
+        let request = self.client()?.codec.call_method(method, params)?;
+        Poll::Ready(Ok(self.send_call(request, CallKind::of(method), Purpose::Reply)))
     }
 
     /// Finds out whether a tool may run. Its [`Answer::Permission`] comes as an effect.
