@@ -9,7 +9,7 @@ use super::client_handle::ClientHandle;
 use super::server::{AgentServer, History};
 use super::shared::SharedServer;
 use crate::error::{Error, Result};
-use crate::history::notes::unused_mark;
+use crate::history::metadata::unused_mark;
 use crate::paths::{Identity, check_absolute};
 use crate::peer::Peer;
 use crate::runtime::Runtime;

@@ -5,6 +5,6 @@
 
 pub(crate) mod diff;
 pub(crate) mod journal;
-pub(crate) mod notes;
+pub(crate) mod metadata;
 pub(crate) mod replay;
 pub(crate) mod updates;

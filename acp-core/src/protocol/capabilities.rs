@@ -28,7 +28,7 @@ pub(crate) fn client_lacks(method: Method, client: &ClientCapabilities) -> Optio
     (!is_on).then_some(capability)
 }
 
-/// CONF-3
+/// A client that has not said so cannot show an on/off option (CONF-3).
 pub(crate) fn shows_boolean_options(client: &ClientCapabilities) -> bool {
     client
         .session

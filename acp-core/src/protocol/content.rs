@@ -15,7 +15,7 @@ fn unadvertised(place: impl std::fmt::Display, what: &str) -> Error {
         .with_kind(ErrorKind::Unsupported)
 }
 
-/// CONTENT-2
+/// Text and links are always taken, and other content only if the agent has advertised it (CONTENT-2).
 pub(crate) fn check_prompt(prompt: &[ContentBlock], accepted: &PromptCapabilities) -> Result<()> {
     for (index, block) in prompt.iter().enumerate() {
         let is_accepted = match block {

@@ -16,7 +16,7 @@ use crate::agent::machine::config::HistoryKind;
 use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
-use crate::history::notes::{Notes, unused_mark};
+use crate::history::metadata::{SavedMetadata, unused_mark};
 use crate::protocol::event::Update;
 use crate::protocol::request::OpenKind;
 use crate::store::{Claim, Record, Snapshot};
@@ -95,10 +95,11 @@ impl Session {
         else {
             return;
         };
-        let notes = match stored.as_ref().map(|stored| Notes::read(&stored.record)).transpose() {
-            Ok(notes) => notes.unwrap_or_default(),
-            Err(error) => return self.fail_opening(transition, error),
-        };
+        let notes =
+            match stored.as_ref().map(|stored| SavedMetadata::read(&stored.record)).transpose() {
+                Ok(notes) => notes.unwrap_or_default(),
+                Err(error) => return self.fail_opening(transition, error),
+            };
         // Without a store, a session that is opened again keeps the values that it has.
         if let Some(stored) = &stored {
             self.settings = self.config.settings.clone();

@@ -12,7 +12,7 @@ use acp_types::*;
 use super::job::{Fence, Job, Outcome, SaveMark, Ticket};
 use super::state::{Owner, OwnerPhase, Saving, Session, Writer, no_longer_open};
 use crate::error::{Error, Result};
-use crate::history::notes::Notes;
+use crate::history::metadata::SavedMetadata;
 use crate::protocol::event::Event;
 use crate::store::{Epoch, Record, StoreError};
 
@@ -189,7 +189,7 @@ impl Session {
         if let Some(Owner { phase: OwnerPhase::Opening { stored_values, .. }, .. }) = &self.owner {
             values.extend(stored_values.iter().cloned());
         }
-        let notes = Notes { values, is_incomplete: saving.is_incomplete };
+        let notes = SavedMetadata { values, is_incomplete: saving.is_incomplete };
         Record::new(saving.info.clone(), saving.in_turn, notes.write())
     }
 

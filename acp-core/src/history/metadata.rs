@@ -8,14 +8,14 @@ use crate::store::Record;
 
 /// Stored as `{"values": {ID: VALUE}, "incomplete": BOOL}`. Each member may be absent.
 #[derive(Debug, Default)]
-pub(crate) struct Notes {
+pub(crate) struct SavedMetadata {
     /// The mode and the options.
     pub(crate) values: Vec<(SessionConfigId, SessionConfigValue)>,
     /// Whether the history lacks the end of some turn.
     pub(crate) is_incomplete: bool,
 }
 
-impl Notes {
+impl SavedMetadata {
     pub(crate) fn read(record: &Record) -> Result<Self> {
         let notes: Value = record.notes.parse()?;
         let values =
