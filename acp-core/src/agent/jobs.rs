@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::handler::{AnySession, Setup};
 use super::history::Replay;
-use super::list::is_same_folder;
+use super::list::{delete_unused, is_same_folder};
 use super::machine::{HistoryKind, Job, Outcome, Ticket};
 use super::server::{AgentServer, History};
 use super::session::SessionHandle;
@@ -141,6 +141,7 @@ impl RunningJob {
             Job::Create(record, is_sealed) => {
                 let epoch =
                     self.in_time(self.store()?.create(principal, &record, is_sealed)).await?;
+                self.tidy_store_now_and_then();
                 self.watch(Some(Claim::new(epoch, 0, is_sealed)))?
             }
             Job::Claim(seals) => {
@@ -200,6 +201,23 @@ impl RunningJob {
                 delete(principal.clone(), id.clone()).await
             }
             _ => Ok(()),
+        }
+    }
+
+    /// By chance, so that it needs no count for each principal, and also works for processes that
+    /// create one session each.
+    fn tidy_store_now_and_then(&self) {
+        const ONE_IN: u128 = 64;
+        let (server, principal) = (self.server.clone(), self.session.principal.clone());
+        let runtime = self.session.runtime.clone();
+        if runtime.random().is_multiple_of(ONE_IN) {
+            self.session.runtime.spawn(Box::pin(async move {
+                if let History::Store(store) = &server.history
+                    && let Err(error) = delete_unused(&server, &**store, &principal, &runtime).await
+                {
+                    tracing::warn!(%error, "cannot delete unused sessions");
+                }
+            }));
         }
     }
 

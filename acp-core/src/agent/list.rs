@@ -1,7 +1,9 @@
-//! `session/list`.
+//! `session/list`, and the sessions that it leaves out.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use acp_types::*;
 
@@ -11,7 +13,7 @@ use super::shared::SharedServer;
 use crate::error::{Error, Result};
 use crate::history::metadata::unused_mark;
 use crate::paths::{Identity, check_absolute};
-use crate::peer::Peer;
+use crate::peer::{Peer, Principal};
 use crate::runtime::Runtime;
 use crate::store::{ListQuery, SessionStore};
 use crate::sync::lock;
@@ -20,6 +22,11 @@ use crate::sync::lock;
 const PAGE_SESSIONS: usize = 100;
 /// The most sessions that are fetched at once while looking for those that belong in the answer.
 const MOST_SCANNED: usize = 4096;
+
+/// A session that was never prompted goes once it is this old, and so many newer ones are like it. An
+/// editor's idle panel may still have it open in another process.
+const UNUSED_KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const UNUSED_KEPT: usize = 32;
 
 pub(super) async fn list(
     server: &AgentServer,
@@ -83,6 +90,28 @@ async fn list_stored(
         }
         query.limit = MOST_SCANNED.min(query.limit * 4);
     }
+}
+
+/// No client can delete the sessions that no list shows, so they must not pile up.
+pub(super) async fn delete_unused(
+    server: &AgentServer,
+    store: &dyn SessionStore,
+    principal: &Principal,
+    runtime: &Arc<dyn Runtime>,
+) -> Result<()> {
+    let newest = ListQuery::new(MOST_SCANNED);
+    let mut sessions = server.in_time(runtime.clone(), store.list(principal, &newest)).await?;
+    let mark = unused_mark();
+    sessions.retain(|session| session.meta == mark);
+    for session in sessions.into_iter().skip(UNUSED_KEPT) {
+        let created = humantime::parse_rfc3339(&session.updated_at.unwrap_or_default()).ok();
+        let age = created.and_then(|created| runtime.wall_time().duration_since(created).ok());
+        let key = (principal.clone(), session.session_id);
+        if age > Some(UNUSED_KEPT_FOR) && !lock(&server.shared.sessions).contains_key(&key) {
+            server.in_time(runtime.clone(), store.delete(principal, &key.1)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether two paths of a client's name one folder. Links are followed only where that client may

@@ -42,7 +42,7 @@ impl SavedMetadata {
 /// The `_meta` of a session's stored info until its first prompt.
 ///
 /// Editors open a session whenever their panel is shown, so listing those would bury the real ones.
-/// They stay in the store, because the editor may still come back to one by its id.
+/// They stay in the store for a while, because the editor may still come back to one by its id.
 pub(crate) fn unused_mark() -> Option<Meta> {
     Meta::new(&json!({ "acp-core/unused": true })).ok()
 }

@@ -1,6 +1,6 @@
 //! What is stored is the conversation, not the stream.
 
-use acp_core::store::SessionStore;
+use acp_core::store::{ListQuery, SessionStore};
 use acp_core::types::*;
 
 use crate::support::*;
@@ -152,5 +152,25 @@ fn a_commands_output_in_meta_is_replayed() {
         });
         let replay = json!(loaded(&world, agent, 4000).await.received()[2..]).to_string();
         assert!(replay.contains("terminal_info") && replay.contains("a.rs"), "{replay}");
+    });
+}
+
+#[test]
+fn sessions_that_were_never_prompted_do_not_pile_up() {
+    simulate_once(async |world| {
+        let store = Arc::new(MemoryStore::new());
+        let (mut client, used) = world.open(world.echo().store(store.clone())).await;
+        client.turn(&used, "hi").await;
+        client.call("session/close", json!({ "sessionId": used })).await;
+        let idle = client.call("session/new", new_session()).await["result"]["sessionId"].clone();
+        for _ in 0..500 {
+            let unused = client.call("session/new", new_session()).await["result"].clone();
+            client.call("session/close", unused).await;
+            world.pass(24 * 3600).await;
+        }
+        let kept = store.list(&Principal::owner(), &ListQuery::new(1000)).await.unwrap();
+        assert!((34..300).contains(&kept.len()), "{}", kept.len());
+        assert_eq!(client.reopen("load", &used).await["result"], json!({}));
+        assert_eq!(client.turn(&idle, "hi").await, "end_turn");
     });
 }
