@@ -127,3 +127,19 @@ fn a_running_load_that_fails_ends_its_stream_and_says_why() {
         assert_eq!(session.next_replayed().await.unwrap_err().message(), "broken");
     });
 }
+
+#[test]
+fn the_rest_of_a_load_that_failed_does_not_count_against_a_new_session() {
+    simulate(async |sim| {
+        let (connection, mut agent) = connect(&sim, tight(), everything()).await;
+        let fall_back = async {
+            connection.load_session("s", "/project").await.unwrap_err();
+            connection.new_session("/project").await
+        };
+        let serve = async {
+            replay(&mut agent, 100, &"x".repeat(5000)).await;
+            answer(&mut agent, "session/new", json!({ "sessionId": "other" })).await;
+        };
+        join(fall_back, serve).await.0.unwrap();
+    });
+}

@@ -140,7 +140,7 @@ impl ClientMachine {
     }
 
     /// The request of a load of `id` that was given up and has not been answered.
-    fn abandoned_load(&self, id: &SessionId) -> Option<i64> {
+    pub(super) fn abandoned_load(&self, id: &SessionId) -> Option<i64> {
         self.rpc.pending.iter().find_map(|(request, purpose)| {
             matches!(purpose, Purpose::AbandonedLoad(session) if session == id).then_some(*request)
         })

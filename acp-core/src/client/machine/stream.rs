@@ -82,7 +82,10 @@ impl ClientMachine {
                 return self.extend_queued_opening(key, now);
             }
             self.push_update(key, notification.update, notification.meta, bytes);
-        } else if let Some(&newest) = self.creating.last() {
+        } else if let Some(&newest) = self.creating.last()
+            // The rest of a history that was given up could pass the limit, and fail the new session.
+            && self.abandoned_load(&notification.session_id).is_none()
+        {
             self.unread_bytes += EVENT_BYTES + bytes;
             self.early_updates.push(EarlyUpdate { notification, bytes, newest });
         }
