@@ -123,3 +123,23 @@ fn a_terminal_is_bounded_and_ends_with_its_release_or_its_connection() {
         );
     });
 }
+
+#[test]
+fn a_dropped_sessions_command_does_not_run_in_the_folder_of_the_next() {
+    simulate(async |sim| {
+        let fake = Fake::default();
+        let (connection, session, mut agent) = open(&sim, client().terminals(fake.clone())).await;
+        session.prompt("clean up").await.unwrap();
+        drop(session);
+        let serve = async {
+            let request = agent.expect("session/new").await;
+            let late = json!({ "sessionId": "s", "command": "make clean" });
+            let refusal = agent.call("terminal/create", late).await;
+            agent.respond(&request, json!({ "sessionId": "other" })).await;
+            refusal
+        };
+        let (_other, refusal) = join(connection.new_session("/elsewhere"), serve).await;
+        assert_eq!(*fake.0.lock().unwrap(), [""; 0]);
+        assert_eq!(refusal["error"]["code"], -32002);
+    });
+}

@@ -143,7 +143,7 @@ impl ClientMachine {
         session_id: &SessionId,
         mut callback: Box<Callback>,
     ) -> Result<()> {
-        let key = self.keys.get(session_id).copied().or_else(|| self.only_creation());
+        let key = self.keys.get(session_id).copied().or_else(|| self.only_creation(session_id));
         let Some((&session, found)) = key
             .and_then(|key| self.sessions.get_key_value(&key))
             .filter(|(_, it)| !matches!(it.phase, Phase::Queued { .. } | Phase::Ended))
@@ -170,8 +170,12 @@ impl ClientMachine {
     }
 
     /// An agent may read files for a session before it has told us the id. With one `session/new`
-    /// unanswered, it can only mean that one.
-    fn only_creation(&self) -> Option<SessionKey> {
+    /// unanswered, an id that we do not know can only mean that one. A late request of a session that
+    /// has ended must not be carried out in the new one's folder.
+    fn only_creation(&self, id: &SessionId) -> Option<SessionKey> {
+        if self.ended_ids.contains(id) {
+            return None;
+        }
         let mut creations = self.rpc.pending.values().filter_map(|purpose| match purpose {
             Purpose::Create(key) => Some(*key),
             _ => None,

@@ -5,6 +5,7 @@ mod callbacks;
 mod calls;
 mod decode;
 mod encode;
+mod ended;
 mod event;
 mod ids;
 mod inbox;

@@ -184,6 +184,7 @@ impl ClientMachine {
             };
         let Some(session) = self.sessions.get_mut(&key).filter(|session| !session.has_ended())
         else {
+            self.ended_ids.insert(&id, self.rpc.limits.sessions);
             return self.send_close(&id);
         };
         session.id = Some(id.clone());
@@ -264,6 +265,7 @@ impl ClientMachine {
         };
         if let Some(id) = &session.id {
             self.keys.remove(id);
+            self.ended_ids.insert(id, self.rpc.limits.sessions);
         }
         if let Phase::Opening { request, .. } = session.phase {
             self.awaited.remove(&CallId(request));

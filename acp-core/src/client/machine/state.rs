@@ -7,6 +7,7 @@ use std::time::Duration;
 use acp_types::*;
 
 use super::encode::Encoder;
+use super::ended::EndedIds;
 use super::event::Event;
 use super::ids::{CallId, QuestionId, SessionKey};
 use super::session::Session;
@@ -101,6 +102,7 @@ pub struct ClientMachine {
     pub(super) sessions: BTreeMap<SessionKey, Session>,
     /// The sessions that have an id and have not ended.
     pub(super) keys: BTreeMap<SessionId, SessionKey>,
+    pub(super) ended_ids: EndedIds,
     /// The sessions whose id the agent has yet to tell us.
     pub(super) creating: BTreeSet<SessionKey>,
     pub(super) early_updates: Vec<EarlyUpdate>,
@@ -178,6 +180,7 @@ impl ClientMachine {
             last_number: 0,
             sessions: BTreeMap::new(),
             keys: BTreeMap::new(),
+            ended_ids: EndedIds::default(),
             creating: BTreeSet::new(),
             early_updates: Vec::new(),
             questions: BTreeMap::new(),
