@@ -25,6 +25,8 @@ pub(super) struct Arriving {
     reservation: Option<Reservation>,
     /// Its length when it was last seen to have made progress, and when that was.
     progress: Option<(usize, Instant)>,
+    /// Counts the last whole message, which may wait long for a consumer that has paused.
+    undelivered: Option<Reservation>,
     spare: Spare,
 }
 
@@ -63,11 +65,15 @@ impl Arriving {
         self.reservation.is_some() && now - self.progress.get_or_insert((length, now)).1 >= patience
     }
 
-    /// Hands the message over, and counts it no longer.
+    /// Returns the message, which still counts until it is [delivered](Self::mark_delivered).
     pub(super) fn finish(&mut self) -> Bytes {
-        let Self { bytes, room, spare, .. } = std::mem::take(self);
-        self.spare = spare;
+        let Self { bytes, room, reservation, spare, .. } = std::mem::take(self);
+        (self.undelivered, self.spare) = (reservation, spare);
         if room < LARGE_BYTES { bytes.into() } else { self.spare.lend(bytes) }
+    }
+
+    pub(super) fn mark_delivered(&mut self) {
+        self.undelivered = None;
     }
 
     /// Frees the message and returns its start. `refused` is the part that could not be appended.

@@ -108,6 +108,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         if self.is_listening {
             self.keep_alive(cx)?;
         } else {
+            self.decoder.mark_delivered();
             self.flush_control_frames(cx);
         }
         received

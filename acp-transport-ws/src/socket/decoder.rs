@@ -108,6 +108,11 @@ impl Decoder {
         Ok(None)
     }
 
+    /// The consumer has taken the last message, so that counts against the budget no longer.
+    pub(super) fn mark_delivered(&mut self) {
+        self.text.mark_delivered();
+    }
+
     /// Discards the unfinished message if it has stalled for `patience` and keeps others out, which is
     /// when the budget has no room for one more of the largest size. Call it at intervals.
     pub(super) fn evict_stalled(&mut self, now: Instant, patience: Duration) -> Option<Inbound> {

@@ -116,3 +116,14 @@ fn a_peer_that_pings_and_does_not_read_fills_no_more_than_the_buffer() {
     encoder.advance(encoder.unwritten().len()).unwrap();
     assert!(encoder.unwritten()[..102].ends_with(b" 9999"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_was_read_ahead_counts_until_the_consumer_takes_it() {
+    let (budget, (ours, mut theirs)) = (Budget::new("arriving", 8 * MIB), duplex(8 * MIB));
+    let mut server = server_with(ours, account(&budget, "ann"));
+    theirs.write_all(&frame(Data::Text, true, MIB)).await.unwrap();
+    timeout(HOUR, pause(&mut server)).await.unwrap_err();
+    assert_eq!(held_kib(&budget, 8 * MIB), 1024);
+    assert!(receive(&mut server).await.unwrap() == Inbound::Frame(vec![b'x'; MIB].into()));
+    assert_eq!(held_kib(&budget, 8 * MIB), 0);
+}
