@@ -48,6 +48,8 @@ pub(super) struct Connection<S> {
     encoder: Encoder,
     /// Whether a control frame waits to be flushed, which no consumer knows to ask for.
     must_flush: bool,
+    /// Whether a message has been sent since the last flush.
+    has_unflushed_message: bool,
     lease: Lease,
     is_dead: bool,
     /// Ends the input early, for a server that shuts down.
@@ -82,6 +84,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             is_listening: true,
             encoder: Encoder::new(role),
             must_flush: false,
+            has_unflushed_message: false,
             lease: Lease::new(limits),
             is_dead: false,
             stop,
@@ -126,11 +129,20 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     pub(super) fn send(&mut self, text: String) -> io::Result<()> {
+        self.has_unflushed_message = true;
         self.encoder.message(text)
     }
 
     pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let flushed = self.poll_write_all(cx)?;
+        let flushed = match self.poll_write_all(cx) {
+            // A server that has left takes no pongs, but its last messages may still be unread. A
+            // server does fail here, since it must stop a client's turns even while it reads nothing.
+            Poll::Ready(Err(_)) if self.role == Role::Client && !self.has_unflushed_message => {
+                Poll::Ready(())
+            }
+            flushed => flushed?,
+        };
+        self.has_unflushed_message &= flushed.is_pending();
         self.keep_alive(cx)?;
         flushed.map(Ok)
     }

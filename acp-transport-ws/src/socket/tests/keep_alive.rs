@@ -173,3 +173,25 @@ async fn the_halves_may_be_polled_by_different_tasks() {
     tokio::spawn(peer.count());
     timeout(Duration::from_secs(1), sending).await.unwrap().unwrap().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_client_gets_the_last_messages_although_its_pongs_go_nowhere() {
+    let (ours, theirs) = duplex(8 * MIB);
+    let (mut client, mut server) = (client(ours), server(theirs));
+    for _ in 0..20 {
+        server.feed("x".repeat(50_000)).await.unwrap();
+    }
+    server.close().await.unwrap();
+    drop(server);
+    for _ in 0..20 {
+        receive(&mut client).await.unwrap();
+        timeout(Duration::from_secs(10), pause(&mut client)).await.unwrap_err();
+    }
+    assert!(client.next().await.is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_for_a_server_that_has_gone_fails() {
+    let mut client = client(duplex(4096).0);
+    assert_eq!(client.send("lost".into()).await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+}
