@@ -159,7 +159,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 Closing::Flushing => {
                     ready!(self.poll_write_all(cx))?;
                     ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
-                    self.closing = Closing::Lingering(Box::pin(sleep(LINGER)));
+                    // A slow reader's pongs would reset the connection too, and cost it the last text.
+                    let time =
+                        if self.encoder.is_peer_behind() { self.lease.length } else { LINGER };
+                    self.closing = Closing::Lingering(Box::pin(sleep(time)));
                 }
                 Closing::Lingering(timer) => {
                     self.input.clear();
@@ -252,7 +255,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                     self.encoder.pong(payload)?;
                     self.must_flush = true;
                 }
-                Some(Event::Pong) => {}
+                Some(Event::Pong) => self.encoder.note_pong(),
                 Some(Event::Close(frame)) => {
                     self.encoder.close(frame.clone())?;
                     self.must_flush = true;

@@ -28,6 +28,10 @@ pub(super) struct Encoder {
     /// What remains of a message that goes out in fragments.
     rest: Bytes,
     bytes_since_ping: usize,
+    /// How many of our pings have had no pong.
+    pongs_owed: usize,
+    /// How many of those pongs must come until the last ping among the text is answered.
+    pongs_owed_for_text: usize,
     /// The latest ping that came while the buffer was full. Only that one needs an answer.
     unanswered: Option<Bytes>,
     is_closed: bool,
@@ -41,6 +45,8 @@ impl Encoder {
             written: 0,
             rest: Bytes::new(),
             bytes_since_ping: 0,
+            pongs_owed: 0,
+            pongs_owed_for_text: 0,
             unanswered: None,
             is_closed: false,
         }
@@ -95,9 +101,21 @@ impl Encoder {
     pub(super) fn ping(&mut self) -> io::Result<()> {
         if self.buffer.len() < FULL_BYTES {
             self.bytes_since_ping = 0;
+            self.pongs_owed = self.pongs_owed.saturating_add(1);
             self.frame(OpCode::Control(Control::Ping), true, &[])?;
         }
         Ok(())
+    }
+
+    /// Notes that the peer has answered a ping.
+    pub(super) fn note_pong(&mut self) {
+        self.pongs_owed = self.pongs_owed.saturating_sub(1);
+        self.pongs_owed_for_text = self.pongs_owed_for_text.saturating_sub(1);
+    }
+
+    /// Whether the peer has yet to reach a ping that went out among the text.
+    pub(super) fn is_peer_behind(&self) -> bool {
+        self.pongs_owed_for_text > 0
     }
 
     pub(super) fn pong(&mut self, payload: Bytes) -> io::Result<()> {
@@ -131,6 +149,7 @@ impl Encoder {
     fn fragment(&mut self, kind: Data, is_final: bool, text: &[u8]) -> io::Result<()> {
         if self.bytes_since_ping + text.len() > PING_EVERY_BYTES {
             self.ping()?;
+            self.pongs_owed_for_text = self.pongs_owed;
         }
         self.bytes_since_ping += text.len();
         self.frame(OpCode::Data(kind), is_final, text)

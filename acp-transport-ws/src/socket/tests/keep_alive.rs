@@ -195,3 +195,15 @@ async fn a_message_for_a_server_that_has_gone_fails() {
     let mut client = client(duplex(4096).0);
     assert_eq!(client.send("lost".into()).await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
 }
+
+/// A pong that reaches a closed socket resets the connection, and what the kernel had yet to send is lost.
+#[tokio::test(start_paused = true)]
+async fn a_close_waits_for_a_slow_reader_that_still_owes_pongs() {
+    let (ours, theirs) = slow_link();
+    let (mut server, mut peer) = (server(ours), browser(theirs, Role::Client).await);
+    server.send("x".repeat(100_000)).await.unwrap();
+    tokio::select! {
+        () = async { while !peer.next().await.unwrap().unwrap().is_text() {} } => {}
+        closed = server.close() => panic!("{closed:?}"),
+    }
+}
