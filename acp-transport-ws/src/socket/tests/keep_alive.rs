@@ -173,3 +173,37 @@ async fn the_halves_may_be_polled_by_different_tasks() {
     tokio::spawn(peer.count());
     timeout(Duration::from_secs(1), sending).await.unwrap().unwrap().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_client_gets_the_last_messages_although_its_pongs_go_nowhere() {
+    let (ours, theirs) = duplex(8 * MIB);
+    let (mut client, mut server) = (client(ours), server(theirs));
+    for _ in 0..20 {
+        server.feed("x".repeat(50_000)).await.unwrap();
+    }
+    server.close().await.unwrap();
+    drop(server);
+    for _ in 0..20 {
+        receive(&mut client).await.unwrap();
+        timeout(Duration::from_secs(10), pause(&mut client)).await.unwrap_err();
+    }
+    assert!(client.next().await.is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_for_a_server_that_has_gone_fails() {
+    let mut client = client(duplex(4096).0);
+    assert_eq!(client.send("lost".into()).await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+}
+
+/// A pong that reaches a closed socket resets the connection, and what the kernel had yet to send is lost.
+#[tokio::test(start_paused = true)]
+async fn a_close_waits_for_a_slow_reader_that_still_owes_pongs() {
+    let (ours, theirs) = slow_link();
+    let (mut server, mut peer) = (server(ours), browser(theirs, Role::Client).await);
+    server.send("x".repeat(100_000)).await.unwrap();
+    tokio::select! {
+        () = async { while !peer.next().await.unwrap().unwrap().is_text() {} } => {}
+        closed = server.close() => panic!("{closed:?}"),
+    }
+}
