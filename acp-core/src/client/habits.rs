@@ -49,8 +49,8 @@ impl ModeChoice {
                 Self::among(Some(&option.id), select.current_value.as_str(), offered.collect())
             })
         });
-        // Options are the newer form, and so come first (CONF-10).
-        in_options.chain(in_modes).min_by_key(|choice| choice.asking.is_none())
+        // A setting that must change matters most. Otherwise options come first, as the newer form (CONF-10).
+        in_options.chain(in_modes).min_by_key(|it| (it.change().is_none(), it.asking.is_none()))
     }
 
     fn among(option: Option<&SessionConfigId>, current: &str, offered: Vec<&str>) -> Self {
@@ -62,5 +62,22 @@ impl ModeChoice {
     /// The mode to switch to, unless the session is in it already or there is none.
     pub fn change(&self) -> Option<&SessionModeId> {
         self.asking.as_ref().filter(|asking| **asking != self.current)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_that_is_in_order_hides_no_mode_that_must_change() {
+        let choices = vec![SessionConfigSelectOption::new("default", "")];
+        let option =
+            SessionConfigOption::new("style", "", SessionConfigSelect::new("default", choices))
+                .with_category(SessionConfigOptionCategory::Mode);
+        let modes =
+            SessionModeState::new("auto", ["auto", "read-only"].map(|id| SessionMode::new(id, "")));
+        let choice = ModeChoice::of(Some(&modes), &[option]).unwrap();
+        assert_eq!(choice.change(), Some(&"read-only".into()));
     }
 }

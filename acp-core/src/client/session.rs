@@ -16,7 +16,7 @@ use super::permission::PermissionRequest;
 use super::running::Running;
 use super::shared::{AgentHandle, Shared, State, received};
 use super::view::SessionView;
-use crate::error::Result;
+use crate::error::{Error, Result, quoted};
 
 /// An open session: one ordered stream of events for its whole life.
 ///
@@ -226,13 +226,28 @@ impl SessionHandle {
 
     /// Switches to the mode in which the agent asks before it changes anything, if it has one that
     /// is [known](ModeChoice). Returns how the session stood before, or `None` if it has no modes.
+    ///
+    /// # Errors
+    ///
+    /// If the agent refuses, or answers that it stays in another mode.
     pub async fn enter_asking_mode(&self) -> Result<Option<ModeChoice>> {
         let choice = self.shared().inspect(|machine| {
             let options = machine.config_options(self.key);
             options.map(|options| ModeChoice::of(machine.modes(self.key), options))
         })?;
         match choice.as_ref().and_then(|choice| Some((&choice.option, choice.change()?))) {
-            Some((Some(option), mode)) => self.set_config(option.as_str(), mode.as_str()).await?,
+            Some((Some(option), mode)) => {
+                self.set_config(option.as_str(), mode.as_str()).await?;
+                let mut options = self.config_options();
+                options.retain(|it| it.id == *option);
+                if let Some(now) = ModeChoice::of(None, &options).filter(|it| it.change().is_some())
+                {
+                    return Err(Error::other(format_args!(
+                        "it stays in {}",
+                        quoted(now.current.as_str())
+                    )));
+                }
+            }
             Some((None, mode)) => self.set_mode(mode).await?,
             None => {}
         }

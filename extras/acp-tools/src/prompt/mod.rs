@@ -7,9 +7,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acp_core::client::{
-    Client, Connection, Event, ModeChoice, Origin, Session, TurnHandle, UnaskedChanges,
-};
+use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle, UnaskedChanges};
 use acp_core::types::{AuthMethod, PromptResponse, StopReason};
 use acp_core::{ErrorKind, Limits};
 use acp_workspace::{Disk, Processes};
@@ -140,12 +138,6 @@ async fn load(agent: &Connection, id: &str, cwd: PathBuf) -> acp_core::Result<Se
 async fn enter_asking_mode(session: &Session) -> Result<()> {
     const FAILURE: &str = "cannot switch to the mode in which the agent asks";
     let Some(before) = session.enter_asking_mode().await.context(FAILURE)? else { return Ok(()) };
-    // An agent may accept an option's new value, and answer with another.
-    if let Some(now) = ModeChoice::of(None, &session.config_options())
-        && now.change().is_some()
-    {
-        bail!("{FAILURE}: it stays in {}", text::line(now.current.as_str()));
-    }
     text::note(&text::line(&match (before.change(), &before.asking) {
         (Some(mode), _) => format!("[mode] {mode} (in place of {})", before.current),
         (None, Some(mode)) => format!("[mode] {mode}"),
