@@ -147,6 +147,7 @@ pub(crate) async fn drive(
         batch: Batch { frames: VecDeque::new(), most_bytes },
         alarm: None,
         close_by: None,
+        last_frame_bytes: 0,
         can_write: true,
         failure: None,
     };
@@ -173,6 +174,7 @@ struct Driver<'a, M: Driven, T> {
     alarm: Option<(Duration, BoxFuture<'static, Duration>)>,
     /// Once the machine is done: when to give up on a peer that does not take the last frames.
     close_by: Option<Duration>,
+    last_frame_bytes: usize,
     can_write: bool,
     failure: Option<io::Error>,
 }
@@ -201,7 +203,10 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
                 }
             };
             if status.is_done {
-                let patience = self.machine.handle().limits.settle;
+                // A slow reader shows no progress until it has taken a whole frame.
+                let limits = &self.machine.handle().limits;
+                let is_large = self.last_frame_bytes > limits.unsent_bytes;
+                let patience = if is_large { limits.peer_exit() } else { limits.settle };
                 let close_by =
                     self.close_by.filter(|_| !has_moved).unwrap_or(now.saturating_add(patience));
                 self.close_by = Some(close_by);
@@ -262,6 +267,7 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
             if let Some(tap) = &self.tap {
                 tap(Flow::Sent, frame.as_bytes());
             }
+            self.last_frame_bytes = frame.len();
             self.transport.start_send_unpin(frame)?;
         }
         Poll::Ready(Ok(()))

@@ -83,3 +83,17 @@ fn a_call_is_not_timed_out_while_it_waits_in_our_own_outbox() {
         assert_eq!(message(&ending), "");
     });
 }
+
+#[test]
+fn a_reader_that_is_slow_over_a_large_frame_still_gets_the_last_answer() {
+    simulate(async |world| {
+        let agent =
+            world.agent(async |turn, _| turn.say("x".repeat(400_000)).await.map(|()| EndTurn));
+        let (mut client, session) = world.open(agent).await;
+        let turn = client.prompt(&session, "go").await;
+        world.pass(1).await;
+        client.close().await;
+        world.pass(8).await;
+        assert_eq!(client.ending(turn).await, "end_turn");
+    });
+}
