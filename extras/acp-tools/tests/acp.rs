@@ -150,7 +150,7 @@ fn deny_sends_no_prompt_to_an_agent_that_stays_in_its_mode() {
     let ended = r#""id":3,"result":{"stopReason":"end_turn"}"#;
     let (status, log) = scripted("deny", &[&[&created], &[&unchanged], &[ended]]);
     assert!(
-        status == 1 && log.contains("stays in auto") && !log.contains("session/prompt"),
+        status == 1 && log.contains("stays in \"auto\"") && !log.contains("session/prompt"),
         "{log}"
     );
 }
