@@ -237,8 +237,9 @@ impl SessionHandle {
         })?;
         match choice.as_ref().and_then(|choice| Some((&choice.option, choice.change()?))) {
             Some((Some(option), mode)) => {
-                self.set_config(option.as_str(), mode.as_str()).await?;
-                let mut options = self.config_options();
+                let change = Command::SetConfig(self.key, option.clone(), mode.as_str().into());
+                let answer: SetSessionConfigOptionResponse = self.shared().call(change).await?;
+                let mut options = answer.config_options;
                 options.retain(|it| it.id == *option);
                 if let Some(now) = ModeChoice::of(None, &options).filter(|it| it.change().is_some())
                 {
