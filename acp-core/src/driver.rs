@@ -96,11 +96,19 @@ pub(crate) struct DriverHandle {
     waker: AtomicWaker,
     /// When the driver last ran, in microseconds.
     driven_at: AtomicU64,
+    /// How many sends were paced since then.
+    sends: AtomicU64,
 }
 
 impl DriverHandle {
     pub(crate) fn new(runtime: Arc<dyn Runtime>, limits: Arc<Limits>) -> Self {
-        Self { runtime, limits, waker: AtomicWaker::new(), driven_at: AtomicU64::new(0) }
+        Self {
+            runtime,
+            limits,
+            waker: AtomicWaker::new(),
+            driven_at: AtomicU64::new(0),
+            sends: AtomicU64::new(0),
+        }
     }
 
     /// Has the driver look at its machine again. Call it after any change from another task.
@@ -111,6 +119,13 @@ impl DriverHandle {
     /// Call this after each send that can be made in a loop. A loop that never has to wait would keep
     /// the driver from writing its frames and from reading a cancel, so this yields now and then.
     pub(crate) async fn pace(&self) {
+        // The clock costs a tenth of a small send, so within a quick burst it is read less often. A
+        // count that is lost between threads does no harm.
+        let sends = self.sends.load(Ordering::Relaxed).wrapping_add(1);
+        self.sends.store(sends, Ordering::Relaxed);
+        if sends > 64 && !sends.is_multiple_of(8) {
+            return;
+        }
         let driven_at = Duration::from_micros(self.driven_at.load(Ordering::Relaxed));
         if self.runtime.now().saturating_sub(driven_at) > TIME_SLICE {
             self.runtime.yield_now().await;
@@ -192,6 +207,7 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
         let handle = self.machine.handle();
         let (mut steps, now) = (0, handle.runtime.now());
         handle.driven_at.store(now.as_micros() as u64, Ordering::Relaxed);
+        handle.sends.store(0, Ordering::Relaxed);
         while steps < M::STEPS_PER_POLL {
             steps += 1;
             let Written { has_moved, is_flushed, status } = match self.write(cx, now) {

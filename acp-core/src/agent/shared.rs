@@ -5,7 +5,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use acp_types::{RequestId, SessionId};
@@ -252,9 +252,17 @@ impl SharedSession {
             self.retire_locked(&mut state);
         }
         state.deliver_outputs();
-        // Nearly always there is at most one, which then needs no list.
-        let (mut first_job, mut more_jobs) = (None, Vec::new());
-        while let Some(effect) = state.machine.poll_effect() {
+        if let Some(effect) = state.machine.poll_effect() {
+            self.carry_out(state, effect);
+        }
+        value
+    }
+
+    /// Carries out `first`, and the effects that follow it.
+    fn carry_out(self: &Arc<Self>, mut state: MutexGuard<'_, SessionState>, first: Effect) {
+        // Nearly always there is at most one job, which then needs no list.
+        let (mut first_job, mut more_jobs, mut next) = (None, Vec::new(), Some(first));
+        while let Some(effect) = next.take().or_else(|| state.machine.poll_effect()) {
             match effect {
                 Effect::Start(ticket, job) => {
                     let job =
@@ -270,8 +278,10 @@ impl SharedSession {
         }
         // A runtime that is shutting down drops a task on the spot, and that takes this lock.
         drop(state);
-        first_job.into_iter().chain(more_jobs).for_each(|job| self.host.clone().start(job));
-        value
+        if let Some(job) = first_job {
+            self.host.clone().start(job);
+            more_jobs.into_iter().for_each(|job| self.host.clone().start(job));
+        }
     }
 }
 
