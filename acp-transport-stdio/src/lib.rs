@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 use acp_core::TokioRuntime;
 use acp_core::agent::{AgentServer, Peer};
+use tokio::task::JoinSet;
+use tracing::Instrument;
 
 pub use self::lines::Lines;
 #[cfg(feature = "spawn")]
@@ -33,7 +35,11 @@ pub async fn serve(server: impl Into<Arc<AgentServer>>) -> io::Result<()> {
     }
     let server = server.into();
     let transport = transport(server.current_limits())?;
-    match server.serve(transport, TokioRuntime::current(), Peer::local()).await {
+    // Each time that a task wakes `main`, tokio first asks the system for events. Among tasks it does
+    // not. The set ends the task if this future is dropped.
+    let mut task = JoinSet::new();
+    task.spawn(server.serve(transport, TokioRuntime::current(), Peer::local()).in_current_span());
+    match task.join_all().await.pop().unwrap_or(Ok(())) {
         // A client that has gone is how an agent's life ends.
         Err(error)
             if matches!(
