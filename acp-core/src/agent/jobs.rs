@@ -1,6 +1,9 @@
 //! Carries out a session's jobs, each on a task of its own. All of the agent's code runs in these.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use acp_types::*;
@@ -69,7 +72,7 @@ impl Drop for RunningJob {
 impl RunningJob {
     fn finish(&mut self, outcome: Result<Outcome>) {
         self.is_finished = true;
-        let now = self.session.runtime.wall_time();
+        let now = self.session.time_of_day();
         self.session.with(|machine| machine.finish(self.ticket, outcome, now));
     }
 
@@ -93,7 +96,18 @@ impl RunningJob {
         let handler = async {
             self.server.agent.prompt(state.as_mut().map_err(|it| it.clone())?, &turn).await
         };
-        let reason = guarded(until(turn.stopped(), handler)).await;
+        let reason = guarded(async {
+            let mut handler = pin!(handler);
+            // A turn that ends without waiting saves the listening for its cancel.
+            if !turn.is_cancelled()
+                && let Poll::Ready(reason) =
+                    poll_fn(|cx| Poll::Ready(handler.as_mut().poll(cx))).await
+            {
+                return reason;
+            }
+            until(turn.stopped(), handler).await
+        });
+        let reason = reason.await;
         *lock(&self.session.agent_state) = state.ok();
 
         let cleanups = turn.take_cleanups();

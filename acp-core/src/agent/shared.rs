@@ -7,6 +7,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
+use std::time::SystemTime;
 
 use acp_types::{RequestId, SessionId};
 use async_lock::Semaphore;
@@ -15,8 +16,8 @@ use futures_channel::oneshot;
 use futures_util::future::AbortHandle;
 
 use super::machine::{
-    AgentConfig, Answer, Attachment, CallId, Connection, ConnectionId, Effect, Fence, Job, Session,
-    SessionInput, Ticket,
+    AgentConfig, Answer, Attachment, CallId, Connection, ConnectionId, Effect, Fence, HistoryKind,
+    Job, Session, SessionInput, Ticket,
 };
 use super::remote::RemoteAccess;
 use crate::budget::Budget;
@@ -166,7 +167,7 @@ impl SharedSession {
         from: &Arc<SharedConnection>,
         input: SessionInput,
     ) -> Option<SessionInput> {
-        let now = self.runtime.wall_time();
+        let now = self.time_of_day();
         self.with_state(|state| {
             if state.is_retired {
                 return Some(input);
@@ -177,6 +178,14 @@ impl SharedSession {
             state.machine.handle_input(input, now);
             None
         })
+    }
+
+    /// The machine needs it only for what it stores.
+    pub(super) fn time_of_day(&self) -> SystemTime {
+        match self.host.shared().config.history {
+            HistoryKind::Store => self.runtime.wall_time(),
+            _ => SystemTime::UNIX_EPOCH,
+        }
     }
 
     /// Looks at the machine.
