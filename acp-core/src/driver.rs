@@ -222,7 +222,7 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
                 // A slow reader shows no progress until it has taken a whole frame.
                 let limits = &self.machine.handle().limits;
                 let is_large = self.last_frame_bytes > limits.unsent_bytes;
-                let patience = if is_large { limits.peer_exit() } else { limits.settle };
+                let patience = if is_large { limits.peer_settle() } else { limits.settle };
                 let close_by =
                     self.close_by.filter(|_| !has_moved).unwrap_or(now.saturating_add(patience));
                 self.close_by = Some(close_by);
