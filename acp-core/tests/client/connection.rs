@@ -1,4 +1,4 @@
-//! Initializing, gates, errors and the connection's end.
+//! Initializing, capabilities, errors and the connection's end.
 
 use futures_util::{StreamExt, TryStreamExt};
 
