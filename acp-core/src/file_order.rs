@@ -123,7 +123,7 @@ impl File {
 }
 
 impl FileGuard {
-    /// SavedMetadata what a read has found. Returns a number that stays the same for as long as the file
+    /// Notes what a read has found. Returns a number that stays the same for as long as the file
     /// changes only through these guards.
     pub(crate) fn note_read(&self, text: &str) -> u64 {
         let (hash, mut seen) = (hash_of(text), lock(&self.file.seen));
@@ -131,7 +131,7 @@ impl FileGuard {
         seen.foreign_changes
     }
 
-    /// SavedMetadata that an edit has left this text.
+    /// Notes that an edit has left this text.
     pub(crate) fn note_edited(&self, text: &str) {
         lock(&self.file.seen).hash = Some(hash_of(text));
     }

@@ -164,7 +164,7 @@ impl Turn {
         self.shared.file_arrivals.get_or_init(Arc::default)
     }
 
-    /// SavedMetadata which terminals `update` shows, and puts their output in place of those that are gone.
+    /// Notes which terminals `update` shows, and puts their output in place of those that are gone.
     pub(super) async fn resolve_terminals(&self, update: &mut SessionUpdate) {
         if let Some(shown) = self.shared.terminals.get() {
             let releasing = lock(shown).releasing(update);
