@@ -255,8 +255,7 @@ fn an_update_that_breaks_a_rule_is_not_sent() {
 #[test]
 fn a_missing_file_does_not_read_as_a_missing_session() {
     simulate(async |world| {
-        let agent = world
-            .agent(async |_, _| Err(std::io::Error::from(std::io::ErrorKind::NotFound).into()));
+        let agent = world.agent(async |_, _| Err(Error::not_found("no such file")));
         let (mut client, session) = world.open(agent).await;
         assert_eq!(client.turn(&session, "go").await, -32603);
     });
