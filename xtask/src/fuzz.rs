@@ -31,8 +31,10 @@ pub(crate) fn run(Options { seconds, targets }: Options) -> Result<()> {
         for (index, seed) in seeds(target)?.into_iter().enumerate() {
             fs::write(corpus.join(format!("seed-{index}")), seed)?;
         }
+        // Many short runs of a machine find more than a few long ones.
+        let length = if matches!(target, "agent" | "client") { 256 } else { 4096 };
         let limits = format!(
-            "-max_total_time={seconds} -max_len=4096 -timeout=20 -verbosity=0 -print_final_stats=1"
+            "-max_total_time={seconds} -max_len={length} -timeout=20 -verbosity=0 -print_final_stats=1"
         );
         cargo::run(&mut cargo(&format!("fuzz run --sanitizer none {target} -- {limits}")))?;
     }
