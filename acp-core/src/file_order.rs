@@ -2,10 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
 
+use futures_util::future::join;
+
+use crate::paths::Identity;
+use crate::peer::Principal;
+use crate::runtime::Runtime;
 use crate::sync::lock;
 
 /// First come, first served. Unlike with a lock, a place is taken at once, before any await.
@@ -58,9 +64,37 @@ impl Drop for Place {
     }
 }
 
-/// The files that are being changed, by a key `K` that all names of one file share.
+/// What tells which file a path means.
 #[derive(Debug)]
-pub(crate) struct FileOrder<K>(Mutex<HashMap<K, Weak<File>>>);
+pub(crate) struct FileKeys {
+    name: Key,
+    /// Hard links share only this. It cannot stand in for the name, because a missing file has none,
+    /// and an editor that saves by renaming gives the file a new one.
+    number: Option<Key>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Key {
+    /// On the machine of a principal's client or, without one, on ours.
+    Name(Option<Principal>, Identity),
+    Number(u64),
+}
+
+impl FileKeys {
+    pub(crate) async fn on_this_machine(path: &Path, runtime: &dyn Runtime) -> Self {
+        let (name, number) =
+            join(Identity::on_this_machine(path, runtime), runtime.file_number(path)).await;
+        Self { name: Key::Name(None, name), number: number.map(Key::Number) }
+    }
+
+    pub(crate) fn on_machine_of(principal: &Principal, path: &Path) -> Self {
+        Self { name: Key::Name(Some(principal.clone()), Identity::of(path)), number: None }
+    }
+}
+
+/// The files that are being changed.
+#[derive(Debug, Default)]
+pub(crate) struct FileOrder(Mutex<HashMap<Key, Weak<File>>>);
 
 /// What is known of a file while some change to it is planned, waiting or running.
 #[derive(Debug, Default)]
@@ -79,46 +113,47 @@ struct Seen {
 /// The right to change a file, until this is dropped.
 #[derive(Debug)]
 pub(crate) struct FileGuard {
+    /// By its name.
     pub(crate) file: Arc<File>,
-    _place: Place,
+    place: Place,
+    by_number: Option<(Arc<File>, Place)>,
 }
 
-impl<K: Eq + Hash> FileOrder<K> {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    /// Waits for the turn of a change to the file that `key` finds.
+impl FileOrder {
+    /// Waits for the turn of a change to the file that `keys` finds.
     ///
-    /// Finding the key may look at the disk, and two such looks end in any order. So they take turns
+    /// Finding the keys may look at the disk, and two such looks end in any order. So they take turns
     /// too, by their place `arrival`, which the caller took when the change was asked for.
-    pub(crate) async fn lock(&self, arrival: Place, key: impl Future<Output = K>) -> FileGuard {
+    pub(crate) async fn lock(
+        &self,
+        arrival: Place,
+        keys: impl Future<Output = FileKeys>,
+    ) -> FileGuard {
         arrival.reached().await;
-        let locked = self.file(key.await).lock();
+        let guard = self.join(keys.await);
         drop(arrival);
-        locked.await
-    }
-
-    fn file(&self, key: K) -> Arc<File> {
-        let mut files = lock(&self.0);
-        if files.len() == files.capacity() {
-            files.retain(|_, file| file.strong_count() > 0);
-        }
-        let known = files.entry(key).or_default();
-        let file = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&file);
-        file
-    }
-}
-
-impl File {
-    /// Takes a place now, and completes when it is reached.
-    pub(crate) fn lock(self: Arc<Self>) -> impl Future<Output = FileGuard> {
-        let place = self.queue.join();
-        async {
+        guard.place.reached().await;
+        if let Some((_, place)) = &guard.by_number {
             place.reached().await;
-            FileGuard { file: self, _place: place }
         }
+        guard
+    }
+
+    /// Both places are taken under one lock, or two changes could each be ahead of the other.
+    fn join(&self, keys: FileKeys) -> FileGuard {
+        let mut files = lock(&self.0);
+        let mut join = |key| {
+            if files.len() == files.capacity() {
+                files.retain(|_, file| file.strong_count() > 0);
+            }
+            let known = files.entry(key).or_default();
+            let file = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&file);
+            let place = file.queue.join();
+            (file, place)
+        };
+        let (file, place) = join(keys.name);
+        FileGuard { file, place, by_number: keys.number.map(join) }
     }
 }
 

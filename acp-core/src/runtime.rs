@@ -38,6 +38,14 @@ pub trait Runtime: Send + Sync + 'static {
         Box::pin(std::future::ready(Some(path.into())))
     }
 
+    /// A number that all hard links of the file at `path` share, or `None` if there is no such file.
+    ///
+    /// Changes to files of one number take turns, so it does no harm if two files happen to have the
+    /// same. The default is right only where there are no hard links.
+    fn file_number(&self, _path: &Path) -> BoxFuture<'static, Option<u64>> {
+        Box::pin(std::future::ready(None))
+    }
+
     /// Lets other tasks run, and ideally lets the executor look for I/O.
     fn yield_now(&self) -> BoxFuture<'static, ()> {
         let mut yielded = false;
@@ -112,6 +120,16 @@ impl Runtime for TokioRuntime {
         let path = path.to_owned();
         let job = self.handle.spawn_blocking(move || follow_links(&path));
         Box::pin(async { job.await.ok()? })
+    }
+
+    fn file_number(&self, path: &Path) -> BoxFuture<'static, Option<u64>> {
+        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+        let path = path.to_owned();
+        let job = self.handle.spawn_blocking(move || file_id::get_file_id(path).ok());
+        Box::pin(async {
+            Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(job.await.ok()??))
+        })
     }
 
     fn yield_now(&self) -> BoxFuture<'static, ()> {

@@ -1,4 +1,4 @@
-//! Symbolic links on a real disk.
+//! Links on a real disk.
 #![cfg(unix)]
 
 use std::os::unix::fs::symlink;
@@ -96,4 +96,15 @@ async fn a_remote_session_follows_no_link_out_of_its_roots() {
         let turn = client.prompt(&session, path).await;
         assert_eq!(client.response(turn).await["result"].is_object(), is_reached, "{path}");
     }
+}
+
+#[tokio::test]
+async fn edits_through_two_hard_links_take_turns() {
+    let (top, file) = (tree(), Arc::default());
+    std::fs::write(top.path().join("f"), "").unwrap();
+    std::fs::hard_link(top.path().join("f"), top.path().join("twin")).unwrap();
+    let (mut client, session) = open(agent(&file), Peer::local(), top.path()).await;
+    let turn = client.prompt(&session, "f twin").await;
+    client.response(turn).await;
+    assert_eq!(*file.0.lock().unwrap(), "A B");
 }

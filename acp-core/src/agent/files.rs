@@ -13,9 +13,8 @@ use super::tool_effect::{self, UnconfirmedWrite};
 use super::turn::Turn;
 use super::{display, edit};
 use crate::error::{Error, Result};
-use crate::file_order::{File, FileGuard, Place};
+use crate::file_order::{File, FileGuard, FileKeys, Place};
 use crate::files::Roots;
-use crate::paths::Identity;
 use crate::sync::until;
 
 /// Reads and writes text files. From [`Turn::files`].
@@ -177,14 +176,14 @@ impl Files<'_> {
         let session = self.0.session();
         let is_here =
             self.local(path).await?.is_some() || !session.attachment.client().peer().is_remote();
-        let key = async {
+        let keys = async {
             if is_here {
-                (None, Identity::on_this_machine(path, self.0.runtime()).await)
+                FileKeys::on_this_machine(path, self.0.runtime()).await
             } else {
-                (Some(session.principal().clone()), Identity::of(path))
+                FileKeys::on_machine_of(session.principal(), path)
             }
         };
-        Ok(session.server().file_order.lock(arrival, key).await)
+        Ok(session.server().file_order.lock(arrival, keys).await)
     }
 
     async fn read_for_edit(self, path: &Path) -> Result<String> {

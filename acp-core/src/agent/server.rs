@@ -78,7 +78,7 @@ impl AgentServer {
             sessions: Mutex::default(),
             local_files: None,
             remote_access: RemoteAccess::new(),
-            file_order: FileOrder::new(),
+            file_order: FileOrder::default(),
         };
         Self {
             agent: Box::new(agent),

@@ -25,7 +25,6 @@ use crate::driver::DriverHandle;
 use crate::error::{Error, Result, quoted};
 use crate::file_order::FileOrder;
 use crate::files::{ReadFiles, WriteFiles};
-use crate::paths::Identity;
 use crate::peer::Principal;
 use crate::rpc::Reply;
 use crate::runtime::Runtime;
@@ -47,8 +46,7 @@ pub(super) struct SharedServer {
     pub(super) sessions: Mutex<HashMap<(Principal, SessionId), Arc<SharedSession>>>,
     pub(super) local_files: Option<Arc<dyn LocalFiles>>,
     pub(super) remote_access: RemoteAccess,
-    /// By the file's identity on the machine of a principal's client or, without one, on ours.
-    pub(super) file_order: FileOrder<(Option<Principal>, Identity)>,
+    pub(super) file_order: FileOrder,
     pub(super) threads: Arc<Semaphore>,
 }
 

@@ -97,7 +97,7 @@ impl Shared {
             }),
             driver,
             handlers,
-            writes: Writes::new(),
+            writes: Writes::default(),
             habits: OnceLock::new(),
             question_settled: event_listener::Event::new(),
             room_made: event_listener::Event::new(),

@@ -13,8 +13,8 @@ use super::terminals::{RunningTerminal, TerminalTable};
 use super::writes::Ticket;
 use crate::driver::DriverHandle;
 use crate::error::{Error, ErrorKind, Result};
+use crate::file_order::FileKeys;
 use crate::files::Roots;
-use crate::paths::Identity;
 use crate::runtime::BoxFuture;
 use crate::sync::{guarded, lock};
 
@@ -149,7 +149,7 @@ async fn write(
 ) -> Result<WriteTextFileResponse> {
     let files = shared.handlers.writer.as_ref();
     let files = files.ok_or_else(|| Error::method_not_found(WriteTextFileRequest::METHOD))?;
-    let file = Identity::on_this_machine(&request.path, &*shared.driver.runtime);
+    let file = FileKeys::on_this_machine(&request.path, &*shared.driver.runtime);
     let _permit =
         unless_withdrawn(withdrawal, async { Ok(shared.writes.permit(ticket, file).await) })
             .await?;

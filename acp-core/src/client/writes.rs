@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::file_order::{FileGuard, FileOrder, Place, Queue};
-use crate::paths::Identity;
+use crate::file_order::{FileGuard, FileKeys, FileOrder, Place, Queue};
 
+#[derive(Default)]
 pub(super) struct Writes {
     arrivals: Arc<Queue>,
-    order: FileOrder<Identity>,
+    order: FileOrder,
     /// Every write has a place here until it is over.
     unfinished: Arc<Queue>,
 }
@@ -25,10 +25,6 @@ pub(super) struct Permit {
 }
 
 impl Writes {
-    pub(super) fn new() -> Self {
-        Self { arrivals: Arc::default(), order: FileOrder::new(), unfinished: Arc::default() }
-    }
-
     pub(super) fn admit(&self) -> Ticket {
         Ticket { arrival: self.arrivals.join(), unfinished: self.unfinished.join() }
     }
@@ -37,7 +33,7 @@ impl Writes {
     pub(super) async fn permit(
         &self,
         ticket: Ticket,
-        file: impl Future<Output = Identity>,
+        file: impl Future<Output = FileKeys>,
     ) -> Permit {
         Permit {
             _file: self.order.lock(ticket.arrival, file).await,
