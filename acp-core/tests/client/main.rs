@@ -7,5 +7,7 @@ mod habits;
 mod pair;
 mod reopening;
 mod sessions;
+#[path = "../common/simulate.rs"]
+mod simulate;
 mod support;
 mod unread;

@@ -7,14 +7,7 @@ pub(crate) use acp_core::{ErrorKind, Limits, Result, Runtime, async_trait, types
 pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
 pub(crate) use futures_util::future::join;
 
-/// Runs `test` under several task orders.
-#[track_caller]
-pub(crate) fn simulate(test: impl AsyncFn(Sim)) {
-    for seed in 0..20 {
-        let sim = Sim::new(seed);
-        sim.run(test(sim.clone()));
-    }
-}
+pub(crate) use crate::simulate::simulate;
 
 pub(crate) fn client() -> Client {
     Client::new("client", "1")

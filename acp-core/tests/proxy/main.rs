@@ -4,5 +4,7 @@ mod ending;
 mod frames;
 mod ids;
 mod memory;
+#[path = "../common/simulate.rs"]
+mod simulate;
 mod support;
 mod takeover;

@@ -7,14 +7,7 @@ pub(crate) use acp_core::{Limits, Runtime};
 pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
 pub(crate) use futures_util::future::join;
 
-/// Runs `test` under several task orders.
-#[track_caller]
-pub(crate) fn simulate(test: impl AsyncFn(Sim)) {
-    for seed in 0..20 {
-        let sim = Sim::new(seed);
-        sim.run(test(sim.clone()));
-    }
-}
+pub(crate) use crate::simulate::simulate;
 
 /// A client and its agent.
 pub(crate) struct Pair(pub(crate) ScriptedPeer, pub(crate) ScriptedPeer);
