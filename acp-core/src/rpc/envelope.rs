@@ -72,7 +72,9 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
     }
 
     fn id(&self) -> Option<RequestId> {
-        tolerance::parse(self.id?).ok()
+        // A library that holds every number as a float, such as Gson, gives our ids back as `7.0`.
+        let id = self.id?;
+        tolerance::parse(id.strip_suffix(".0").filter(|_| self.has_outcome).unwrap_or(id)).ok()
     }
 
     /// The request or response that these members belong to.

@@ -106,6 +106,7 @@ mod tests {
         assert_eq!(outcome(r#"{"id":1,"result":{},"error":null}"#), Ok("{}".into()));
         assert_eq!(outcome(r#"{"id":1,"result":null,"error":{"code":7,"message":"m"}}"#), Err(7));
         assert_eq!(outcome(r#"{"id":1,"error":"boom"}"#), Err(-32603));
+        assert_eq!(outcome(r#"{"id":1.0,"result":1}"#), Ok("1".into()));
         assert_eq!(outcome(r#"{"id":1,"method":null,"result":1}"#), Ok("1".into()));
         assert_eq!(fault(br#"{"jsonrpc":"2.0","id":1}"#), (-32600, Subject::Either(1.into())));
         assert_eq!(
