@@ -172,16 +172,27 @@ impl Secrets {
             part.len() >= SHORTEST_BYTES && !matches!(part, "true" | "false" | "Bearer" | "Basic")
         };
         for part in parts.filter(|part| is_telling(part)) {
+            let in_json = part.replace('\\', "\\\\").replace('"', "\\\"");
             let forms = [
                 part.to_owned(),
                 part.escape_debug().to_string(),
-                part.replace('\\', "\\\\").replace('"', "\\\""),
+                ascii_only(&in_json),
+                in_json,
                 percent_decode_str(part).decode_utf8_lossy().into_owned(),
                 url::form_urlencoded::byte_serialize(part.as_bytes()).collect(),
             ];
             self.0.extend(forms.into_iter().filter(|form| is_telling(form)));
         }
     }
+}
+
+/// JSON text as Python writes it.
+fn ascii_only(json: &str) -> String {
+    let escape = |unit| match u8::try_from(unit) {
+        Ok(byte @ ..0x80) => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    json.encode_utf16().map(escape).collect()
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -277,5 +288,6 @@ mod tests {
         let secrets = of_variable("KEY", "hu\"sh/1\nsecond");
         assert_eq!(secrets.blank(r#"hu"sh/1 "hu\"sh/1" hu%22sh%2F1 > second"#), r#"… "…" … > …"#);
         assert_eq!(secrets.blank_end("the second é", 6), "… é");
+        assert_eq!(of_variable("KEY", "pä🔑").blank(r#""p\u00e4\ud83d\udd11""#), r#""…""#);
     }
 }
