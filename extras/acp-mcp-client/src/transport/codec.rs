@@ -85,6 +85,11 @@ pub(super) fn decode(frame: &[u8]) -> Heard {
     answer_amid_text(frame).map_or(Heard::Noise, Heard::Doubtful)
 }
 
+/// As [`decode`], for an object that stood on several lines. That is how servers also log their answers.
+pub(super) fn decode_spread(object: &[u8]) -> Heard {
+    answer_amid_text(object).map_or(Heard::Noise, Heard::Doubtful)
+}
+
 /// The first answer among the objects in `line`, or else the error for a broken one.
 fn answer_amid_text(line: &[u8]) -> Option<ServerJsonRpcMessage> {
     let (mut rest, mut broken) = (line, Vec::new());

@@ -33,7 +33,12 @@ pub(crate) struct Stdio {
     stdin: Arc<Mutex<Lines<(), ChildStdin>>>,
     stdout: BoxStream<'static, io::Result<Inbound>>,
     unanswered: Unanswered,
+    spread: SpreadObject,
 }
+
+/// The lines so far of an object that a pretty-printer has spread over several.
+#[derive(Default)]
+struct SpreadObject(Option<Vec<u8>>);
 
 #[derive(Default)]
 struct Unanswered {
@@ -58,6 +63,7 @@ pub(crate) fn spawn(server: &McpServerStdio, cwd: Option<&Path>) -> io::Result<(
         stdin: Arc::new(Mutex::new(Lines::new((), stdin, &limits))),
         stdout: Lines::new(stdout, (), &limits).take_until(process.silenced()).fuse().boxed(),
         unanswered: Unanswered::default(),
+        spread: SpreadObject::default(),
     };
     Ok((transport, process))
 }
@@ -87,7 +93,10 @@ impl Transport<RoleClient> for Stdio {
                 None => self.stdout.next().await,
             };
             let heard = match line {
-                Some(Ok(Inbound::Frame(line))) => codec::decode(&line),
+                Some(Ok(Inbound::Frame(line))) => match self.spread.gather(&line) {
+                    Some(object) => codec::decode_spread(&object),
+                    None => codec::decode(&line),
+                },
                 Some(Ok(Inbound::Oversized(start))) => codec::decode_oversized(&start),
                 // Time is up or the output has ended, so no better answer will come.
                 _ => return self.unanswered.take_doubtful(),
@@ -101,6 +110,19 @@ impl Transport<RoleClient> for Stdio {
     /// rmcp drops the transport next, which closes the pipes.
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+impl SpreadObject {
+    /// Returns the object if `line` is its last. Only its own two braces are not indented.
+    fn gather(&mut self, line: &[u8]) -> Option<Vec<u8>> {
+        let line = line.trim_ascii_end();
+        if line == b"{" {
+            self.0 = Some(Vec::new());
+        }
+        self.0.take_if(|object| object.len() + line.len() > MESSAGE_BYTES);
+        self.0.as_mut()?.extend_from_slice(line);
+        self.0.take_if(|_| line == b"}")
     }
 }
 

@@ -68,6 +68,14 @@ lines'",
 }
 
 #[tokio::test]
+async fn an_answer_may_be_pretty_printed_or_have_its_id_as_a_float() {
+    let pretty = r#"text read | sed 's/^{/{\n  /; s/,"/,\n  "/g; s/}$/\n}/'"#;
+    for script in [pretty, "id=$id.0; text read"] {
+        assert_eq!(outcome(script).await, "read");
+    }
+}
+
+#[tokio::test]
 async fn a_log_line_is_no_answer() {
     let logs = r#"
         printf 'caf\351\n\n[1, 2]\n{nope\n  "jsonrpc": "2.0",\n'
