@@ -327,6 +327,18 @@ fn an_agent_is_prompted_in_its_asking_mode_and_not_again_once_it_edits_unasked()
 }
 
 #[test]
+fn an_agent_that_answers_with_its_old_mode_is_not_prompted() {
+    let stay = |mut frame: Value| {
+        if frame["id"] == "session/set_config_option" && frame["result"].is_object() {
+            frame["result"]["configOptions"][0]["currentValue"] = json!("eager");
+        }
+        vec![frame]
+    };
+    let report = check(|_| eager("default"), options(), stay, &of_the_specification());
+    assert_eq!(report.verdict("TURN-2"), Verdict::Skipped);
+}
+
+#[test]
 fn a_windows_folder_is_sent_without_its_verbatim_prefix() {
     let agent = |_| {
         AgentServer::new("picky", "1", async |turn: Turn| {

@@ -254,10 +254,14 @@ impl<'a> Player<'a> {
         if self.checker.report.unasked_change().is_some() {
             return Err(CHANGES_UNASKED.into());
         }
-        let switch = session.as_str().and_then(|session| self.caution.take_switch(session));
-        let Some((method, params)) = switch else { return Ok(()) };
+        let session = session.as_str().unwrap_or_default();
+        let Some((method, params)) = self.caution.take_switch(session) else { return Ok(()) };
         self.call(method, params).await?;
-        if self.window.iter().any(|frame| frame["id"] == method && frame.get("error").is_some()) {
+        let answer = self.window.iter().rfind(|frame| frame["id"] == method);
+        let result = answer.and_then(|answer| answer.get("result"));
+        // An agent may also answer with the mode that it had.
+        result.into_iter().for_each(|result| self.caution.note_setup(session, result));
+        if result.is_none() || self.caution.take_switch(session).is_some() {
             return Err("the agent refused to switch to the mode in which it asks".into());
         }
         Ok(())
