@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use acp_core::agent::Peer;
 use acp_core::proxy::Proxy;
 use acp_core::{Limits, TokioRuntime};
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use crate::target::Credentials;
 
@@ -21,8 +21,6 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
     let limits = Limits::default();
     let agent = options.credentials.remote(&options.url)?.transport(&limits).await?;
     let editor = acp_transport_stdio::transport(&limits)?;
-    let relayed = Proxy::new().relay(editor, agent, TokioRuntime::current(), Peer::local()).await;
-    // The message has the words of its source already, which would be printed again.
-    relayed.map_err(|error| anyhow!("{error}"))?;
+    Proxy::new().relay(editor, agent, TokioRuntime::current(), Peer::local()).await?;
     Ok(ExitCode::SUCCESS)
 }
