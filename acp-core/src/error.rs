@@ -200,6 +200,18 @@ impl Error {
         Self::new(ErrorCode::REQUEST_CANCELLED, message)
     }
 
+    pub(crate) fn request_cancelled() -> Self {
+        Self::cancelled("the request was cancelled")
+    }
+
+    pub(crate) fn turn_is_over() -> Self {
+        Self::cancelled("the turn is over")
+    }
+
+    pub(crate) fn no_longer_open() -> Self {
+        Self::cancelled("the session is no longer open here")
+    }
+
     pub(crate) fn disconnected(cause: impl fmt::Display) -> Self {
         Self::other(cause).with_kind(ErrorKind::Disconnected)
     }

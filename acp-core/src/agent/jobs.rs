@@ -81,7 +81,7 @@ impl RunningJob {
         work: impl Future<Output = Result<T>>,
     ) -> impl Future<Output = Result<T>> {
         let stopped = self.session.stopped(self.ticket);
-        until(stopped.map(|()| Error::cancelled("the request was cancelled")), work)
+        until(stopped.map(|()| Error::request_cancelled()), work)
     }
 
     async fn sleep(mut self, duration: Duration) {

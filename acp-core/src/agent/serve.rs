@@ -157,8 +157,7 @@ impl Served {
     }
 
     async fn respond(self, id: RequestId, answer: Abortable<impl Future<Output = Result<Json>>>) {
-        let answer =
-            answer.await.unwrap_or_else(|_| Err(Error::cancelled("the request was cancelled")));
+        let answer = answer.await.unwrap_or_else(|_| Err(Error::request_cancelled()));
         self.connection.with(|state| {
             state.tasks.remove(&id);
             state.machine.respond(&id, answer);

@@ -338,7 +338,7 @@ impl AwaitedAnswer {
     pub(super) async fn receive(mut self) -> Result<Answer> {
         let answer = (&mut self.receiver).await;
         self.id = None;
-        answer.unwrap_or_else(|_| Err(Error::cancelled("the session is no longer open here")))
+        answer.unwrap_or_else(|_| Err(Error::no_longer_open()))
     }
 }
 

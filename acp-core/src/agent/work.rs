@@ -186,7 +186,7 @@ impl Turn {
 
     pub(super) async fn stopped(&self) -> Error {
         self.session().shared.stopped(self.shared.ticket).await;
-        Error::cancelled("the turn is over")
+        Error::turn_is_over()
     }
 
     /// Call it when the handler is gone. A clean-up that is deferred after this runs at once.

@@ -115,7 +115,7 @@ async fn unless_withdrawn<T>(
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let result = Abortable::new(work, withdrawal).await;
-    result.unwrap_or_else(|_| Err(Error::cancelled("the request was cancelled")))
+    result.unwrap_or_else(|_| Err(Error::request_cancelled()))
 }
 
 async fn read(

@@ -79,7 +79,7 @@ impl ClientMachine {
     pub(super) fn receive_withdrawal(&mut self, request: RequestId) {
         let Some(&mut number) = self.rpc.served_mut(&request) else { return };
         if self.is_asking(QuestionId(number)) {
-            self.settle(QuestionId(number), Err(Error::cancelled("the request was withdrawn")));
+            self.settle(QuestionId(number), Err(Error::request_cancelled()));
         } else {
             self.events.push_back(Event::Withdrawn(CallbackId { number, request }));
         }

@@ -105,7 +105,7 @@ impl Machine {
     /// Clients often leave a withdrawn request unanswered, and those must not keep new ones out.
     fn give_up_withdrawn_requests(&mut self) {
         for id in self.agent.requests(|request| request.is_withdrawn) {
-            if let Some(request) = self.agent.rpc.evict(&id, &withdrawn()) {
+            if let Some(request) = self.agent.rpc.evict(&id, &Error::request_cancelled()) {
                 self.client.abandon(&id, request.stage);
             }
         }
@@ -161,7 +161,7 @@ impl Machine {
             request.stage
         });
         match stage {
-            Some(Stage::Unsent) => self.fail_request(from, &id, &withdrawn()),
+            Some(Stage::Unsent) => self.fail_request(from, &id, &Error::request_cancelled()),
             Some(Stage::SentUnderAlias(number)) => {
                 cancel.request_id = alias::id(number);
                 self.connection_mut(from.other()).rpc.notify(&cancel);
@@ -179,8 +179,4 @@ impl Machine {
             self.answer_in_place(Side::Client, &id, cancelled);
         }
     }
-}
-
-fn withdrawn() -> Error {
-    Error::cancelled("the request was withdrawn")
 }

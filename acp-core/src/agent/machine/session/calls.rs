@@ -6,7 +6,7 @@ use acp_types::*;
 use serde::Serialize;
 
 use super::job::{Answer, Effect, Fence, Ticket};
-use super::state::{Call, Purpose, Session, Turn, TurnStage, no_longer_open, turn_is_over};
+use super::state::{Call, Purpose, Session, Turn, TurnStage};
 use crate::agent::machine::message::{CallId, CallKind, ClientInfo, ToConnection};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::event::{Decision, Question};
@@ -53,7 +53,7 @@ impl Session {
         scope: Option<&str>,
     ) -> Poll<Result<CallId>> {
         ready!(self.poll_room(Fence::Turn(turn)))?;
-        let owner = self.owner.as_ref().ok_or_else(no_longer_open)?;
+        let owner = self.owner.as_ref().ok_or_else(Error::no_longer_open)?;
         let (codec, asks) =
             (&owner.attachment.client.codec, self.config.is_attended || owner.is_sealed);
         let granted = scope.and_then(|scope| owner.grants.get(scope).copied());
@@ -99,7 +99,7 @@ impl Session {
     }
 
     fn client(&self) -> Result<&ClientInfo> {
-        self.owner.as_ref().map(|owner| &*owner.attachment.client).ok_or_else(no_longer_open)
+        self.owner.as_ref().map(|owner| &*owner.attachment.client).ok_or_else(Error::no_longer_open)
     }
 
     fn send_call(
@@ -185,7 +185,7 @@ impl Session {
         let calls = self.turn.iter().flat_map(|turn| &turn.calls);
         let wanted = calls.filter(|(_, call)| call.purpose != Purpose::LastOutput);
         for id in wanted.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.withdraw_call(id, turn_is_over());
+            self.withdraw_call(id, Error::turn_is_over());
         }
     }
 
@@ -216,7 +216,7 @@ impl Session {
         };
         for (id, call) in std::mem::take(&mut turn.calls) {
             if call.purpose != Purpose::Unwanted {
-                let error = call.kind.unanswered(no_longer_open());
+                let error = call.kind.unanswered(Error::no_longer_open());
                 self.effects.push_back(Effect::Answered(id, Err(error)));
             }
         }

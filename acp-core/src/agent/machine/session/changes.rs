@@ -92,7 +92,7 @@ impl Session {
     /// Returns the value as [`config`](Self::config) would give it, however the client wrote it.
     fn check_change(&self, requester: &Requester, change: &Change) -> Result<SessionConfigValue> {
         if requester.is_cancelled {
-            return Err(Error::cancelled("the request was cancelled"));
+            return Err(Error::request_cancelled());
         }
         self.open_for(requester.connection())?;
         requester.client.codec.check_change(change, &self.settings)?;

@@ -9,7 +9,7 @@ use std::task::{Poll, ready};
 use acp_types::*;
 
 use super::job::{Fence, Ticket};
-use super::state::{Owner, OwnerPhase, Session, TurnStage, no_longer_open, turn_is_over};
+use super::state::{Owner, OwnerPhase, Session, TurnStage};
 use crate::agent::machine::message::{ConnectionId, ToConnection};
 use crate::error::{Error, Result};
 use crate::history::updates::tool_status;
@@ -119,7 +119,7 @@ impl Session {
 
     /// Gives an update to the owner alone, and returns its size.
     pub(super) fn deliver(&mut self, update: Update<'_>, is_live: bool) -> Result<usize> {
-        let owner = self.owner.as_mut().ok_or_else(no_longer_open)?;
+        let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
         let frame = owner.attachment.client.codec.update(&self.id, update)?;
         let bytes = frame.len();
         let (message, may_precede_answer) = match update {
@@ -170,9 +170,9 @@ impl Session {
     pub(super) fn poll_room(&mut self, fence: Fence) -> Poll<Result<()>> {
         self.check_fence(fence)?;
         self.return_credit_if_congested();
-        let owner = self.owner.as_ref().ok_or_else(no_longer_open)?;
+        let owner = self.owner.as_ref().ok_or_else(Error::no_longer_open)?;
         if owner.credit <= 0 && !owner.is_reachable() {
-            return Poll::Ready(Err(turn_is_over()));
+            return Poll::Ready(Err(Error::turn_is_over()));
         }
         if owner.credit <= 0 {
             self.has_blocked = true;
@@ -192,21 +192,21 @@ impl Session {
         match fence {
             Fence::Turn(ticket) => match turn(ticket).map(|turn| &turn.stage) {
                 Some(TurnStage::Running) => Ok(()),
-                _ => Err(turn_is_over()),
+                _ => Err(Error::turn_is_over()),
             },
             Fence::Hold(ticket) => {
                 match turn(ticket).map(|it| (&it.stage, &it.requester.request)) {
                     Some((TurnStage::Running | TurnStage::Settling, Some(_))) => Ok(()),
-                    _ => Err(turn_is_over()),
+                    _ => Err(Error::turn_is_over()),
                 }
             }
             Fence::Session(ticket) => match &self.owner {
                 Some(owner) if owner.ticket == ticket && is_open(owner) => Ok(()),
-                _ => Err(no_longer_open()),
+                _ => Err(Error::no_longer_open()),
             },
             Fence::Replay(ticket) => match &self.transition {
                 Some(transition) if transition.wants(ticket) => Ok(()),
-                _ => Err(no_longer_open()),
+                _ => Err(Error::no_longer_open()),
             },
         }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use acp_types::*;
 
 use super::job::{Fence, Job, Outcome, SaveMark, Ticket};
-use super::state::{Owner, OwnerPhase, Saving, Session, Writer, no_longer_open};
+use super::state::{Owner, OwnerPhase, Saving, Session, Writer};
 use crate::error::{Error, Result};
 use crate::history::metadata::SavedMetadata;
 use crate::protocol::event::Event;
@@ -53,7 +53,7 @@ impl Session {
             Fence::Session(it.ticket) == fence && !matches!(it.phase, OwnerPhase::Closing)
         };
         if !self.owner.as_ref().is_some_and(is_owner) {
-            return Poll::Ready(Err(no_longer_open()));
+            return Poll::Ready(Err(Error::no_longer_open()));
         }
         ready!(self.poll_room_to_save())?;
         if let Some(saving) = &mut self.saving {

@@ -277,14 +277,6 @@ pub(super) enum Writer {
     Lost(Error),
 }
 
-pub(super) fn turn_is_over() -> Error {
-    Error::cancelled("the turn is over")
-}
-
-pub(super) fn no_longer_open() -> Error {
-    Error::cancelled("the session is no longer open here")
-}
-
 pub(super) fn still_busy() -> Error {
     let message = "the session's work has not stopped in time; the session is busy until it does";
     Error::busy(ErrorCode::INTERNAL_ERROR, message)

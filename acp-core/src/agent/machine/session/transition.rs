@@ -47,11 +47,7 @@ impl Transition {
     }
 
     pub(super) fn check_wanted(&self) -> Result<()> {
-        if self.requester.is_cancelled {
-            Err(Error::cancelled("the request was cancelled"))
-        } else {
-            Ok(())
-        }
+        if self.requester.is_cancelled { Err(Error::request_cancelled()) } else { Ok(()) }
     }
 }
 

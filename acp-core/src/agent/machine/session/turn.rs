@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use acp_types::*;
 
 use super::job::{Effect, Job, Outcome, Ticket};
-use super::state::{Requester, Session, Turn, TurnStage, still_busy, turn_is_over};
+use super::state::{Requester, Session, Turn, TurnStage, still_busy};
 use crate::error::{Error, Result};
 use crate::protocol::event::{Event, Update};
 
@@ -23,7 +23,7 @@ impl Turn {
             (Some(failure), _) => Err(failure.clone()),
             _ if self.requester.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
             (None, Some(outcome)) => outcome.clone().map_err(Error::into_handler_failure),
-            (None, None) => Err(turn_is_over()),
+            (None, None) => Err(Error::turn_is_over()),
         }
     }
 }
@@ -171,7 +171,7 @@ impl Session {
             self.retract_prompt(length_before);
             self.answer_turn();
         } else if turn.requester.is_cancelled {
-            turn.outcome = Some(Err(turn_is_over()));
+            turn.outcome = Some(Err(Error::turn_is_over()));
             self.wrap_up();
         } else {
             self.effects.push_back(Effect::Start(turn.ticket, Job::Prompt(*request)));
