@@ -125,16 +125,15 @@ async fn command(
         ["/write", path, text] => {
             let tool = Tool::new(format!("Write {path}"), &json!({ "path": path, "text": text }));
             // The question does not wait long for the present text.
-            let diff = timeout(Duration::from_secs(2), replacement(turn, path, text)).await;
-            let diff = diff.ok().and_then(Result::ok);
-            let tool = shown(tool, diff.clone().filter(is_small));
+            let planned = timeout(Duration::from_secs(2), files.plan_write(path, text)).await;
+            let planned = planned.ok().and_then(Result::ok);
+            let tool = shown(tool, planned.as_ref().map(PlannedEdit::diff));
             let write = |_| async move {
-                if let Some(diff) = diff
-                    && diff != replacement(turn, path, text).await?
-                {
-                    return Err(Error::other("the file has changed since the write was shown"));
+                match planned {
+                    Some(planned) => drop(planned.apply().await?),
+                    None => files.write(path, text).await?,
                 }
-                files.write(path, text).await.map(|()| "written".to_owned())
+                Ok("written".to_owned())
             };
             turn.run_tool(tool.kind(ToolKind::Edit).location(path).scope("/write"), write).await
         }
@@ -169,19 +168,4 @@ async fn command(
 /// Without a diff, the question shows the tool's input.
 fn shown(tool: Tool, diff: Option<Diff>) -> Tool {
     diff.into_iter().fold(tool, Tool::content)
-}
-
-/// Nobody reads more, and the question must fit in a frame.
-fn is_small(diff: &Diff) -> bool {
-    diff.old_text.as_ref().is_none_or(|old| old.len() <= 1 << 20)
-}
-
-/// What writing `text` would change now.
-async fn replacement(turn: &Turn, path: &str, text: &str) -> Result<Diff> {
-    let diff = Diff::new(turn.session().roots().resolve(path), text);
-    match turn.files().read(path).await {
-        Ok(old) => Ok(diff.with_old_text(old)),
-        Err(error) if error.code() == ErrorCode::RESOURCE_NOT_FOUND => Ok(diff),
-        Err(error) => Err(error),
-    }
 }

@@ -47,9 +47,8 @@ pub(super) fn input(input: &Json) -> Option<ToolCallContent> {
 }
 
 pub(super) fn preview(mut whole: Diff) -> Diff {
-    if let Some(old) =
-        whole.old_text.as_ref().filter(|_| whole.new_text.len() > WHOLE_PREVIEW_BYTES)
-    {
+    let is_large = |old: &&String| old.len().max(whole.new_text.len()) > WHOLE_PREVIEW_BYTES;
+    if let Some(old) = whole.old_text.as_ref().filter(is_large) {
         let (old, new) = diff::around_changes(old, &whole.new_text);
         (whole.old_text, whole.new_text) = (Some(old.to_owned()), new.to_owned());
     }

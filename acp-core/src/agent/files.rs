@@ -12,7 +12,7 @@ use super::shared::LocalFiles;
 use super::tool_effect::{self, UnconfirmedWrite};
 use super::turn::Turn;
 use super::{display, edit};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::file_order::{File, FileGuard, FileKeys, Place};
 use crate::files::Roots;
 use crate::sync::until;
@@ -30,13 +30,13 @@ use crate::sync::until;
 #[derive(Clone, Copy, Debug)]
 pub struct Files<'a>(&'a Turn);
 
-/// An edit that can be shown before it is made. From [`Files::plan_edit`].
+/// An edit that can be shown before it is made. From [`Files::plan_edit`] or [`Files::plan_write`].
 #[derive(Debug)]
 #[must_use = "the file has not been changed"]
 pub struct PlannedEdit {
     turn: Turn,
     preview: Diff,
-    replacement: Replacement,
+    change: Change,
 }
 
 #[derive(Debug)]
@@ -47,8 +47,14 @@ struct Replacement {
     planned_on: Option<(Arc<File>, u64)>,
 }
 
+#[derive(Debug)]
 enum Change {
     Write(String),
+    /// A write that is made only while the file has the text `old`, or is missing if that is `None`.
+    Rewrite {
+        old: Option<String>,
+        new: String,
+    },
     Edit(Replacement),
 }
 
@@ -118,9 +124,27 @@ impl Files<'_> {
             let after = edit::replace_once(&before, &old, &new)?;
             let planned_on = Some((guard.file.clone(), guard.note_read(&before)));
             let preview = display::preview(Diff::new(path, after).with_old_text(before));
-            Ok(PlannedEdit { turn, preview, replacement: Replacement { old, new, planned_on } })
+            let change = Change::Edit(Replacement { old, new, planned_on });
+            Ok(PlannedEdit { turn, preview, change })
         });
         self.checked(planned.await).await
+    }
+
+    /// As [`plan_edit`](Self::plan_edit), for a [`write`](Self::write) of the whole text.
+    ///
+    /// # Errors
+    ///
+    /// If the file is there and cannot be read, so that the change cannot be shown.
+    pub async fn plan_write(
+        self,
+        path: impl AsRef<Path>,
+        text: impl Into<String>,
+    ) -> Result<PlannedEdit> {
+        let mut whole = Diff::new(self.resolve(path.as_ref()), text);
+        whole.old_text = self.read_if_there(&whole.path).await?;
+        let (turn, preview) = (self.0.clone(), display::preview(whole.clone()));
+        let change = Change::Rewrite { old: whole.old_text, new: whole.new_text };
+        Ok(PlannedEdit { turn, preview, change })
     }
 
     /// Runs on a task of its own, so that the file's turn ends even if the caller is parked, and
@@ -133,11 +157,12 @@ impl Files<'_> {
             let files = turn.files();
             let called_off = async {
                 select(dropped, pin!(turn.stopped())).await;
-                Error::cancelled("the turn is over")
+                Error::turn_is_over()
             };
+            let is_edit = matches!(change, Change::Edit(_));
             let (guard, diff) = until(called_off, files.prepare(arrival, path, change)).await?;
             files.store(&diff.path, &diff.new_text).await?;
-            if diff.old_text.is_some() {
+            if is_edit {
                 guard.note_edited(&diff.new_text);
             }
             unconfirmed.confirm();
@@ -156,6 +181,11 @@ impl Files<'_> {
         let guard = self.lock(arrival, &path).await?;
         let Replacement { old, new, planned_on } = match change {
             Change::Write(text) => return Ok((guard, Diff::new(path, text))),
+            Change::Rewrite { old, new } => {
+                let mut diff = Diff::new(path, new);
+                diff.old_text = self.read_if_there(&diff.path).await?;
+                return if diff.old_text == old { Ok((guard, diff)) } else { Err(has_changed()) };
+            }
             Change::Edit(replacement) => replacement,
         };
         let before = self.read_for_edit(&path).await?;
@@ -163,7 +193,7 @@ impl Files<'_> {
         if planned_on
             .is_some_and(|(file, then)| then != foreign_changes || !Arc::ptr_eq(&file, &guard.file))
         {
-            return Err(Error::other("the file has changed since the edit was shown"));
+            return Err(has_changed());
         }
         let after = edit::replace_once(&before, &old, &new)?;
         if self.read(&path).await? != before {
@@ -192,6 +222,13 @@ impl Files<'_> {
             return Err(Error::unsupported("fs.writeTextFile"));
         }
         self.read(path).await
+    }
+
+    async fn read_if_there(self, path: &Path) -> Result<Option<String>> {
+        match self.read_for_edit(path).await {
+            Err(error) if error.meaning() == ErrorKind::NotFound => Ok(None),
+            text => text.map(Some),
+        }
     }
 
     async fn store(self, path: &Path, text: &str) -> Result<()> {
@@ -259,8 +296,13 @@ impl PlannedEdit {
     /// Makes the edit, and returns the change.
     ///
     /// It fails if anything has changed the file since the plan was made, other than this server's
-    /// own edits. So parallel edits of one file all apply, and none lands in text that nobody saw.
+    /// own edits. So parallel edits of one file all apply, and none lands in text that nobody saw. A
+    /// write of the whole text would undo those too, so it fails after any change.
     pub async fn apply(self) -> Result<Diff> {
-        self.turn.files().change(self.preview.path, Change::Edit(self.replacement)).await
+        self.turn.files().change(self.preview.path, self.change).await
     }
+}
+
+fn has_changed() -> Error {
+    Error::other("the file has changed since the edit was shown")
 }

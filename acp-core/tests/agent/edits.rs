@@ -131,6 +131,24 @@ fn a_planned_edit_survives_our_own_edits_and_no_other_change() {
 }
 
 #[test]
+fn a_planned_write_replaces_only_the_text_that_was_shown() {
+    simulate(async |world| {
+        let file = OneFile::new(&world, "old");
+        let agent = world.agent(async |turn, world| {
+            let plan = async |text: &str| turn.files().plan_write("f", text).await;
+            let (first, second) = (plan("first").await?, plan("second").await?);
+            world.note(first.diff().old_text.unwrap());
+            first.apply().await?;
+            second.apply().await.map(|_| EndTurn)
+        });
+        let (mut client, session) = without_files(&world, agent.local_files(file.clone())).await;
+        let turn = client.prompt(&session, "").await;
+        assert!(message(&client.response(turn).await).contains("changed since the edit was shown"));
+        assert_eq!((world.notes(), file.text()), (vec!["old".into()], "first".into()));
+    });
+}
+
+#[test]
 fn a_diff_that_passes_the_frame_limit_does_not_fail_its_edit() {
     simulate(async |world| {
         let mut limits = Limits::default();
