@@ -1,11 +1,16 @@
-//! Whatever is read can be answered with one valid line, under the id that it had.
+//! Whatever is read is JSON, and can be answered with one valid line, under the id that it had.
 #![no_main]
 
 use acp_core::rpc::{self, Malformed, Message};
 use acp_core::types::Json;
 
 libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
-    let (id, answer) = match Message::parse(frame) {
+    let parsed = Message::parse(frame);
+    if parsed.is_ok() {
+        let json = frame.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(frame).trim_ascii();
+        serde_json::from_slice::<&serde_json::value::RawValue>(json).expect("only JSON is read");
+    }
+    let (id, answer) = match parsed {
         Ok(Message::Request { id, params, .. } | Message::Response { id, result: Ok(params) }) => {
             let answer = params
                 .parse::<Json>()

@@ -52,7 +52,7 @@ impl AgentOutput {
         }
         let mut envelope = Envelope::<IgnoredAny>::new(None);
         match str::from_utf8(frame).map(|text| envelope.read(text)) {
-            Ok(Ok(())) => !envelope.has_version(),
+            Ok(Some(())) => !envelope.has_version(),
             // The member may stand behind the place where the frame is broken.
             _ => memchr::memmem::find(frame, br#""jsonrpc""#).is_none(),
         }

@@ -1,13 +1,12 @@
 //! Reads the members of a frame in one pass, without copying them.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use acp_types::{ErrorCode, RequestId};
-use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::message::{Malformed, Message, Payload, Subject};
+use super::scanner::Scanner;
 use super::tolerance;
 use crate::error::Error;
 
@@ -37,7 +36,7 @@ impl<'a> Envelope<'a, IgnoredAny> {
     pub(super) fn of_start(frame: &'a [u8]) -> Self {
         let mut envelope = Self::new(None);
         let valid = frame.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        envelope.read(valid).ok();
+        envelope.read(valid);
         envelope
     }
 }
@@ -61,10 +60,42 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
         }
     }
 
-    pub(super) fn read(&mut self, text: &'a str) -> serde_json::Result<()> {
-        let mut parser = serde_json::Deserializer::from_str(text);
-        parser.deserialize_map(self)?;
-        parser.end()
+    /// Returns `None` unless `text` is one JSON object. The members before the fault are then kept.
+    pub(super) fn read(&mut self, text: &'a str) -> Option<()> {
+        let mut scanner = Scanner::new(text);
+        scanner.take(b'{')?;
+        let mut is_first = true;
+        while scanner.take(b'}').is_none() {
+            if !std::mem::take(&mut is_first) {
+                scanner.take(b',')?;
+            }
+            self.read_member(&mut scanner)?;
+        }
+        scanner.is_at_end().then_some(())
+    }
+
+    fn read_member(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
+        let name = string(scanner.value()?)?;
+        self.has_method |= matches!(&*name, "method" | "params");
+        self.has_outcome |= matches!(&*name, "result" | "error");
+        scanner.take(b':')?;
+        let is_frequent =
+            || self.frequent.is_some() && self.method.and_then(string).as_deref() == self.frequent;
+        let (slot, value) = match &*name {
+            "jsonrpc" => (&mut self.jsonrpc, scanner.value()?),
+            "id" => (&mut self.id, scanner.value()?),
+            "method" => (&mut self.method, scanner.value()?),
+            "params" if is_frequent() => {
+                self.decoded = Some(scanner.parse()?);
+                (&mut self.params, "{}")
+            }
+            "params" => (&mut self.params, scanner.value()?),
+            "result" => (&mut self.result, scanner.value()?),
+            "error" => (&mut self.error, scanner.value()?),
+            _ => return scanner.value().map(drop),
+        };
+        self.has_duplicate |= slot.replace(value).is_some();
+        Some(())
     }
 
     pub(super) fn has_version(&self) -> bool {
@@ -74,7 +105,8 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
     fn id(&self) -> Option<RequestId> {
         // A library that holds every number as a float, such as Gson, gives our ids back as `7.0`.
         let id = self.id?;
-        tolerance::parse(id.strip_suffix(".0").filter(|_| self.has_outcome).unwrap_or(id)).ok()
+        let id = id.strip_suffix(".0").filter(|_| self.has_outcome).unwrap_or(id);
+        id.parse().map(RequestId::Number).or_else(|_| tolerance::parse(id)).ok()
     }
 
     /// The request or response that these members belong to.
@@ -162,57 +194,7 @@ fn peer_error(text: &str) -> Error {
 
 fn string(json: &str) -> Option<Cow<'_, str>> {
     match json.strip_prefix('"')?.strip_suffix('"')? {
-        plain if !plain.contains('\\') => Some(plain.into()),
+        plain if plain.bytes().all(|byte| byte != b'\\') => Some(plain.into()),
         _ => tolerance::parse::<String>(json).ok().map(Cow::Owned),
-    }
-}
-
-#[derive(serde::Deserialize)]
-#[serde(field_identifier, rename_all = "lowercase")]
-enum Member {
-    Jsonrpc,
-    Id,
-    Method,
-    Params,
-    Result,
-    Error,
-    #[serde(other)]
-    Other,
-}
-
-impl<'a, T: DeserializeOwned> Visitor<'a> for &mut Envelope<'a, T> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON-RPC message")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<(), A::Error> {
-        while let Some(name) = members.next_key()? {
-            self.has_method |= matches!(name, Member::Method | Member::Params);
-            self.has_outcome |= matches!(name, Member::Result | Member::Error);
-            let slot = match name {
-                Member::Jsonrpc => &mut self.jsonrpc,
-                Member::Id => &mut self.id,
-                Member::Method => &mut self.method,
-                Member::Params
-                    if self.frequent.is_some()
-                        && self.method.and_then(string).as_deref() == self.frequent =>
-                {
-                    self.decoded = Some(members.next_value()?);
-                    self.has_duplicate |= self.params.replace("{}").is_some();
-                    continue;
-                }
-                Member::Params => &mut self.params,
-                Member::Result => &mut self.result,
-                Member::Error => &mut self.error,
-                Member::Other => {
-                    members.next_value::<IgnoredAny>()?;
-                    continue;
-                }
-            };
-            self.has_duplicate |= slot.replace(members.next_value::<&RawValue>()?.get()).is_some();
-        }
-        Ok(())
     }
 }

@@ -12,6 +12,7 @@ mod input;
 mod message;
 mod outbox;
 mod parse;
+mod scanner;
 pub(crate) mod tolerance;
 
 pub(crate) use self::agent_output::AgentOutput;

@@ -15,8 +15,14 @@ impl<'a> Message<'a> {
         let frame = tolerance::trim(frame);
         let mut envelope = Envelope::<IgnoredAny>::new(None);
         match str::from_utf8(frame).map(|text| envelope.read(text)) {
-            Ok(Ok(())) => envelope.into_message(),
-            Ok(Err(error)) => Err(Malformed::unreadable(frame, &error.to_string())),
+            Ok(Some(())) => envelope.into_message(),
+            Ok(None) => {
+                let cause = serde_json::from_slice::<IgnoredAny>(frame).err();
+                Err(Malformed::unreadable(
+                    frame,
+                    &cause.map(|it| it.to_string()).unwrap_or_default(),
+                ))
+            }
             Err(_) => Err(Malformed::unreadable(frame, "it is not UTF-8")),
         }
     }
@@ -28,7 +34,7 @@ impl<'a> Message<'a> {
         frequent: &'static str,
     ) -> Result<(Self, Option<T>), Malformed> {
         let mut envelope = Envelope::new(Some(frequent));
-        if str::from_utf8(frame).is_ok_and(|text| envelope.read(text).is_ok()) {
+        if str::from_utf8(frame).is_ok_and(|text| envelope.read(text).is_some()) {
             let params = envelope.decoded.take();
             return Ok((envelope.into_message()?, params));
         }
@@ -72,7 +78,22 @@ impl Malformed {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn an_envelope_is_read_exactly_if_serde_takes_it_for_an_object(
+            text in r#" ?\{([,\x0C]{0,1}("id"|"\\u0069d"|"é"|7) ?:\t?([0-2]{1,2}(\.5|e)?|"[aé\\\x01]{0,2}"|null|\[1?\]),?){0,2}\}?[ }]?"#,
+        ) {
+            let is_read = Envelope::<IgnoredAny>::new(None).read(&text).is_some();
+            prop_assert_eq!(is_read, serde_json::from_str::<IgnoredAny>(&text).is_ok());
+        }
+    }
 
     fn fault(frame: &[u8]) -> (i32, Subject) {
         let malformed = Message::parse(frame).unwrap_err();

@@ -1,0 +1,74 @@
+//! Steps through JSON text, one value at a time.
+//!
+//! Most values of an envelope are a short word or a small number, and calling serde_json for those costs
+//! several times as much as looking at them. It reads all others.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// A longer string is left to serde_json, which looks at several bytes at once.
+const LONGEST_WORD: usize = 64;
+
+pub(super) struct Scanner<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { rest: text }
+    }
+
+    pub(super) fn is_at_end(&mut self) -> bool {
+        self.skip_white_space().is_empty()
+    }
+
+    /// Passes `punctuation`, if that comes next.
+    pub(super) fn take(&mut self, punctuation: u8) -> Option<()> {
+        (self.skip_white_space().first() == Some(&punctuation)).then(|| _ = self.advance(1))
+    }
+
+    /// The text of the next value.
+    pub(super) fn value(&mut self) -> Option<&'a str> {
+        match plain_length(self.skip_white_space()) {
+            Some(length) => Some(self.advance(length)),
+            None => self.parse().map(RawValue::get),
+        }
+    }
+
+    /// The next value.
+    pub(super) fn parse<T: Deserialize<'a>>(&mut self) -> Option<T> {
+        let mut values = serde_json::Deserializer::from_str(self.rest).into_iter();
+        let value = values.next()?.ok()?;
+        self.advance(values.byte_offset());
+        Some(value)
+    }
+
+    fn skip_white_space(&mut self) -> &'a [u8] {
+        while let [b' ' | b'\t' | b'\r' | b'\n', ..] = self.rest.as_bytes() {
+            self.advance(1);
+        }
+        self.rest.as_bytes()
+    }
+
+    fn advance(&mut self, length: usize) -> &'a str {
+        let (passed, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        passed
+    }
+}
+
+/// The length of the value that starts `text`, if that is a word without escapes or a positive integer.
+fn plain_length(text: &[u8]) -> Option<usize> {
+    match text {
+        [b'"', rest @ ..] => {
+            let mut word = rest.iter().take(LONGEST_WORD);
+            let end = word.position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            (rest[end] == b'"').then_some(end + 2)
+        }
+        [b'1'..=b'9', ..] => {
+            let end = text.iter().position(|byte| !byte.is_ascii_digit())?;
+            matches!(text[end], b',' | b'}').then_some(end)
+        }
+        _ => None,
+    }
+}
