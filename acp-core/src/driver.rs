@@ -123,7 +123,7 @@ impl DriverHandle {
         // count that is lost between threads does no harm.
         let sends = self.sends.load(Ordering::Relaxed).wrapping_add(1);
         self.sends.store(sends, Ordering::Relaxed);
-        if sends > 64 && !sends.is_multiple_of(8) {
+        if sends > 64 && !sends.is_multiple_of(32) {
             return;
         }
         let driven_at = Duration::from_micros(self.driven_at.load(Ordering::Relaxed));
@@ -163,6 +163,7 @@ pub(crate) async fn drive(
         alarm: None,
         close_by: None,
         last_frame_bytes: 0,
+        is_drained: false,
         can_write: true,
         failure: None,
     };
@@ -190,6 +191,8 @@ struct Driver<'a, M: Driven, T> {
     /// Once the machine is done: when to give up on a peer that does not take the last frames.
     close_by: Option<Duration>,
     last_frame_bytes: usize,
+    /// Whether the transport has had no frame in this poll, and so will wake the task for the next.
+    is_drained: bool,
     can_write: bool,
     failure: Option<io::Error>,
 }
@@ -208,6 +211,9 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
         let (mut steps, now) = (0, handle.runtime.now());
         handle.driven_at.store(now.as_micros() as u64, Ordering::Relaxed);
         handle.sends.store(0, Ordering::Relaxed);
+        // Before any look at the machine, so that no later change is missed.
+        handle.waker.register(cx.waker());
+        self.is_drained = false;
         while steps < M::STEPS_PER_POLL {
             steps += 1;
             let Written { has_moved, is_flushed, status } = match self.write(cx, now) {
@@ -231,7 +237,7 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
                 }
             }
             // What was written is flushed first, on the next pass, unless output never runs dry.
-            let may_read = status.wants_input && (!has_moved || steps % 4 == 0);
+            let may_read = status.wants_input && !self.is_drained && (!has_moved || steps % 4 == 0);
             let read = if may_read { self.read(cx, M::STEPS_PER_POLL - steps + 1, now) } else { 0 };
             steps += read;
             let is_idle = read == 0 && !has_moved;
@@ -251,8 +257,6 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
 
     /// Flushes only when the outbox has run dry: a burst is batched and a lone frame is not delayed.
     fn write(&mut self, cx: &mut Context<'_>, now: Duration) -> io::Result<Written> {
-        // Registered first, so that no change after the exchange is missed.
-        self.machine.handle().waker.register(cx.waker());
         if !self.can_write {
             let status = self.machine.exchange(None, now);
             return Ok(Written { has_moved: false, is_flushed: true, status });
@@ -293,7 +297,10 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
     fn read(&mut self, cx: &mut Context<'_>, most: usize, now: Duration) -> usize {
         for count in 1..=most {
             let inbound = match self.transport.poll_next_unpin(cx) {
-                Poll::Pending => return count - 1,
+                Poll::Pending => {
+                    self.is_drained = true;
+                    return count - 1;
+                }
                 Poll::Ready(Some(Ok(inbound))) => inbound,
                 Poll::Ready(end) => {
                     self.end(end.and_then(Result::err));
