@@ -79,20 +79,21 @@ impl Connection {
     /// Credit is given to a session, and never to one of its senders. So a sender that is parked, or
     /// a session that floods, keeps nobody else waiting.
     ///
-    /// A window is given in halves, the next while the last is still being sent, so that the session
-    /// and the client work at the same time.
+    /// A window is given in quarters, the next while the others are still being sent, so that the session
+    /// and the client work at the same time. By default a quarter is what a pipe holds. With more, each
+    /// burst would have to wait for the client halfway.
     fn give_credit(&mut self) {
         let limits = &self.rpc.limits;
         let (most, least) = (limits.unsent_bytes, limits.least_credit());
         while let Some((mark, _)) = self.needing_credit.front() {
             let ahead = self.rpc.outbox.bytes_before(*mark);
-            if ahead > most / 2 {
+            if ahead > most - most / 4 {
                 return;
             }
             let share = most.saturating_mul(FULL_WINDOWS) / self.routes.len().max(1);
             let window = if self.rpc.account.is_exhausted() { 0 } else { share.min(most) };
-            let credit = (window / 2).max(least);
-            if ahead > window / 2 {
+            let credit = (window / 4).max(least);
+            if ahead > window - window / 4 {
                 return;
             }
             if let Some((_, session)) = self.needing_credit.pop_front() {
