@@ -1,4 +1,5 @@
-//! Carries out a session's jobs, each on a task of its own. All of the agent's code runs in these.
+//! Carries out a session's jobs: its turns on one task, and each other job on one of its own. All of the
+//! agent's code runs in these.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -30,25 +31,33 @@ impl Host for AgentServer {
         &self.shared
     }
 
-    fn start(self: Arc<Self>, StartedJob { session, ticket, job, owner }: StartedJob) {
+    fn start(self: Arc<Self>, started: StartedJob) {
+        let StartedJob { session, ticket, .. } = &started;
+        let runtime = session.runtime.clone();
+        let running = RunningJob::new(self, session.clone(), *ticket);
+        // Turns have a future of their own, since the other jobs' would make it several times as large.
+        runtime.spawn(match started.job {
+            Job::Prompt(_) => Box::pin(running.take_turns(started)),
+            Job::Sleep(duration) => Box::pin(running.sleep(duration)),
+            _ => {
+                let span = started.session.span.clone();
+                let (job, handle) = started.into_parts();
+                Box::pin(running.run(job, handle).instrument(span))
+            }
+        });
+    }
+}
+
+impl StartedJob {
+    fn into_parts(self) -> (Job, Option<SessionHandle>) {
+        let Self { session: shared, job, owner, .. } = self;
         let handle = owner.map(|(connection, attachment, fence)| SessionHandle {
-            shared: session.clone(),
+            shared,
             connection,
             attachment,
             fence,
         });
-        let running =
-            RunningJob { server: self, session: session.clone(), ticket, is_finished: false };
-        // A prompt has a future of its own, since the others' would make it several times as large.
-        let task: BoxFuture<'static, ()> = match (job, handle) {
-            (Job::Prompt(request), Some(handle)) => {
-                let span = tracing::info_span!(parent: &session.span, "turn", ?ticket);
-                Box::pin(running.take_turn(Turn::new(handle, ticket, request)).instrument(span))
-            }
-            (Job::Sleep(duration), _) => Box::pin(running.sleep(duration)),
-            (job, handle) => Box::pin(running.run(job, handle).instrument(session.span.clone())),
-        };
-        session.runtime.spawn(task);
+        (job, handle)
     }
 }
 
@@ -59,7 +68,7 @@ struct RunningJob {
     is_finished: bool,
 }
 
-/// A job is dropped unfinished only with its runtime. The session can then never go on, and must not
+/// A task is dropped unfinished only with its runtime. The session can then never go on, and must not
 /// keep another runtime from opening it anew.
 impl Drop for RunningJob {
     fn drop(&mut self) {
@@ -70,6 +79,10 @@ impl Drop for RunningJob {
 }
 
 impl RunningJob {
+    fn new(server: Arc<AgentServer>, session: Arc<SharedSession>, ticket: Ticket) -> Self {
+        Self { server, session, ticket, is_finished: false }
+    }
+
     fn finish(&mut self, outcome: Result<Outcome>) {
         self.is_finished = true;
         let now = self.session.time_of_day();
@@ -91,7 +104,25 @@ impl RunningJob {
         self.finish(slept.map(|_| Outcome::Done));
     }
 
-    async fn take_turn(mut self, turn: Turn) {
+    /// The task stays for the session's later turns, since to wake one costs less than to start one.
+    async fn take_turns(mut self, first: StartedJob) {
+        let mut next = Some(first);
+        while let Some(started) = next {
+            let ticket = started.ticket;
+            self.ticket = ticket;
+            match started.into_parts() {
+                (Job::Prompt(request), Some(handle)) => {
+                    let span = tracing::info_span!(parent: &self.session.span, "turn", ?ticket);
+                    self.take_turn(Turn::new(handle, ticket, request)).instrument(span).await;
+                }
+                _ => self.finish(Err(Error::no_longer_open())),
+            }
+            self.is_finished = false;
+            next = self.session.next_turn().await;
+        }
+    }
+
+    async fn take_turn(&mut self, turn: Turn) {
         let mut state = self.take_state();
         let handler = async {
             self.server.agent.prompt(state.as_mut().map_err(|it| it.clone())?, &turn).await

@@ -5,8 +5,9 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::SystemTime;
 
 use acp_types::{RequestId, SessionId};
@@ -35,7 +36,7 @@ use crate::sync::{lock, notify_all, wait_for};
 pub(super) trait Host: Send + Sync {
     fn shared(&self) -> &SharedServer;
 
-    /// Starts a job on a task of its own.
+    /// Starts a job on a new task. That of a prompt stays for the [next](SharedSession::next_turn).
     fn start(self: Arc<Self>, job: StartedJob);
 }
 
@@ -90,6 +91,12 @@ struct SessionState {
     /// Those that the machine may have output for. There is one, except during a takeover.
     connections: Vec<Arc<SharedConnection>>,
     callers: BTreeMap<CallId, oneshot::Sender<Result<Answer>>>,
+    /// The task that ran the last turn, while it waits for the next.
+    idle_task: Option<Waker>,
+    /// What that task has been woken for.
+    next_turn: Option<StartedJob>,
+    /// Whether anyone may be waiting for `stopped`, which costs a lock even if nobody is.
+    awaits_stop: bool,
     /// It has left the server's table, and takes no more input.
     is_retired: bool,
 }
@@ -154,7 +161,15 @@ impl SharedSession {
             host: connection.host.clone(),
             runtime: connection.driver.runtime.clone(),
             agent_state: Mutex::new(None),
-            state: Mutex::new(SessionState { machine, connections, callers, is_retired: false }),
+            state: Mutex::new(SessionState {
+                machine,
+                connections,
+                callers,
+                idle_task: None,
+                next_turn: None,
+                awaits_stop: false,
+                is_retired: false,
+            }),
             stopped: Event::new(),
             unblocked: Event::new(),
         })
@@ -236,8 +251,25 @@ impl SharedSession {
 
     /// Completes once `job` is no longer wanted.
     pub(super) async fn stopped(&self, job: Ticket) {
-        wait_for(&self.stopped, || (!self.read(|machine| machine.is_wanted(job))).then_some(()))
-            .await;
+        let check = || {
+            let mut state = lock(&self.state);
+            state.awaits_stop = true;
+            (!state.machine.is_wanted(job)).then_some(())
+        };
+        wait_for(&self.stopped, check).await;
+    }
+
+    /// The session's next prompt, or `None` once it has retired.
+    pub(super) async fn next_turn(&self) -> Option<StartedJob> {
+        poll_fn(|cx| {
+            let mut state = lock(&self.state);
+            if state.next_turn.is_some() || state.is_retired {
+                return Poll::Ready(state.next_turn.take());
+            }
+            state.idle_task = Some(cx.waker().clone());
+            Poll::Pending
+        })
+        .await
     }
 
     /// Takes the session out of the server's table, so that the next input for it makes a new one.
@@ -248,6 +280,8 @@ impl SharedSession {
     fn retire_locked(&self, state: &mut SessionState) {
         if !std::mem::replace(&mut state.is_retired, true) {
             lock(&self.host.shared().sessions).remove(&(self.principal.clone(), self.id.clone()));
+            state.next_turn = None;
+            state.idle_task.take().into_iter().for_each(Waker::wake);
         }
     }
 
@@ -269,14 +303,24 @@ impl SharedSession {
     fn carry_out(self: &Arc<Self>, mut state: MutexGuard<'_, SessionState>, first: Effect) {
         // Nearly always there is at most one job, which then needs no list.
         let (mut first_job, mut more_jobs, mut next) = (None, Vec::new(), Some(first));
+        let mut idle_task = None;
         while let Some(effect) = next.take().or_else(|| state.machine.poll_effect()) {
             match effect {
                 Effect::Start(ticket, job) => {
                     let job =
                         StartedJob { session: self.clone(), ticket, job, owner: state.owner() };
-                    if first_job.is_none() { first_job = Some(job) } else { more_jobs.push(job) }
+                    if matches!(job.job, Job::Prompt(_)) && state.idle_task.is_some() {
+                        (idle_task, state.next_turn) = (state.idle_task.take(), Some(job));
+                    } else if first_job.is_none() {
+                        first_job = Some(job)
+                    } else {
+                        more_jobs.push(job)
+                    }
                 }
-                Effect::Stop(_) => notify_all(&self.stopped),
+                Effect::Stop(_) if std::mem::take(&mut state.awaits_stop) => {
+                    notify_all(&self.stopped)
+                }
+                Effect::Stop(_) => {}
                 Effect::Unblocked => notify_all(&self.unblocked),
                 Effect::Answered(id, answer) => {
                     drop(state.callers.remove(&id).map(|it| it.send(answer)))
@@ -285,6 +329,7 @@ impl SharedSession {
         }
         // A runtime that is shutting down drops a task on the spot, and that takes this lock.
         drop(state);
+        idle_task.into_iter().for_each(Waker::wake);
         if let Some(job) = first_job {
             self.host.clone().start(job);
             more_jobs.into_iter().for_each(|job| self.host.clone().start(job));
