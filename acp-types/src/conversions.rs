@@ -65,6 +65,42 @@ impl From<bool> for SessionConfigValue {
     }
 }
 
+impl From<StopReason> for IdleStopReason {
+    fn from(reason: StopReason) -> Self {
+        match reason {
+            StopReason::EndTurn => Self::EndTurn,
+            StopReason::MaxTokens => Self::MaxTokens,
+            StopReason::MaxTurnRequests => Self::MaxTurnRequests,
+            StopReason::Refusal => Self::Refusal,
+            StopReason::Cancelled => Self::Cancelled,
+            StopReason::Unknown(other) if other.as_str() == Self::Error.as_str() => Self::Error,
+            StopReason::Unknown(other) => Self::Other(other.as_str().to_owned()),
+        }
+    }
+}
+
+impl AuthMethod {
+    /// The method's id, unless it is of a kind that this version does not know.
+    pub fn id(&self) -> Option<&AuthMethodId> {
+        match self {
+            Self::Agent(method) => Some(&method.id),
+            Self::Terminal(method) => Some(&method.id),
+            Self::Unknown(_) => None,
+        }
+    }
+}
+
+impl PlanUpdateContent {
+    /// The plan's id, unless it is of a kind that this version does not know.
+    pub fn plan_id(&self) -> Option<&PlanId> {
+        match self {
+            Self::Items(plan) => Some(&plan.plan_id),
+            Self::Markdown(plan) => Some(&plan.plan_id),
+            Self::Unknown(_) => None,
+        }
+    }
+}
+
 impl ContentBlock {
     /// The text of a text block.
     pub fn as_text(&self) -> Option<&str> {
@@ -130,6 +166,7 @@ impl ToolCall {
         replace(&mut self.title, update.title);
         replace(&mut self.content, update.content);
         replace(&mut self.locations, update.locations);
+        replace(&mut self.name, update.name.map(Some));
         replace(&mut self.kind, update.kind.map(Some));
         replace(&mut self.status, update.status.map(Some));
         replace(&mut self.raw_input, update.raw_input.map(Some));
@@ -146,6 +183,7 @@ impl From<ToolCall> for ToolCallUpdate {
             title: Some(call.title),
             content: Some(call.content).filter(|content| !content.is_empty()),
             locations: Some(call.locations).filter(|locations| !locations.is_empty()),
+            name: call.name,
             kind: call.kind,
             status: call.status,
             raw_input: call.raw_input,

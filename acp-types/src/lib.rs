@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod conversions;
+mod elicitation;
 mod error_code;
 #[allow(clippy::large_enum_variant, reason = "a box in a variant would be in every user's patterns")]
 #[macro_use]
@@ -9,6 +10,7 @@ mod generated;
 mod json;
 mod list_meter;
 mod method;
+mod ordered_map;
 mod patch;
 mod request_id;
 #[cfg(feature = "proptest")]
@@ -27,6 +29,7 @@ pub use generated::*;
 pub use json::{Json, Meta};
 pub use list_meter::meter_lists;
 pub use method::{Direction, Method, Notification, Request};
+pub use ordered_map::OrderedMap;
 pub use patch::Patch;
 pub use request_id::RequestId;
 pub use unknown::{UnknownMembers, UnknownValue, UnknownVariant};

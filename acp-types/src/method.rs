@@ -38,7 +38,7 @@ macro_rules! table {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Method {
-            $(#[doc = concat!("`", $name, "`, with [`", stringify!($params), "`].")] $variant,)*
+            $(#[doc = concat!("`", $name, "`, with [`", stringify!($params), "`].", origin_note!($params))] $variant,)*
         }
 
         impl Method {
@@ -92,6 +92,11 @@ macro_rules! table {
 }
 
 with_methods!(table);
+
+impl Request for SteeringRequest {
+    const METHOD: &'static str = "_session/steering";
+    type Response = SteeringResponse;
+}
 
 impl Method {
     /// Whether it is answered. Otherwise it is a notification.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 
-use crate::{Json, Meta, Patch, UnknownMembers, wire};
+use crate::{Json, Meta, OrderedMap, Patch, UnknownMembers, wire};
 
 pub(crate) trait Sample: Clone + Debug + 'static {
     fn sample() -> BoxedStrategy<Self>;
@@ -32,9 +32,18 @@ samples! {
     u32 => any::<u32>();
     u64 => any::<u64>();
     f64 => any::<i16>().prop_map(|eighths| f64::from(eighths) / 8.0);
-    String => vec(any::<char>(), 0..8).prop_map(String::from_iter);
     PathBuf => String::sample().prop_map(|name| format!("/{name}").into());
     UnknownMembers => Just(Self::default());
+}
+
+impl Sample for String {
+    fn sample() -> BoxedStrategy<Self> {
+        vec(any::<char>(), 0..8).prop_map(Self::from_iter).boxed()
+    }
+
+    fn non_empty() -> BoxedStrategy<Self> {
+        vec(any::<char>(), 1..8).prop_map(Self::from_iter).boxed()
+    }
 }
 
 wire::arbitrary!(
@@ -65,6 +74,19 @@ impl<T: Sample> Sample for Vec<T> {
 
     fn non_empty() -> BoxedStrategy<Self> {
         vec(T::sample(), 1..3).boxed()
+    }
+}
+
+impl<T: Sample> Sample for Box<T> {
+    fn sample() -> BoxedStrategy<Self> {
+        T::sample().prop_map(Self::new).boxed()
+    }
+}
+
+/// The keys are sorted, so that a value also survives a `serde_json::Value`, which sorts them.
+impl<T: Sample> Sample for OrderedMap<T> {
+    fn sample() -> BoxedStrategy<Self> {
+        btree_map(String::sample(), T::sample(), 0..3).prop_map(Self::from_iter).boxed()
     }
 }
 

@@ -1,18 +1,33 @@
 //! What a newer peer sent that this version of the schema does not define.
-//!
-//! These types arise only by decoding, so nobody adds a field outside `_meta` by accident (EXT-1).
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 
+use serde::Serialize;
 use serde::de::MapAccess;
 use serde::ser::{Error as _, SerializeMap};
 use serde_json::value::RawValue;
 
 use crate::Json;
-use crate::wire::{Decode, Decoded, Members, Object, Scalar};
+use crate::wire::{Decode, Decoded, Members, Object, Repair, Scalar, Taken, decode_text};
 
 /// The members of an object that the schema does not define. `Debug` shows only their names.
+///
+/// They are written out again, so an adapter can pass on what it does not understand. One that has
+/// the name of a field of the value that holds it is not written. Data of your own belongs in
+/// `_meta`: a later schema may give any other name a meaning.
+///
+/// ```
+/// use acp_types::{LoadSessionResponse, NewSessionResponse};
+///
+/// let theirs: LoadSessionResponse = serde_json::from_str(r#"{"sessionId":"a","region":"eu"}"#)?;
+/// let mut ours = NewSessionResponse::new("b");
+/// ours.unknown.merge(&theirs.unknown);
+/// ours.unknown.insert("tier", "free");
+/// assert_eq!(serde_json::to_string(&ours)?, r#"{"sessionId":"b","region":"eu","tier":"free"}"#);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct UnknownMembers {
     /// Names and values in turn, each a line of compact JSON. One buffer keeps a flood of tiny
@@ -30,6 +45,43 @@ impl UnknownMembers {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
+    }
+
+    /// Their names, in order.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.iter().map(|(name, _)| name)
+    }
+
+    /// Adds a member, in place of any that has this name.
+    pub fn insert(&mut self, name: &str, value: impl Into<Json>) {
+        self.retain(|other| other != name);
+        self.push(name, value.into().as_str());
+    }
+
+    /// Takes the member `name` out, and returns its value.
+    pub fn remove(&mut self, name: &str) -> Option<Json> {
+        let value = self.get(name);
+        self.retain(|other| other != name);
+        value
+    }
+
+    /// Adds the members of `other`, in place of any that have their names.
+    pub fn merge(&mut self, other: &Self) {
+        let names: HashSet<_> = other.names().collect();
+        self.retain(|name| !names.contains(name));
+        self.append_from(other, 0);
+    }
+
+    /// The members that `object` is written with.
+    pub(crate) fn of(object: &impl Serialize) -> Self {
+        let read = Json::new(object).and_then(|json| decode_text(json.as_str(), Repair::Never));
+        read.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        for (name, value) in std::mem::take(self).iter().filter(|(name, _)| is_kept(name)) {
+            self.push(&name, value);
+        }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (String, &str)> {
@@ -60,16 +112,24 @@ impl UnknownMembers {
     }
 }
 
+impl Decode for UnknownMembers {
+    const EXPECTED: &'static str = "an object";
+
+    fn from_map<'de, A: MapAccess<'de>>(map: A, repair: Repair) -> Result<Decoded<Self>, A::Error> {
+        Self::read(Members::new(map, repair))
+    }
+}
+
 impl Object for UnknownMembers {
     fn read<'de, A: MapAccess<'de>>(mut members: Members<A>) -> Result<Decoded<Self>, A::Error> {
         members.rest().map(Ok)
     }
 
-    fn write<M: SerializeMap>(&self, map: &mut M, tag: Option<&str>) -> Result<(), M::Error> {
+    fn write<M: SerializeMap>(&self, map: &mut M, taken: &Taken<'_>) -> Result<(), M::Error> {
         if self.is_empty() {
             return Ok(());
         }
-        for (name, value) in self.iter().filter(|(name, _)| Some(&**name) != tag) {
+        for (name, value) in self.iter().filter(|(name, _)| !taken.contains(name)) {
             let value: &RawValue = serde_json::from_str(value).map_err(M::Error::custom)?;
             map.serialize_entry(&name, value)?;
         }
@@ -79,7 +139,7 @@ impl Object for UnknownMembers {
 
 impl fmt::Debug for UnknownMembers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.iter().map(|(name, _)| name)).finish()
+        f.debug_set().entries(self.names()).finish()
     }
 }
 
@@ -103,6 +163,10 @@ impl UnknownVariant {
     /// All its members, the tag among them.
     pub fn members(&self) -> &UnknownMembers {
         &self.members
+    }
+
+    pub(crate) fn members_mut(&mut self) -> &mut UnknownMembers {
+        &mut self.members
     }
 }
 

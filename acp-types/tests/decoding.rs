@@ -45,20 +45,20 @@ fn unions_decode_to_the_tagged_variant_wherever_the_tag_stands() {
 #[test]
 fn what_a_newer_peer_adds_is_kept() {
     let call: SessionUpdate = survives(
-        r#"{"name":"grep","sessionUpdate":"tool_call","toolCallId":"1","title":"t","kind":"teleport",
-            "content":[{"id":[1, 2],"type":"session"}],"a\"\nb":null}"#,
+        r#"{"engine":"grep","sessionUpdate":"tool_call","toolCallId":"1","title":"t","kind":"teleport",
+            "content":[{"id":[1, 2],"type":"chart"}],"a\"\nb":null}"#,
     );
     let SessionUpdate::ToolCall(call) = call else { panic!("{call:?}") };
-    assert_eq!(call.unknown.get("name"), Some("grep".into()));
+    assert_eq!(call.unknown.get("engine"), Some("grep".into()));
     assert!(matches!(&call.kind, Some(ToolKind::Unknown(kind)) if kind.as_str() == "teleport"));
-    assert_eq!(call.content[0].tag(), "session");
+    assert_eq!(call.content[0].tag(), "chart");
 
     survives::<RequestPermissionOutcome>(r#"{"outcome":"cancelled","_meta":{"why":1}}"#);
     let slider: SessionConfigOption =
-        survives(r#"{"id":"a","name":"A","category":"speed","type":"slider","max":3}"#);
+        survives(r#"{"id":"a","name":"A","category":"mood","type":"slider","max":3}"#);
     assert!(matches!(slider.kind, SessionConfigKind::Unknown(_)));
     assert!(matches!(
-        survives(r#"{"type":"terminal","id":"a","name":"A"}"#),
+        survives(r#"{"type":"passkey","id":"a","name":"A"}"#),
         AuthMethod::Unknown(_)
     ));
     assert!(matches!(survives(r#"{"type":"acp","name":"a"}"#), McpServer::Unknown(_)));

@@ -86,7 +86,26 @@ fn every_method() {
     all.notification(CancelNotification::new("s"));
     all.notification(CancelRequestNotification::new(7));
 
-    assert_eq!(Method::ALL.len(), 23);
+    let form = ElicitationSchema::new().with_required_property("name", StringPropertySchema::new());
+    all.request(
+        CreateElicitationRequest::form(SessionId::from("s"), "Who?", form),
+        CreateElicitationResponse::accept_with([("name", "Ada")]),
+    );
+    all.notification(CompleteElicitationNotification::new("e"));
+    all.request(
+        AuthStatusRequest::new(),
+        AuthStatusResponse::new(AuthState::Authenticated).with_accounts([AuthAccount::new("Key")]),
+    );
+    all.notification(AuthStatusUpdateNotification::new(AuthState::Unauthenticated));
+    all.request(SetSessionTitleRequest::new("s", " Mine"), SetSessionTitleResponse::new("Mine"));
+    let models = SessionModelState::new("fast", [ModelInfo::new("fast", "Fast")]);
+    all.request(
+        ForkSessionRequest::new("s", "/w"),
+        ForkSessionResponse::new("s2").with_models(models),
+    );
+    all.request(SetSessionModelRequest::new("s", "fast"), SetSessionModelResponse::new());
+
+    assert_eq!(Method::ALL.len(), 30);
     let sections = Method::ALL.iter().map(|method| {
         assert_eq!(Method::from_name(method.name()), Some(*method));
         format!("{method} ({:?})\n{}", method.direction(), all.0[method.name()])

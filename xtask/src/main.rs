@@ -17,9 +17,9 @@ use crate::repo::Mode;
 /// Maintenance commands for this repository.
 #[derive(Parser)]
 enum Command {
-    /// Derives the protocol's schema from its makers' crate and writes it to `schemas/`.
+    /// Writes the protocol's schemas to `schemas/`, from its makers' packages.
     Vendor(Mode),
-    /// Generates `acp-types/src/generated` from the vendored schema.
+    /// Generates `acp-types/src/generated` from the vendored schemas.
     Codegen(Mode),
     /// Generates `schemas/fixtures` and `docs/methods.md`.
     Fixtures(Mode),

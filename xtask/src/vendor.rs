@@ -1,17 +1,110 @@
-//! Derives the published schema from the crate that its makers generate it from.
+//! Brings the protocol's schemas into `schemas/`, from its makers' packages and without their prose.
+
+use std::process::Command;
 
 use agent_client_protocol_schema::v1 as makers;
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use schemars::generate::SchemaSettings;
-use schemars::transform::{RecursiveTransform, RemoveRefSiblings, ReplaceBoolSchemas};
-use serde_json::json;
+use schemars::transform::{RecursiveTransform, RemoveRefSiblings, ReplaceBoolSchemas, Transform};
+use serde_json::{Map, Value, json};
 
-use crate::repo::Mode;
+use crate::cargo::output;
+use crate::repo::{self, Mode};
 
-pub(crate) const SCHEMA: &str = "schemas/schema.json";
-const VERSION: &str = "1.19.0";
+pub(crate) const BASELINE: &str = "schemas/schema.json";
+pub(crate) const CURRENT: &str = "schemas/current.json";
+pub(crate) const UNSTABLE: &str = "schemas/unstable.json";
+/// What agents use and no schema defines. This one is written by hand.
+pub(crate) const UNOFFICIAL: &str = "schemas/unofficial.json";
+
+const BASELINE_VERSION: &str = "1.19.0";
+const PACKAGE: &str = "@agentclientprotocol/sdk@2.14.0";
+const PACKAGE_INTEGRITY: &str = "sha512-gIfxCVWL2utf8I84YBmQZN69QodUSrgAyaU2rWyd2eNQ+ZXQbue/hPGIAPye4x3zJ4RwAjJpe9qdaRg59xhjyg==";
+
+/// The definitions that are taken from the unstable schema, each without the members beside it.
+const UNSTABLE_DEFINITIONS: &[(&str, &[&str])] = &[
+    ("ForkSessionRequest", &["configOptions", "cursorId"]),
+    ("ForkSessionResponse", &[]),
+    ("SessionForkCapabilities", &[]),
+    ("Usage", &[]),
+];
+/// The members that it adds to stable definitions.
+const UNSTABLE_MEMBERS: &[(&str, &str)] =
+    &[("PromptResponse", "usage"), ("SessionCapabilities", "fork")];
 
 pub(crate) fn run(mode: Mode) -> Result<()> {
+    let write = |file, title: String, definitions| {
+        let mut schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "$comment": "Written by `cargo xtask vendor`. README.md gives the origin and licence.",
+            "title": format!("Agent Client Protocol, {title}"),
+            "$defs": definitions,
+        });
+        schema.sort_all_objects();
+        mode.file(file, &format!("{schema:#}\n"))
+    };
+    let [stable, unstable] = published(["schema.json", "schema.unstable.json"])?;
+    write(BASELINE, format!("schema v{BASELINE_VERSION}"), baseline())?;
+    write(CURRENT, format!("the stable v1 schema of {PACKAGE}"), stable)?;
+    write(UNSTABLE, format!("part of the unstable v1 schema of {PACKAGE}"), excerpt(&unstable)?)
+}
+
+/// The definitions in one of the files above.
+pub(crate) fn definitions(file: &str) -> Result<Map<String, Value>> {
+    let mut schema: Value = serde_json::from_str(&repo::read(file)?)?;
+    serde_json::from_value(schema["$defs"].take()).with_context(|| format!("{file} has no $defs"))
+}
+
+/// Removes keywords at every level. A property that has a keyword's name stays.
+pub(crate) fn without_keywords(mut schema: Value, is_unwanted: fn(&str) -> bool) -> Value {
+    if let Ok(root) = <&mut schemars::Schema>::try_from(&mut schema) {
+        let mut removal = RecursiveTransform(|schema: &mut schemars::Schema| {
+            if let Some(keywords) = schema.as_object_mut() {
+                keywords.retain(|keyword, _| !is_unwanted(keyword));
+            }
+        });
+        removal.transform(root);
+    }
+    schema
+}
+
+/// The definitions in each of the npm package's `files` for version 1.
+fn published<const N: usize>(files: [&str; N]) -> Result<[Value; N]> {
+    let folder = tempfile::tempdir()?;
+    let run = |program, arguments: &[&str]| -> Result<Value> {
+        let text = output(Command::new(program).args(arguments).current_dir(&folder))?;
+        Ok(serde_json::from_str(&text)?)
+    };
+    let packed = &run("npm", &["pack", "--json", "--ignore-scripts", PACKAGE])?[0];
+    ensure!(packed["integrity"] == PACKAGE_INTEGRITY, "{PACKAGE} has another checksum");
+    let archive = packed["filename"].as_str().context("npm named no archive")?;
+
+    let mut all = files.map(|_| Value::Null);
+    for (file, definitions) in files.iter().zip(&mut all) {
+        let schema = run("tar", &["-xzOf", archive, &format!("package/schema/v1/{file}")])?;
+        *definitions = without_keywords(schema, |keyword| keyword == "description")["$defs"].take();
+    }
+    Ok(all)
+}
+
+fn excerpt(unstable: &Value) -> Result<Value> {
+    let mut taken = json!({});
+    for (name, left_out) in UNSTABLE_DEFINITIONS {
+        taken[name] = unstable[name].clone();
+        let members = taken[name]["properties"].as_object_mut();
+        let members = members.with_context(|| format!("`{name}` is gone"))?;
+        members.retain(|member, _| !left_out.contains(&&**member));
+    }
+    for (name, member) in UNSTABLE_MEMBERS {
+        let schema = unstable[name]["properties"].get(member);
+        let schema = schema.with_context(|| format!("`{name}.{member}` is gone"))?;
+        taken[name]["properties"][member] = schema.clone();
+    }
+    Ok(taken)
+}
+
+/// Derives the baseline from the crate that its makers generated it from.
+fn baseline() -> Value {
     let mut booleans = ReplaceBoolSchemas::default();
     booleans.skip_additional_properties = true;
     let mut generator = SchemaSettings::draft2020_12()
@@ -33,12 +126,5 @@ pub(crate) fn run(mode: Mode) -> Result<()> {
     generator.subschema_for::<makers::Notification<makers::ClientNotification>>();
     generator.subschema_for::<makers::CancelRequestNotification>();
 
-    let mut schema = json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$comment": "Written by `cargo xtask vendor`. README.md gives the origin and licence.",
-        "title": format!("Agent Client Protocol, schema v{VERSION}"),
-        "$defs": generator.take_definitions(true),
-    });
-    schema.sort_all_objects();
-    mode.file(SCHEMA, &format!("{schema:#}\n"))
+    generator.take_definitions(true).into()
 }

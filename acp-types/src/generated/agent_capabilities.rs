@@ -6,8 +6,12 @@ use crate::*;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentAuthCapabilities {
-    /// `logout` on the wire.
+    /// Present when `logout` is served.
     pub logout: Option<LogoutCapabilities>,
+    /// Present when `auth/status` is served. The agent may then also report changes.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub status: Option<AuthStatusCapabilities>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -27,6 +31,13 @@ impl AgentAuthCapabilities {
         self
     }
 
+    /// Sets [`status`](Self::status).
+    #[must_use]
+    pub fn with_status(mut self, status: impl Into<AuthStatusCapabilities>) -> Self {
+        self.status = Some(status.into());
+        self
+    }
+
     /// Sets [`meta`](Self::meta).
     #[must_use]
     pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
@@ -38,6 +49,7 @@ impl AgentAuthCapabilities {
 wire::object! {
     AgentAuthCapabilities {
         logout: "logout" Omittable Reset,
+        status: "status" Omittable Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -46,15 +58,15 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentCapabilities {
-    /// `auth` on the wire.
+    /// What is served besides `authenticate`.
     pub auth: AgentAuthCapabilities,
     /// Whether `session/load` is served.
     pub load_session: bool,
-    /// `mcpCapabilities` on the wire.
+    /// The kinds of MCP server that a session may be given.
     pub mcp_capabilities: McpCapabilities,
-    /// `promptCapabilities` on the wire.
+    /// The kinds of content that a prompt may hold.
     pub prompt_capabilities: PromptCapabilities,
-    /// `sessionCapabilities` on the wire.
+    /// The optional session methods that are served.
     pub session_capabilities: SessionCapabilities,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -131,6 +143,38 @@ wire::object! {
     } keeps unknown
 }
 
+/// Present when the agent serves `auth/status`.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct AuthStatusCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl AuthStatusCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    AuthStatusCapabilities {
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
 /// Present when the agent serves `logout`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -165,9 +209,9 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct McpCapabilities {
-    /// `http` on the wire.
+    /// Whether [`McpServer::Http`] is accepted.
     pub http: bool,
-    /// `sse` on the wire.
+    /// Whether [`McpServer::Sse`] is accepted.
     pub sse: bool,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -215,11 +259,11 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct PromptCapabilities {
-    /// `audio` on the wire.
+    /// Whether [`ContentBlock::Audio`] is accepted.
     pub audio: bool,
     /// Whether [`ContentBlock::Resource`] is accepted.
     pub embedded_context: bool,
-    /// `image` on the wire.
+    /// Whether [`ContentBlock::Image`] is accepted.
     pub image: bool,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -305,16 +349,28 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SessionCapabilities {
-    /// `additionalDirectories` on the wire.
+    /// Present when a session may have roots besides its `cwd`.
     pub additional_directories: Option<SessionAdditionalDirectoriesCapabilities>,
-    /// `close` on the wire.
+    /// Present when `session/close` is served.
     pub close: Option<SessionCloseCapabilities>,
-    /// `delete` on the wire.
+    /// Present when `session/delete` is served.
     pub delete: Option<SessionDeleteCapabilities>,
-    /// `list` on the wire.
+    /// Present when `session/fork` is served.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    pub fork: Option<SessionForkCapabilities>,
+    /// Present when `session/list` is served.
     pub list: Option<SessionListCapabilities>,
-    /// `resume` on the wire.
+    /// Present when `session/resume` is served.
     pub resume: Option<SessionResumeCapabilities>,
+    /// Present when a session may be opened with a [`SystemPrompt`].
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub system_prompt: Option<SessionSystemPromptCapabilities>,
+    /// Present when `session/set_title` is served.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub title: Option<SessionTitleCapabilities>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -351,6 +407,13 @@ impl SessionCapabilities {
         self
     }
 
+    /// Sets [`fork`](Self::fork).
+    #[must_use]
+    pub fn with_fork(mut self, fork: impl Into<SessionForkCapabilities>) -> Self {
+        self.fork = Some(fork.into());
+        self
+    }
+
     /// Sets [`list`](Self::list).
     #[must_use]
     pub fn with_list(mut self, list: impl Into<SessionListCapabilities>) -> Self {
@@ -362,6 +425,23 @@ impl SessionCapabilities {
     #[must_use]
     pub fn with_resume(mut self, resume: impl Into<SessionResumeCapabilities>) -> Self {
         self.resume = Some(resume.into());
+        self
+    }
+
+    /// Sets [`system_prompt`](Self::system_prompt).
+    #[must_use]
+    pub fn with_system_prompt(
+        mut self,
+        system_prompt: impl Into<SessionSystemPromptCapabilities>,
+    ) -> Self {
+        self.system_prompt = Some(system_prompt.into());
+        self
+    }
+
+    /// Sets [`title`](Self::title).
+    #[must_use]
+    pub fn with_title(mut self, title: impl Into<SessionTitleCapabilities>) -> Self {
+        self.title = Some(title.into());
         self
     }
 
@@ -378,8 +458,11 @@ wire::object! {
         additional_directories: "additionalDirectories" Omittable Reset,
         close: "close" Omittable Reset,
         delete: "delete" Omittable Reset,
+        fork: "fork" Omittable Reset,
         list: "list" Omittable Reset,
         resume: "resume" Omittable Reset,
+        system_prompt: "systemPrompt" Omittable Reset,
+        title: "title" Omittable Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -444,6 +527,38 @@ wire::object! {
     } keeps unknown
 }
 
+/// Present when the agent serves `session/fork`.
+///
+/// **Not stable:** it is in no stable schema, and may change or go away.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SessionForkCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SessionForkCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SessionForkCapabilities {
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
 /// Present when the agent serves `session/list`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -500,6 +615,160 @@ impl SessionResumeCapabilities {
 
 wire::object! {
     SessionResumeCapabilities {
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when the agent takes a system prompt in the mode `append`.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SessionSystemPromptCapabilities {
+    /// The further modes that it takes.
+    pub mode: Option<SessionSystemPromptModeCapabilities>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SessionSystemPromptCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`mode`](Self::mode).
+    #[must_use]
+    pub fn with_mode(
+        mut self,
+        mode: impl Into<SessionSystemPromptModeCapabilities>,
+    ) -> Self {
+        self.mode = Some(mode.into());
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SessionSystemPromptCapabilities {
+        mode: "mode" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// The modes of system prompt that an agent takes besides `append`.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SessionSystemPromptModeCapabilities {
+    /// Present when [`SystemPromptMode::Override`] is accepted.
+    pub override_: Option<SessionSystemPromptOverrideCapabilities>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SessionSystemPromptModeCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`override_`](Self::override_).
+    #[must_use]
+    pub fn with_override(
+        mut self,
+        override_: impl Into<SessionSystemPromptOverrideCapabilities>,
+    ) -> Self {
+        self.override_ = Some(override_.into());
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SessionSystemPromptModeCapabilities {
+        override_: "override" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when a system prompt may take the place of the agent's own.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SessionSystemPromptOverrideCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SessionSystemPromptOverrideCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SessionSystemPromptOverrideCapabilities {
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when the agent serves `session/set_title`.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SessionTitleCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SessionTitleCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SessionTitleCapabilities {
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }

@@ -6,10 +6,20 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum AuthMethod {
+    /// The client runs the agent's program in a terminal, where the user logs in.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    Terminal(AuthMethodTerminal),
     /// The agent runs the login itself.
     Agent(AuthMethodAgent),
     /// One that this version of the schema does not define.
     Unknown(UnknownVariant),
+}
+
+impl From<AuthMethodTerminal> for AuthMethod {
+    fn from(value: AuthMethodTerminal) -> Self {
+        Self::Terminal(value)
+    }
 }
 
 impl From<AuthMethodAgent> for AuthMethod {
@@ -20,6 +30,7 @@ impl From<AuthMethodAgent> for AuthMethod {
 
 wire::tagged! {
     AuthMethod by "type" {
+        "terminal" => Terminal,
     } untagged "agent" => Agent, else Unknown
 }
 
@@ -27,11 +38,11 @@ wire::tagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AuthMethodAgent {
-    /// `id` on the wire.
+    /// What the client passes to `authenticate`.
     pub id: AuthMethodId,
-    /// `name` on the wire.
+    /// The label that the user sees.
     pub name: String,
-    /// `description` on the wire.
+    /// More about this way to log in, for the user.
     pub description: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -80,11 +91,105 @@ wire::id! {
     AuthMethodId
 }
 
+/// A login in which the client runs the agent's own command in a terminal, and exit code 0 means success.
+///
+/// `Debug` hides `env`.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, PartialEq)]
+#[non_exhaustive]
+pub struct AuthMethodTerminal {
+    /// Tells it from the other methods. It is never passed to `authenticate`.
+    pub id: AuthMethodId,
+    /// The label that the user sees.
+    pub name: String,
+    /// What to add to the agent's usual arguments.
+    pub args: Vec<String>,
+    /// More about this way to log in, for the user.
+    pub description: Option<String>,
+    /// Variables to set for that run. They win over the agent's usual ones.
+    pub env: OrderedMap<String>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl AuthMethodTerminal {
+    /// Creates one from its required fields.
+    pub fn new(id: impl Into<AuthMethodId>, name: impl Into<String>) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            args: Default::default(),
+            description: Default::default(),
+            env: Default::default(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`args`](Self::args).
+    #[must_use]
+    pub fn with_args(mut self, args: impl IntoIterator<Item = String>) -> Self {
+        self.args = args.into_iter().collect();
+        self
+    }
+
+    /// Sets [`description`](Self::description).
+    #[must_use]
+    pub fn with_description(mut self, description: impl Into<String>) -> Self {
+        self.description = Some(description.into());
+        self
+    }
+
+    /// Sets [`env`](Self::env).
+    #[must_use]
+    pub fn with_env(
+        mut self,
+        env: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.env = env.into_iter().collect();
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+impl std::fmt::Debug for AuthMethodTerminal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AuthMethodTerminal")
+            .field("id", &self.id)
+            .field("name", &self.name)
+            .field("args", &self.args)
+            .field("description", &self.description)
+            .field("meta", &self.meta)
+            .field("unknown", &self.unknown)
+            .finish_non_exhaustive()
+    }
+}
+
+wire::object! {
+    AuthMethodTerminal {
+        id: "id" Required Within,
+        name: "name" Required Within,
+        args: "args" Omittable Within,
+        description: "description" Omittable Reset,
+        env: "env" Omittable Within,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
 /// Asks the agent to log in by a method that it advertised.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AuthenticateRequest {
-    /// `methodId` on the wire.
+    /// The id of the method that the user chose.
     pub method_id: AuthMethodId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

@@ -2,6 +2,48 @@
 
 use crate::*;
 
+/// The kinds of login that a client can carry out itself.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct AuthCapabilities {
+    /// Whether it can run the agent's command in a terminal that the user types into.
+    pub terminal: bool,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl AuthCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`terminal`](Self::terminal).
+    #[must_use]
+    pub fn with_terminal(mut self, terminal: bool) -> Self {
+        self.terminal = terminal;
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    AuthCapabilities {
+        terminal: "terminal" Defaulted Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
 /// Present when the client can show on/off options.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -36,10 +78,26 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ClientCapabilities {
+    /// The kinds of login that the client can carry out itself.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub auth: AuthCapabilities,
+    /// The ways in which the client can put a question to its user.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub elicitation: Option<ElicitationCapabilities>,
     /// The file methods that are served.
     pub fs: FileSystemCapabilities,
-    /// `session` on the wire.
+    /// Present when the client takes plans by id: [`PlanUpdate`] and [`PlanRemoved`].
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub plan: Option<PlanCapabilities>,
+    /// The optional session features that the client can show.
     pub session: Option<ClientSessionCapabilities>,
+    /// Present when the client can show subagents and messages between sessions.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub subagents: Option<SubagentCapabilities>,
     /// Whether all `terminal/` methods are served.
     pub terminal: bool,
     /// Extension data, which the protocol gives no meaning.
@@ -54,10 +112,34 @@ impl ClientCapabilities {
         Self::default()
     }
 
+    /// Sets [`auth`](Self::auth).
+    #[must_use]
+    pub fn with_auth(mut self, auth: impl Into<AuthCapabilities>) -> Self {
+        self.auth = auth.into();
+        self
+    }
+
+    /// Sets [`elicitation`](Self::elicitation).
+    #[must_use]
+    pub fn with_elicitation(
+        mut self,
+        elicitation: impl Into<ElicitationCapabilities>,
+    ) -> Self {
+        self.elicitation = Some(elicitation.into());
+        self
+    }
+
     /// Sets [`fs`](Self::fs).
     #[must_use]
     pub fn with_fs(mut self, fs: impl Into<FileSystemCapabilities>) -> Self {
         self.fs = fs.into();
+        self
+    }
+
+    /// Sets [`plan`](Self::plan).
+    #[must_use]
+    pub fn with_plan(mut self, plan: impl Into<PlanCapabilities>) -> Self {
+        self.plan = Some(plan.into());
         self
     }
 
@@ -68,6 +150,13 @@ impl ClientCapabilities {
         session: impl Into<ClientSessionCapabilities>,
     ) -> Self {
         self.session = Some(session.into());
+        self
+    }
+
+    /// Sets [`subagents`](Self::subagents).
+    #[must_use]
+    pub fn with_subagents(mut self, subagents: impl Into<SubagentCapabilities>) -> Self {
+        self.subagents = Some(subagents.into());
         self
     }
 
@@ -88,8 +177,12 @@ impl ClientCapabilities {
 
 wire::object! {
     ClientCapabilities {
+        auth: "auth" Added Reset,
+        elicitation: "elicitation" Omittable Reset,
         fs: "fs" Defaulted Reset,
+        plan: "plan" Omittable Reset,
         session: "session" Omittable Reset,
+        subagents: "subagents" Omittable Reset,
         terminal: "terminal" Defaulted Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown
@@ -99,8 +192,16 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ClientSessionCapabilities {
-    /// `configOptions` on the wire.
+    /// Present when the client takes [`CompactionUpdate`] and [`CompactionSummaryChunk`].
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub compaction: Option<CompactionCapabilities>,
+    /// The kinds of config option that the client can show besides `select`.
     pub config_options: Option<SessionConfigOptionsCapabilities>,
+    /// Present when the client can show a [`Notice`].
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub notices: Option<NoticeCapabilities>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -113,6 +214,16 @@ impl ClientSessionCapabilities {
         Self::default()
     }
 
+    /// Sets [`compaction`](Self::compaction).
+    #[must_use]
+    pub fn with_compaction(
+        mut self,
+        compaction: impl Into<CompactionCapabilities>,
+    ) -> Self {
+        self.compaction = Some(compaction.into());
+        self
+    }
+
     /// Sets [`config_options`](Self::config_options).
     #[must_use]
     pub fn with_config_options(
@@ -120,6 +231,13 @@ impl ClientSessionCapabilities {
         config_options: impl Into<SessionConfigOptionsCapabilities>,
     ) -> Self {
         self.config_options = Some(config_options.into());
+        self
+    }
+
+    /// Sets [`notices`](Self::notices).
+    #[must_use]
+    pub fn with_notices(mut self, notices: impl Into<NoticeCapabilities>) -> Self {
+        self.notices = Some(notices.into());
         self
     }
 
@@ -133,7 +251,147 @@ impl ClientSessionCapabilities {
 
 wire::object! {
     ClientSessionCapabilities {
+        compaction: "compaction" Omittable Reset,
         config_options: "configOptions" Omittable Reset,
+        notices: "notices" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when the client can show that a context is being shortened.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct CompactionCapabilities {
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl CompactionCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+wire::object! {
+    CompactionCapabilities {
+    } keeps unknown
+}
+
+/// The modes of `elicitation/create` that a client serves. With neither set, it serves none.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ElicitationCapabilities {
+    /// Present when it can show a form.
+    pub form: Option<ElicitationFormCapabilities>,
+    /// Present when it can send the user to a URL.
+    pub url: Option<ElicitationUrlCapabilities>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl ElicitationCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`form`](Self::form).
+    #[must_use]
+    pub fn with_form(mut self, form: impl Into<ElicitationFormCapabilities>) -> Self {
+        self.form = Some(form.into());
+        self
+    }
+
+    /// Sets [`url`](Self::url).
+    #[must_use]
+    pub fn with_url(mut self, url: impl Into<ElicitationUrlCapabilities>) -> Self {
+        self.url = Some(url.into());
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    ElicitationCapabilities {
+        form: "form" Omittable Reset,
+        url: "url" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when the client can show a form.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ElicitationFormCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl ElicitationFormCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    ElicitationFormCapabilities {
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when the client can send the user to a URL.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ElicitationUrlCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl ElicitationUrlCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    ElicitationUrlCapabilities {
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -142,9 +400,9 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FileSystemCapabilities {
-    /// `readTextFile` on the wire.
+    /// Whether `fs/read_text_file` is served.
     pub read_text_file: bool,
-    /// `writeTextFile` on the wire.
+    /// Whether `fs/write_text_file` is served.
     pub write_text_file: bool,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -188,11 +446,65 @@ wire::object! {
     } keeps unknown
 }
 
+/// Present when the client can show notices.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct NoticeCapabilities {
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl NoticeCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+wire::object! {
+    NoticeCapabilities {
+    } keeps unknown
+}
+
+/// Present when the client can keep several plans apart by their ids.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct PlanCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl PlanCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    PlanCapabilities {
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
 /// The kinds of config option that a client can show besides `select`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SessionConfigOptionsCapabilities {
-    /// `boolean` on the wire.
+    /// Present when the client can show on/off options.
     pub boolean: Option<BooleanConfigOptionCapabilities>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -227,6 +539,38 @@ impl SessionConfigOptionsCapabilities {
 wire::object! {
     SessionConfigOptionsCapabilities {
         boolean: "boolean" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Present when the client can show subagents and messages between sessions.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SubagentCapabilities {
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SubagentCapabilities {
+    /// Creates one with no field set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SubagentCapabilities {
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }

@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct BooleanConfigValue {
-    /// `value` on the wire.
+    /// Whether the option is to be on.
     pub value: bool,
     /// Members that this version of the schema does not define.
     pub unknown: UnknownMembers,
@@ -32,7 +32,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ConfigOptionUpdate {
-    /// `configOptions` on the wire.
+    /// Every option with its current value, the most important first.
     pub config_options: Vec<SessionConfigOption>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -69,7 +69,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SelectConfigValue {
-    /// `value` on the wire.
+    /// The id of one of the option's values.
     pub value: SessionConfigValueId,
     /// Members that this version of the schema does not define.
     pub unknown: UnknownMembers,
@@ -123,9 +123,9 @@ wire::tagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SetSessionConfigOptionRequest {
-    /// `sessionId` on the wire.
+    /// The session whose option changes.
     pub session_id: SessionId,
-    /// `configId` on the wire.
+    /// The option to change.
     pub config_id: SessionConfigId,
     /// The new value. On the wire its members stand beside the others.
     pub value: SessionConfigValue,
@@ -168,7 +168,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SetSessionConfigOptionResponse {
-    /// `configOptions` on the wire.
+    /// Every option with its current value, the most important first.
     pub config_options: Vec<SessionConfigOption>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

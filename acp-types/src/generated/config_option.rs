@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionConfigBoolean {
-    /// `currentValue` on the wire.
+    /// Whether the option is on.
     pub current_value: bool,
     /// Members that this version of the schema does not define.
     pub unknown: UnknownMembers,
@@ -42,9 +42,9 @@ wire::id! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum SessionConfigKind {
-    /// `select` on the wire.
+    /// A choice from a list.
     Select(SessionConfigSelect),
-    /// `boolean` on the wire.
+    /// A switch. Only clients that advertised it get one.
     Boolean(SessionConfigBoolean),
     /// One that this version of the schema does not define.
     Unknown(UnknownVariant),
@@ -73,15 +73,15 @@ wire::tagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionConfigOption {
-    /// `id` on the wire.
+    /// What the client names to change it.
     pub id: SessionConfigId,
-    /// `name` on the wire.
+    /// The label that the user sees.
     pub name: String,
     /// The type of control, with its value. On the wire its members stand beside the others.
     pub kind: SessionConfigKind,
     /// A hint for where to show it. Behaviour must not depend on it.
     pub category: Option<SessionConfigOptionCategory>,
-    /// `description` on the wire.
+    /// What it does, for the user.
     pub description: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -143,14 +143,18 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SessionConfigOptionCategory {
-    /// `mode` on the wire.
+    /// How the agent works, such as planning or editing.
     Mode,
-    /// `model` on the wire.
+    /// Which model answers.
     Model,
-    /// `model_config` on the wire.
+    /// A setting of the chosen model.
     ModelConfig,
-    /// `thought_level` on the wire.
+    /// How much the model reasons before it answers.
     ThoughtLevel,
+    /// How fast answers come.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    Speed,
     /// Any other value.
     Other(String),
 }
@@ -161,6 +165,7 @@ wire::strings! {
         "model" => Model,
         "model_config" => ModelConfig,
         "thought_level" => ThoughtLevel,
+        "speed" => Speed,
     } else Other
 }
 
@@ -168,9 +173,9 @@ wire::strings! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionConfigSelect {
-    /// `currentValue` on the wire.
+    /// The value that is chosen now.
     pub current_value: SessionConfigValueId,
-    /// `options` on the wire.
+    /// The values to choose from.
     pub options: SessionConfigSelectOptions,
     /// Members that this version of the schema does not define.
     pub unknown: UnknownMembers,
@@ -201,11 +206,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionConfigSelectGroup {
-    /// `group` on the wire.
+    /// Tells this group from the option's others.
     pub group: SessionConfigGroupId,
-    /// `name` on the wire.
+    /// The heading that the user sees.
     pub name: String,
-    /// `options` on the wire.
+    /// The values under the heading.
     pub options: Vec<SessionConfigSelectOption>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -250,11 +255,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionConfigSelectOption {
-    /// `value` on the wire.
+    /// What the client sends to choose it.
     pub value: SessionConfigValueId,
-    /// `name` on the wire.
+    /// The label that the user sees.
     pub name: String,
-    /// `description` on the wire.
+    /// What choosing it means, for the user.
     pub description: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

@@ -8,7 +8,7 @@ use crate::*;
 pub struct Annotations {
     /// Who should see the content.
     pub audience: Option<Vec<Role>>,
-    /// `lastModified` on the wire.
+    /// When the content's source last changed, in ISO 8601.
     pub last_modified: Option<String>,
     /// Its importance beside other content. Higher matters more.
     pub priority: Option<f64>,
@@ -68,9 +68,9 @@ wire::object! {
 pub struct AudioContent {
     /// The bytes, in base64.
     pub data: String,
-    /// `mimeType` on the wire.
+    /// The format of the bytes, such as `audio/wav`.
     pub mime_type: String,
-    /// `annotations` on the wire.
+    /// Hints on how to use or show it.
     pub annotations: Option<Annotations>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -118,11 +118,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ContentBlock {
-    /// `text` on the wire.
+    /// Text, which every agent accepts.
     Text(TextContent),
-    /// `image` on the wire.
+    /// An image with its bytes.
     Image(ImageContent),
-    /// `audio` on the wire.
+    /// A sound with its bytes.
     Audio(AudioContent),
     /// A pointer to a resource.
     ResourceLink(ResourceLink),
@@ -178,9 +178,9 @@ wire::tagged! {
 pub struct ImageContent {
     /// The bytes, in base64.
     pub data: String,
-    /// `mimeType` on the wire.
+    /// The format of the bytes, such as `image/png`.
     pub mime_type: String,
-    /// `annotations` on the wire.
+    /// Hints on how to use or show it.
     pub annotations: Option<Annotations>,
     /// Where the image came from.
     pub uri: Option<String>,
@@ -239,9 +239,9 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Role {
-    /// `assistant` on the wire.
+    /// The agent and its model.
     Assistant,
-    /// `user` on the wire.
+    /// The person at the client.
     User,
     /// One that this version of the schema does not define.
     Unknown(UnknownValue),
@@ -258,9 +258,9 @@ wire::strings! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TextContent {
-    /// `text` on the wire.
+    /// The words themselves.
     pub text: String,
-    /// `annotations` on the wire.
+    /// Hints on how to use or show it.
     pub annotations: Option<Annotations>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ReadTextFileRequest {
-    /// `sessionId` on the wire.
+    /// The session that reads.
     pub session_id: SessionId,
     /// The file's absolute path.
     pub path: PathBuf,
@@ -69,7 +69,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ReadTextFileResponse {
-    /// `content` on the wire.
+    /// The lines, with their line ends.
     pub content: String,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -106,11 +106,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct WriteTextFileRequest {
-    /// `sessionId` on the wire.
+    /// The session that writes.
     pub session_id: SessionId,
     /// The file's absolute path.
     pub path: PathBuf,
-    /// `content` on the wire.
+    /// The file's whole new text.
     pub content: String,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

@@ -8,7 +8,7 @@ use crate::*;
 pub struct Implementation {
     /// A stable name for programs to match on.
     pub name: String,
-    /// `version` on the wire.
+    /// The program's release, such as `1.2.0`. Empty if the peer gave none.
     pub version: String,
     /// A name for people to read.
     pub title: Option<String>,
@@ -60,9 +60,9 @@ wire::object! {
 pub struct InitializeRequest {
     /// The newest version that the client speaks.
     pub protocol_version: ProtocolVersion,
-    /// `clientCapabilities` on the wire.
+    /// What the agent may ask of the client or send to it.
     pub client_capabilities: ClientCapabilities,
-    /// `clientInfo` on the wire.
+    /// Which program the client is.
     pub client_info: Option<Implementation>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -122,9 +122,9 @@ wire::object! {
 pub struct InitializeResponse {
     /// The version asked for if the agent speaks it, else the agent's newest.
     pub protocol_version: ProtocolVersion,
-    /// `agentCapabilities` on the wire.
+    /// What the client may ask of the agent or send to it.
     pub agent_capabilities: AgentCapabilities,
-    /// `agentInfo` on the wire.
+    /// Which program the agent is.
     pub agent_info: Option<Implementation>,
     /// The ways to log in. Empty if the agent needs no login.
     pub auth_methods: Vec<AuthMethod>,

@@ -6,9 +6,9 @@ use crate::*;
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct EnvVariable {
-    /// `name` on the wire.
+    /// The variable's name, such as `PATH`.
     pub name: String,
-    /// `value` on the wire.
+    /// What it is set to, which may be a secret.
     pub value: String,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -40,6 +40,7 @@ impl std::fmt::Debug for EnvVariable {
         f.debug_struct("EnvVariable")
             .field("name", &self.name)
             .field("meta", &self.meta)
+            .field("unknown", &self.unknown)
             .finish_non_exhaustive()
     }
 }
@@ -56,9 +57,9 @@ wire::object! {
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct HttpHeader {
-    /// `name` on the wire.
+    /// The header's name, such as `Authorization`.
     pub name: String,
-    /// `value` on the wire.
+    /// What it is set to, which may be a secret.
     pub value: String,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -90,6 +91,7 @@ impl std::fmt::Debug for HttpHeader {
         f.debug_struct("HttpHeader")
             .field("name", &self.name)
             .field("meta", &self.meta)
+            .field("unknown", &self.unknown)
             .finish_non_exhaustive()
     }
 }
@@ -145,11 +147,11 @@ wire::tagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct McpServerHttp {
-    /// `name` on the wire.
+    /// What the user calls the server.
     pub name: String,
-    /// `url` on the wire.
+    /// The server's endpoint.
     pub url: String,
-    /// `headers` on the wire.
+    /// What to send with every request, such as a token.
     pub headers: Vec<HttpHeader>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -194,11 +196,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct McpServerSse {
-    /// `name` on the wire.
+    /// What the user calls the server.
     pub name: String,
-    /// `url` on the wire.
+    /// The address of the server's event stream.
     pub url: String,
-    /// `headers` on the wire.
+    /// What to send with every request, such as a token.
     pub headers: Vec<HttpHeader>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -243,11 +245,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct McpServerStdio {
-    /// `name` on the wire.
+    /// What the user calls the server.
     pub name: String,
     /// The absolute path of the program.
     pub command: PathBuf,
-    /// `args` on the wire.
+    /// The program's arguments, which no shell reads.
     pub args: Vec<String>,
     /// Variables to add to the program's environment.
     pub env: Vec<EnvVariable>,

@@ -8,7 +8,11 @@ macro_rules! with_methods {
     ($callback:ident) => {
         $callback! {
             CancelRequest "$/cancel_request" Either (CancelRequestNotification);
+            AuthStatus "auth/status" ToAgent (AuthStatusRequest) -> AuthStatusResponse;
+            AuthStatusUpdate "auth/status_update" ToClient (AuthStatusUpdateNotification);
             Authenticate "authenticate" ToAgent (AuthenticateRequest) -> AuthenticateResponse;
+            ElicitationComplete "elicitation/complete" ToClient (CompleteElicitationNotification);
+            ElicitationCreate "elicitation/create" ToClient (CreateElicitationRequest) -> CreateElicitationResponse;
             FsReadTextFile "fs/read_text_file" ToClient (ReadTextFileRequest) -> ReadTextFileResponse;
             FsWriteTextFile "fs/write_text_file" ToClient (WriteTextFileRequest) -> WriteTextFileResponse;
             Initialize "initialize" ToAgent (InitializeRequest) -> InitializeResponse;
@@ -16,6 +20,7 @@ macro_rules! with_methods {
             SessionCancel "session/cancel" ToAgent (CancelNotification);
             SessionClose "session/close" ToAgent (CloseSessionRequest) -> CloseSessionResponse;
             SessionDelete "session/delete" ToAgent (DeleteSessionRequest) -> DeleteSessionResponse;
+            SessionFork "session/fork" ToAgent (ForkSessionRequest) -> ForkSessionResponse;
             SessionList "session/list" ToAgent (ListSessionsRequest) -> ListSessionsResponse;
             SessionLoad "session/load" ToAgent (LoadSessionRequest) -> LoadSessionResponse;
             SessionNew "session/new" ToAgent (NewSessionRequest) -> NewSessionResponse;
@@ -24,6 +29,8 @@ macro_rules! with_methods {
             SessionResume "session/resume" ToAgent (ResumeSessionRequest) -> ResumeSessionResponse;
             SessionSetConfigOption "session/set_config_option" ToAgent (SetSessionConfigOptionRequest) -> SetSessionConfigOptionResponse;
             SessionSetMode "session/set_mode" ToAgent (SetSessionModeRequest) -> SetSessionModeResponse;
+            SessionSetModel "session/set_model" ToAgent (SetSessionModelRequest) -> SetSessionModelResponse;
+            SessionSetTitle "session/set_title" ToAgent (SetSessionTitleRequest) -> SetSessionTitleResponse;
             SessionUpdate "session/update" ToClient (SessionNotification);
             TerminalCreate "terminal/create" ToClient (CreateTerminalRequest) -> CreateTerminalResponse;
             TerminalKill "terminal/kill" ToClient (KillTerminalRequest) -> KillTerminalResponse;
@@ -32,4 +39,16 @@ macro_rules! with_methods {
             TerminalWaitForExit "terminal/wait_for_exit" ToClient (WaitForTerminalExitRequest) -> WaitForTerminalExitResponse;
         }
     };
+}
+
+/// The end of the docs of the method that has these params.
+macro_rules! origin_note {
+    (AuthStatusRequest) => { "\n\nNewer than the baseline, schema v1.19.0." };
+    (AuthStatusUpdateNotification) => { "\n\nNewer than the baseline, schema v1.19.0." };
+    (CompleteElicitationNotification) => { "\n\nNewer than the baseline, schema v1.19.0." };
+    (CreateElicitationRequest) => { "\n\nNewer than the baseline, schema v1.19.0." };
+    (ForkSessionRequest) => { "\n\n**Not stable:** it is in no stable schema, and may change or go away." };
+    (SetSessionModelRequest) => { "\n\n**Not stable:** it is in no stable schema, and may change or go away." };
+    (SetSessionTitleRequest) => { "\n\nNewer than the baseline, schema v1.19.0." };
+    ($baseline:ident) => { "" };
 }

@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CurrentModeUpdate {
-    /// `currentModeId` on the wire.
+    /// The mode that is on now.
     pub current_mode_id: SessionModeId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -43,11 +43,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionMode {
-    /// `id` on the wire.
+    /// What the client names to switch to it.
     pub id: SessionModeId,
-    /// `name` on the wire.
+    /// The label that the user sees.
     pub name: String,
-    /// `description` on the wire.
+    /// What the agent does in it, for the user.
     pub description: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -100,9 +100,9 @@ wire::id! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionModeState {
-    /// `currentModeId` on the wire.
+    /// The mode that is on now.
     pub current_mode_id: SessionModeId,
-    /// `availableModes` on the wire.
+    /// The modes that the client may switch to.
     pub available_modes: Vec<SessionMode>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -144,9 +144,9 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SetSessionModeRequest {
-    /// `sessionId` on the wire.
+    /// The session to switch.
     pub session_id: SessionId,
-    /// `modeId` on the wire.
+    /// One of the session's available modes.
     pub mode_id: SessionModeId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

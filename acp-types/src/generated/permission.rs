@@ -26,11 +26,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PermissionOption {
-    /// `optionId` on the wire.
+    /// What the client answers with to choose it.
     pub option_id: PermissionOptionId,
     /// The label that the user sees.
     pub name: String,
-    /// `kind` on the wire.
+    /// What choosing it means. The id and the label decide nothing.
     pub kind: PermissionOptionKind,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -80,13 +80,13 @@ wire::id! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PermissionOptionKind {
-    /// `allow_once` on the wire.
+    /// Lets this call run.
     AllowOnce,
-    /// `allow_always` on the wire.
+    /// Lets this call run, and later ones like it.
     AllowAlways,
-    /// `reject_once` on the wire.
+    /// Refuses this call.
     RejectOnce,
-    /// `reject_always` on the wire.
+    /// Refuses this call, and later ones like it.
     RejectAlways,
     /// One that this version of the schema does not define.
     Unknown(UnknownValue),
@@ -136,9 +136,9 @@ wire::tagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RequestPermissionRequest {
-    /// `sessionId` on the wire.
+    /// The session that asks.
     pub session_id: SessionId,
-    /// `toolCall` on the wire.
+    /// The call in question, with what the user needs to judge it.
     pub tool_call: ToolCallUpdate,
     /// The answers to choose from.
     pub options: Vec<PermissionOption>,
@@ -185,7 +185,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RequestPermissionResponse {
-    /// `outcome` on the wire.
+    /// The option that was chosen, or that none was.
     pub outcome: RequestPermissionOutcome,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -222,7 +222,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SelectedPermissionOutcome {
-    /// `optionId` on the wire.
+    /// The id of one of the request's options.
     pub option_id: PermissionOptionId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

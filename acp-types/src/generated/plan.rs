@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// `entries` on the wire.
+    /// All steps in order, finished ones too.
     pub entries: Vec<PlanEntry>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -45,9 +45,9 @@ wire::object! {
 pub struct PlanEntry {
     /// The step, in words for the user.
     pub content: String,
-    /// `priority` on the wire.
+    /// How much it matters beside the other steps.
     pub priority: PlanEntryPriority,
-    /// `status` on the wire.
+    /// How far it has come.
     pub status: PlanEntryStatus,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -92,11 +92,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PlanEntryPriority {
-    /// `high` on the wire.
+    /// The task fails without it.
     High,
-    /// `medium` on the wire.
+    /// It matters, but others come first.
     Medium,
-    /// `low` on the wire.
+    /// It could be left out.
     Low,
     /// One that this version of the schema does not define.
     Unknown(UnknownValue),
@@ -114,11 +114,11 @@ wire::strings! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PlanEntryStatus {
-    /// `pending` on the wire.
+    /// Not started.
     Pending,
-    /// `in_progress` on the wire.
+    /// Being worked on.
     InProgress,
-    /// `completed` on the wire.
+    /// Done.
     Completed,
     /// One that this version of the schema does not define.
     Unknown(UnknownValue),
@@ -130,4 +130,222 @@ wire::strings! {
         "in_progress" => InProgress,
         "completed" => Completed,
     } else Unknown
+}
+
+wire::id! {
+    /// Tells a plan from the session's others. The agent chooses it.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    PlanId
+}
+
+/// A plan that is a checklist.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlanItems {
+    /// The plan to create or replace.
+    pub plan_id: PlanId,
+    /// All steps in order, finished ones too.
+    pub entries: Vec<PlanEntry>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl PlanItems {
+    /// Creates one from its required fields.
+    pub fn new(
+        plan_id: impl Into<PlanId>,
+        entries: impl IntoIterator<Item = PlanEntry>,
+    ) -> Self {
+        Self {
+            plan_id: plan_id.into(),
+            entries: entries.into_iter().collect(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    PlanItems {
+        plan_id: "planId" Required Within,
+        entries: "entries" Defaulted SkipItems,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// A plan that is a document.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlanMarkdown {
+    /// The plan to create or replace.
+    pub plan_id: PlanId,
+    /// The whole text to show, in Markdown.
+    pub content: String,
+    /// The absolute path of a file that holds it too, for the user to open.
+    pub path: Option<PathBuf>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl PlanMarkdown {
+    /// Creates one from its required fields.
+    pub fn new(plan_id: impl Into<PlanId>, content: impl Into<String>) -> Self {
+        Self {
+            plan_id: plan_id.into(),
+            content: content.into(),
+            path: Default::default(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`path`](Self::path).
+    #[must_use]
+    pub fn with_path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.path = Some(path.into());
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    PlanMarkdown {
+        plan_id: "planId" Required Within,
+        content: "content" Required Within,
+        path: "path" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Withdraws a plan. An id that the client does not know is ignored.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlanRemoved {
+    /// The plan that is gone.
+    pub plan_id: PlanId,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl PlanRemoved {
+    /// Creates one from its required fields.
+    pub fn new(plan_id: impl Into<PlanId>) -> Self {
+        Self {
+            plan_id: plan_id.into(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    PlanRemoved {
+        plan_id: "planId" Required Within,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Creates a plan, or replaces all of the one that has its id.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlanUpdate {
+    /// The plan with its id.
+    pub plan: PlanUpdateContent,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl PlanUpdate {
+    /// Creates one from its required fields.
+    pub fn new(plan: impl Into<PlanUpdateContent>) -> Self {
+        Self {
+            plan: plan.into(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    PlanUpdate {
+        plan: "plan" Required Within,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// A plan that has an id. An update may turn one form into the other.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum PlanUpdateContent {
+    /// A checklist.
+    Items(PlanItems),
+    /// A document.
+    Markdown(PlanMarkdown),
+    /// One that this version of the schema does not define.
+    Unknown(UnknownVariant),
+}
+
+impl From<PlanItems> for PlanUpdateContent {
+    fn from(value: PlanItems) -> Self {
+        Self::Items(value)
+    }
+}
+
+impl From<PlanMarkdown> for PlanUpdateContent {
+    fn from(value: PlanMarkdown) -> Self {
+        Self::Markdown(value)
+    }
+}
+
+wire::tagged! {
+    PlanUpdateContent by "type" {
+        "items" => Items,
+        "markdown" => Markdown,
+    }, else Unknown
 }

@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CancelNotification {
-    /// `sessionId` on the wire.
+    /// The session whose turn is to stop.
     pub session_id: SessionId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -43,7 +43,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PromptRequest {
-    /// `sessionId` on the wire.
+    /// The open session to continue.
     pub session_id: SessionId,
     /// The message, in order.
     pub prompt: Vec<ContentBlock>,
@@ -87,8 +87,12 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PromptResponse {
-    /// `stopReason` on the wire.
+    /// Why the agent stopped.
     pub stop_reason: StopReason,
+    /// The tokens that the turn took.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    pub usage: Option<Usage>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -100,9 +104,17 @@ impl PromptResponse {
     pub fn new(stop_reason: impl Into<StopReason>) -> Self {
         Self {
             stop_reason: stop_reason.into(),
+            usage: Default::default(),
             meta: Default::default(),
             unknown: Default::default(),
         }
+    }
+
+    /// Sets [`usage`](Self::usage).
+    #[must_use]
+    pub fn with_usage(mut self, usage: impl Into<Usage>) -> Self {
+        self.usage = Some(usage.into());
+        self
     }
 
     /// Sets [`meta`](Self::meta).
@@ -116,6 +128,7 @@ impl PromptResponse {
 wire::object! {
     PromptResponse {
         stop_reason: "stopReason" Required Within,
+        usage: "usage" Omittable Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -146,4 +159,84 @@ wire::strings! {
         "refusal" => Refusal,
         "cancelled" => Cancelled,
     } else Unknown
+}
+
+/// The tokens that a turn took.
+///
+/// **Not stable:** it is in no stable schema, and may change or go away.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// All kinds of token together.
+    pub total_tokens: u64,
+    /// Tokens that the model was given.
+    pub input_tokens: u64,
+    /// Tokens that the model wrote.
+    pub output_tokens: u64,
+    /// Input that came from the provider's cache.
+    pub cached_read_tokens: Option<u64>,
+    /// Input that was put in the provider's cache.
+    pub cached_write_tokens: Option<u64>,
+    /// Tokens that the model spent on reasoning.
+    pub thought_tokens: Option<u64>,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl Usage {
+    /// Creates one from its required fields.
+    pub fn new(total_tokens: u64, input_tokens: u64, output_tokens: u64) -> Self {
+        Self {
+            total_tokens,
+            input_tokens,
+            output_tokens,
+            cached_read_tokens: Default::default(),
+            cached_write_tokens: Default::default(),
+            thought_tokens: Default::default(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`cached_read_tokens`](Self::cached_read_tokens).
+    #[must_use]
+    pub fn with_cached_read_tokens(mut self, cached_read_tokens: u64) -> Self {
+        self.cached_read_tokens = Some(cached_read_tokens);
+        self
+    }
+
+    /// Sets [`cached_write_tokens`](Self::cached_write_tokens).
+    #[must_use]
+    pub fn with_cached_write_tokens(mut self, cached_write_tokens: u64) -> Self {
+        self.cached_write_tokens = Some(cached_write_tokens);
+        self
+    }
+
+    /// Sets [`thought_tokens`](Self::thought_tokens).
+    #[must_use]
+    pub fn with_thought_tokens(mut self, thought_tokens: u64) -> Self {
+        self.thought_tokens = Some(thought_tokens);
+        self
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    Usage {
+        total_tokens: "totalTokens" Required Within,
+        input_tokens: "inputTokens" Required Within,
+        output_tokens: "outputTokens" Required Within,
+        cached_read_tokens: "cachedReadTokens" Omittable Reset,
+        cached_write_tokens: "cachedWriteTokens" Omittable Reset,
+        thought_tokens: "thoughtTokens" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
 }

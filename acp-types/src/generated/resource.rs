@@ -8,9 +8,9 @@ use crate::*;
 pub struct BlobResourceContents {
     /// The bytes, in base64.
     pub blob: String,
-    /// `uri` on the wire.
+    /// Where the bytes came from.
     pub uri: String,
-    /// `mimeType` on the wire.
+    /// The format of the bytes, if it is known.
     pub mime_type: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -58,9 +58,9 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct EmbeddedResource {
-    /// `resource` on the wire.
+    /// Its address with its text or bytes.
     pub resource: EmbeddedResourceResource,
-    /// `annotations` on the wire.
+    /// Hints on how to use or show it.
     pub annotations: Option<Annotations>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -135,19 +135,19 @@ wire::untagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ResourceLink {
-    /// `name` on the wire.
+    /// A short name, such as the file's.
     pub name: String,
-    /// `uri` on the wire.
+    /// Where the resource is, such as a `file:` URI.
     pub uri: String,
-    /// `annotations` on the wire.
+    /// Hints on how to use or show it.
     pub annotations: Option<Annotations>,
-    /// `description` on the wire.
+    /// What the resource holds.
     pub description: Option<String>,
-    /// `mimeType` on the wire.
+    /// The resource's format, if it is known.
     pub mime_type: Option<String>,
     /// The resource's length in bytes.
     pub size: Option<i64>,
-    /// `title` on the wire.
+    /// A name for people to read, in place of `name`.
     pub title: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -231,11 +231,11 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TextResourceContents {
-    /// `text` on the wire.
+    /// What the resource holds.
     pub text: String,
-    /// `uri` on the wire.
+    /// Where the text came from.
     pub uri: String,
-    /// `mimeType` on the wire.
+    /// The format of the text, if it is known.
     pub mime_type: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,

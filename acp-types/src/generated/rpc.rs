@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CancelRequestNotification {
-    /// `requestId` on the wire.
+    /// The id of a request that the sender of this notification made.
     pub request_id: RequestId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -43,7 +43,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Error {
-    /// `code` on the wire.
+    /// The kind of failure.
     pub code: ErrorCode,
     /// One short sentence.
     pub message: String,

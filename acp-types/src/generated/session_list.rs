@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct DeleteSessionRequest {
-    /// `sessionId` on the wire.
+    /// The session to remove, which need not be open.
     pub session_id: SessionId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -123,7 +123,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ListSessionsResponse {
-    /// `sessions` on the wire.
+    /// The sessions on this page. There may be none.
     pub sessions: Vec<SessionInfo>,
     /// Leads to the next page. The last page has none.
     pub next_cursor: Option<String>,
@@ -171,13 +171,13 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionInfo {
-    /// `sessionId` on the wire.
+    /// What the client names to open or delete it.
     pub session_id: SessionId,
     /// The folder that the session was created with.
     pub cwd: PathBuf,
-    /// `additionalDirectories` on the wire.
+    /// All its roots besides `cwd`, in order.
     pub additional_directories: Vec<PathBuf>,
-    /// `title` on the wire.
+    /// What the conversation is about, for the user.
     pub title: Option<String>,
     /// The time of the last activity, in ISO 8601.
     pub updated_at: Option<String>,
@@ -248,7 +248,7 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SessionInfoUpdate {
-    /// `title` on the wire.
+    /// What the conversation is about, for the user.
     pub title: Patch<String>,
     /// The time of the last activity, in ISO 8601.
     pub updated_at: Patch<String>,
@@ -290,6 +290,88 @@ wire::object! {
     SessionInfoUpdate {
         title: "title" Omittable Reset,
         updated_at: "updatedAt" Omittable Reset,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Renames a session. The agent should then stop making up titles for it.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SetSessionTitleRequest {
+    /// The session to rename, which need not be open.
+    pub session_id: SessionId,
+    /// The title that the user wants.
+    pub title: String,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SetSessionTitleRequest {
+    /// Creates one from its required fields.
+    pub fn new(session_id: impl Into<SessionId>, title: impl Into<String>) -> Self {
+        Self {
+            session_id: session_id.into(),
+            title: title.into(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SetSessionTitleRequest {
+        session_id: "sessionId" Required Within,
+        title: "title" Required Within,
+        meta: "_meta" Omittable Reset,
+    } keeps unknown
+}
+
+/// Confirms that a title is stored.
+///
+/// Newer than the baseline, schema v1.19.0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SetSessionTitleResponse {
+    /// The title to show. The agent may have trimmed or shortened it.
+    pub title: String,
+    /// Extension data, which the protocol gives no meaning.
+    pub meta: Option<Meta>,
+    /// Members that this version of the schema does not define.
+    pub unknown: UnknownMembers,
+}
+
+impl SetSessionTitleResponse {
+    /// Creates one from its required fields.
+    pub fn new(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            meta: Default::default(),
+            unknown: Default::default(),
+        }
+    }
+
+    /// Sets [`meta`](Self::meta).
+    #[must_use]
+    pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
+        self.meta = Some(meta.into());
+        self
+    }
+}
+
+wire::object! {
+    SetSessionTitleResponse {
+        title: "title" Required Within,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }

@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CloseSessionRequest {
-    /// `sessionId` on the wire.
+    /// The open session to close.
     pub session_id: SessionId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -73,14 +73,18 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct LoadSessionRequest {
-    /// `mcpServers` on the wire.
+    /// The MCP servers to use from now on.
     pub mcp_servers: Vec<McpServer>,
     /// The folder that the session was created with.
     pub cwd: PathBuf,
-    /// `sessionId` on the wire.
+    /// The earlier session to open.
     pub session_id: SessionId,
     /// All further roots from now on. Earlier ones are not kept.
     pub additional_directories: Vec<PathBuf>,
+    /// The client's instructions, best the same as before. Without them the agent may keep the earlier ones.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub system_prompt: Option<SystemPrompt>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -99,6 +103,7 @@ impl LoadSessionRequest {
             cwd: cwd.into(),
             session_id: session_id.into(),
             additional_directories: Default::default(),
+            system_prompt: Default::default(),
             meta: Default::default(),
             unknown: Default::default(),
         }
@@ -111,6 +116,13 @@ impl LoadSessionRequest {
         additional_directories: impl IntoIterator<Item = PathBuf>,
     ) -> Self {
         self.additional_directories = additional_directories.into_iter().collect();
+        self
+    }
+
+    /// Sets [`system_prompt`](Self::system_prompt).
+    #[must_use]
+    pub fn with_system_prompt(mut self, system_prompt: impl Into<SystemPrompt>) -> Self {
+        self.system_prompt = Some(system_prompt.into());
         self
     }
 
@@ -128,6 +140,7 @@ wire::object! {
         cwd: "cwd" Required Within,
         session_id: "sessionId" Required Within,
         additional_directories: "additionalDirectories" Omittable Never,
+        system_prompt: "systemPrompt" Omittable Never,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -136,9 +149,13 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct LoadSessionResponse {
-    /// `configOptions` on the wire.
+    /// The settings that the user can change, the most important first.
     pub config_options: Option<Vec<SessionConfigOption>>,
-    /// `modes` on the wire.
+    /// The session's models, from an agent that does not offer them as an option.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    pub models: Option<SessionModelState>,
+    /// The session's modes, if it has any.
     pub modes: Option<SessionModeState>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -162,6 +179,13 @@ impl LoadSessionResponse {
         self
     }
 
+    /// Sets [`models`](Self::models).
+    #[must_use]
+    pub fn with_models(mut self, models: impl Into<SessionModelState>) -> Self {
+        self.models = Some(models.into());
+        self
+    }
+
     /// Sets [`modes`](Self::modes).
     #[must_use]
     pub fn with_modes(mut self, modes: impl Into<SessionModeState>) -> Self {
@@ -180,6 +204,7 @@ impl LoadSessionResponse {
 wire::object! {
     LoadSessionResponse {
         config_options: "configOptions" Omittable SkipItems,
+        models: "models" Omittable Reset,
         modes: "modes" Omittable Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown
@@ -191,10 +216,14 @@ wire::object! {
 pub struct NewSessionRequest {
     /// The absolute folder that relative paths start from, for the session's whole life.
     pub cwd: PathBuf,
-    /// `mcpServers` on the wire.
+    /// The MCP servers whose tools the agent is to use.
     pub mcp_servers: Vec<McpServer>,
     /// Further absolute folders that belong to the workspace.
     pub additional_directories: Vec<PathBuf>,
+    /// The client's instructions for the whole session.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub system_prompt: Option<SystemPrompt>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -211,6 +240,7 @@ impl NewSessionRequest {
             cwd: cwd.into(),
             mcp_servers: mcp_servers.into_iter().collect(),
             additional_directories: Default::default(),
+            system_prompt: Default::default(),
             meta: Default::default(),
             unknown: Default::default(),
         }
@@ -223,6 +253,13 @@ impl NewSessionRequest {
         additional_directories: impl IntoIterator<Item = PathBuf>,
     ) -> Self {
         self.additional_directories = additional_directories.into_iter().collect();
+        self
+    }
+
+    /// Sets [`system_prompt`](Self::system_prompt).
+    #[must_use]
+    pub fn with_system_prompt(mut self, system_prompt: impl Into<SystemPrompt>) -> Self {
+        self.system_prompt = Some(system_prompt.into());
         self
     }
 
@@ -239,6 +276,7 @@ wire::object! {
         cwd: "cwd" Required Within,
         mcp_servers: "mcpServers" Defaulted Never,
         additional_directories: "additionalDirectories" Omittable Never,
+        system_prompt: "systemPrompt" Omittable Never,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -247,11 +285,15 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct NewSessionResponse {
-    /// `sessionId` on the wire.
+    /// What names the session in every later message.
     pub session_id: SessionId,
-    /// `configOptions` on the wire.
+    /// The settings that the user can change, the most important first.
     pub config_options: Option<Vec<SessionConfigOption>>,
-    /// `modes` on the wire.
+    /// The session's models, from an agent that does not offer them as an option.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    pub models: Option<SessionModelState>,
+    /// The session's modes, if it has any.
     pub modes: Option<SessionModeState>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -265,6 +307,7 @@ impl NewSessionResponse {
         Self {
             session_id: session_id.into(),
             config_options: Default::default(),
+            models: Default::default(),
             modes: Default::default(),
             meta: Default::default(),
             unknown: Default::default(),
@@ -278,6 +321,13 @@ impl NewSessionResponse {
         config_options: impl IntoIterator<Item = SessionConfigOption>,
     ) -> Self {
         self.config_options = Some(config_options.into_iter().collect());
+        self
+    }
+
+    /// Sets [`models`](Self::models).
+    #[must_use]
+    pub fn with_models(mut self, models: impl Into<SessionModelState>) -> Self {
+        self.models = Some(models.into());
         self
     }
 
@@ -300,6 +350,7 @@ wire::object! {
     NewSessionResponse {
         session_id: "sessionId" Required Within,
         config_options: "configOptions" Omittable SkipItems,
+        models: "models" Omittable Reset,
         modes: "modes" Omittable Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown
@@ -309,14 +360,18 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ResumeSessionRequest {
-    /// `sessionId` on the wire.
+    /// The earlier session to open.
     pub session_id: SessionId,
     /// The folder that the session was created with.
     pub cwd: PathBuf,
     /// All further roots from now on. Earlier ones are not kept.
     pub additional_directories: Vec<PathBuf>,
-    /// `mcpServers` on the wire.
+    /// The MCP servers to use from now on.
     pub mcp_servers: Vec<McpServer>,
+    /// The client's instructions, best the same as before. Without them the agent may keep the earlier ones.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub system_prompt: Option<SystemPrompt>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -331,6 +386,7 @@ impl ResumeSessionRequest {
             cwd: cwd.into(),
             additional_directories: Default::default(),
             mcp_servers: Default::default(),
+            system_prompt: Default::default(),
             meta: Default::default(),
             unknown: Default::default(),
         }
@@ -356,6 +412,13 @@ impl ResumeSessionRequest {
         self
     }
 
+    /// Sets [`system_prompt`](Self::system_prompt).
+    #[must_use]
+    pub fn with_system_prompt(mut self, system_prompt: impl Into<SystemPrompt>) -> Self {
+        self.system_prompt = Some(system_prompt.into());
+        self
+    }
+
     /// Sets [`meta`](Self::meta).
     #[must_use]
     pub fn with_meta(mut self, meta: impl Into<Meta>) -> Self {
@@ -370,6 +433,7 @@ wire::object! {
         cwd: "cwd" Required Within,
         additional_directories: "additionalDirectories" Omittable Never,
         mcp_servers: "mcpServers" Omittable Never,
+        system_prompt: "systemPrompt" Omittable Never,
         meta: "_meta" Omittable Reset,
     } keeps unknown
 }
@@ -378,9 +442,13 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ResumeSessionResponse {
-    /// `configOptions` on the wire.
+    /// The settings that the user can change, the most important first.
     pub config_options: Option<Vec<SessionConfigOption>>,
-    /// `modes` on the wire.
+    /// The session's models, from an agent that does not offer them as an option.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    pub models: Option<SessionModelState>,
+    /// The session's modes, if it has any.
     pub modes: Option<SessionModeState>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -404,6 +472,13 @@ impl ResumeSessionResponse {
         self
     }
 
+    /// Sets [`models`](Self::models).
+    #[must_use]
+    pub fn with_models(mut self, models: impl Into<SessionModelState>) -> Self {
+        self.models = Some(models.into());
+        self
+    }
+
     /// Sets [`modes`](Self::modes).
     #[must_use]
     pub fn with_modes(mut self, modes: impl Into<SessionModeState>) -> Self {
@@ -422,6 +497,7 @@ impl ResumeSessionResponse {
 wire::object! {
     ResumeSessionResponse {
         config_options: "configOptions" Omittable SkipItems,
+        models: "models" Omittable Reset,
         modes: "modes" Omittable Reset,
         meta: "_meta" Omittable Reset,
     } keeps unknown

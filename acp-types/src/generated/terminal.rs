@@ -6,11 +6,11 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CreateTerminalRequest {
-    /// `sessionId` on the wire.
+    /// The session that runs the command.
     pub session_id: SessionId,
-    /// `command` on the wire.
+    /// The program to start.
     pub command: String,
-    /// `args` on the wire.
+    /// The program's arguments.
     pub args: Vec<String>,
     /// The absolute folder to start in.
     pub cwd: Option<PathBuf>,
@@ -91,7 +91,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CreateTerminalResponse {
-    /// `terminalId` on the wire.
+    /// What names the terminal until it is released.
     pub terminal_id: TerminalId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -128,9 +128,9 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KillTerminalRequest {
-    /// `sessionId` on the wire.
+    /// The session that created the terminal.
     pub session_id: SessionId,
-    /// `terminalId` on the wire.
+    /// The terminal whose command is to end.
     pub terminal_id: TerminalId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -202,9 +202,9 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ReleaseTerminalRequest {
-    /// `sessionId` on the wire.
+    /// The session that created the terminal.
     pub session_id: SessionId,
-    /// `terminalId` on the wire.
+    /// The terminal to free.
     pub terminal_id: TerminalId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -276,7 +276,7 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct TerminalExitStatus {
-    /// `exitCode` on the wire.
+    /// The code that it exited with. A command that a signal ended has none.
     pub exit_code: Option<u32>,
     /// The name of the signal that ended it.
     pub signal: Option<String>,
@@ -331,9 +331,9 @@ wire::id! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TerminalOutputRequest {
-    /// `sessionId` on the wire.
+    /// The session that created the terminal.
     pub session_id: SessionId,
-    /// `terminalId` on the wire.
+    /// The terminal to read.
     pub terminal_id: TerminalId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -375,7 +375,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TerminalOutputResponse {
-    /// `output` on the wire.
+    /// All that the command has printed and the client has kept.
     pub output: String,
     /// Whether earlier output was dropped.
     pub truncated: bool,
@@ -430,9 +430,9 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct WaitForTerminalExitRequest {
-    /// `sessionId` on the wire.
+    /// The session that created the terminal.
     pub session_id: SessionId,
-    /// `terminalId` on the wire.
+    /// The terminal to wait for.
     pub terminal_id: TerminalId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -474,7 +474,7 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct WaitForTerminalExitResponse {
-    /// `exitCode` on the wire.
+    /// The code that it exited with. A command that a signal ended has none.
     pub exit_code: Option<u32>,
     /// The name of the signal that ended it.
     pub signal: Option<String>,

@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// `toolCallId` on the wire.
+    /// What later updates name it by. No other call of the session has it.
     pub tool_call_id: ToolCallId,
     /// What the call does, in words for the user.
     pub title: String,
@@ -16,6 +16,10 @@ pub struct ToolCall {
     pub kind: Option<ToolKind>,
     /// The files that it touches, so that an editor can follow.
     pub locations: Vec<ToolCallLocation>,
+    /// The tool's name as the model calls it, such as `read_file`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub name: Option<String>,
     /// The arguments as the tool gets them.
     pub raw_input: Option<Json>,
     /// The result as the tool gave it.
@@ -37,6 +41,7 @@ impl ToolCall {
             content: Default::default(),
             kind: Default::default(),
             locations: Default::default(),
+            name: Default::default(),
             raw_input: Default::default(),
             raw_output: Default::default(),
             status: Default::default(),
@@ -69,6 +74,13 @@ impl ToolCall {
         locations: impl IntoIterator<Item = ToolCallLocation>,
     ) -> Self {
         self.locations = locations.into_iter().collect();
+        self
+    }
+
+    /// Sets [`name`](Self::name).
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
         self
     }
 
@@ -108,6 +120,7 @@ wire::object! {
         content: "content" Omittable SkipItems,
         kind: "kind" Omittable Reset,
         locations: "locations" Omittable SkipItems,
+        name: "name" Omittable Reset,
         raw_input: "rawInput" Omittable Reset,
         raw_output: "rawOutput" Omittable Reset,
         status: "status" Omittable Reset,
@@ -126,11 +139,11 @@ wire::id! {
 pub enum ToolCallStatus {
     /// Not started: it lacks input or permission.
     Pending,
-    /// `in_progress` on the wire.
+    /// Running.
     InProgress,
-    /// `completed` on the wire.
+    /// Finished with a result.
     Completed,
-    /// `failed` on the wire.
+    /// Finished without a result.
     Failed,
     /// One that this version of the schema does not define.
     Unknown(UnknownValue),
@@ -149,21 +162,25 @@ wire::strings! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ToolCallUpdate {
-    /// `toolCallId` on the wire.
+    /// The call to change.
     pub tool_call_id: ToolCallId,
     /// Replaces all earlier content.
     pub content: Option<Vec<ToolCallContent>>,
-    /// `kind` on the wire.
+    /// The sort of tool.
     pub kind: Option<ToolKind>,
     /// Replaces all earlier locations.
     pub locations: Option<Vec<ToolCallLocation>>,
+    /// The tool's name as the model calls it, such as `read_file`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    pub name: Option<String>,
     /// The arguments as the tool gets them.
     pub raw_input: Option<Json>,
     /// The result as the tool gave it.
     pub raw_output: Option<Json>,
-    /// `status` on the wire.
+    /// How far it has come now.
     pub status: Option<ToolCallStatus>,
-    /// `title` on the wire.
+    /// What the call does, in words for the user.
     pub title: Option<String>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -179,6 +196,7 @@ impl ToolCallUpdate {
             content: Default::default(),
             kind: Default::default(),
             locations: Default::default(),
+            name: Default::default(),
             raw_input: Default::default(),
             raw_output: Default::default(),
             status: Default::default(),
@@ -212,6 +230,13 @@ impl ToolCallUpdate {
         locations: impl IntoIterator<Item = ToolCallLocation>,
     ) -> Self {
         self.locations = Some(locations.into_iter().collect());
+        self
+    }
+
+    /// Sets [`name`](Self::name).
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
         self
     }
 
@@ -257,6 +282,7 @@ wire::object! {
         content: "content" Omittable SkipItems,
         kind: "kind" Omittable Reset,
         locations: "locations" Omittable SkipItems,
+        name: "name" Omittable Reset,
         raw_input: "rawInput" Omittable Reset,
         raw_output: "rawOutput" Omittable Reset,
         status: "status" Omittable Reset,
@@ -269,25 +295,25 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ToolKind {
-    /// `read` on the wire.
+    /// Looks at files or data.
     Read,
-    /// `edit` on the wire.
+    /// Changes files or data.
     Edit,
-    /// `delete` on the wire.
+    /// Removes files or data.
     Delete,
-    /// `move` on the wire.
+    /// Moves or renames files.
     Move,
-    /// `search` on the wire.
+    /// Looks for something.
     Search,
-    /// `execute` on the wire.
+    /// Runs a command or code.
     Execute,
-    /// `think` on the wire.
+    /// Reasons or plans, and changes nothing.
     Think,
-    /// `fetch` on the wire.
+    /// Gets data from elsewhere, such as the web.
     Fetch,
-    /// `switch_mode` on the wire.
+    /// Changes the session's mode.
     SwitchMode,
-    /// `other` on the wire.
+    /// Does anything else.
     Other,
     /// One that this version of the schema does not define.
     Unknown(UnknownValue),

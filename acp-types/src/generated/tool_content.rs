@@ -6,7 +6,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Content {
-    /// `content` on the wire.
+    /// The text, image or resource to show.
     pub content: ContentBlock,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -45,7 +45,7 @@ wire::object! {
 pub struct Diff {
     /// The file's absolute path.
     pub path: PathBuf,
-    /// `newText` on the wire.
+    /// The text after.
     pub new_text: String,
     /// The text before. A new file has none.
     pub old_text: Option<String>,
@@ -95,7 +95,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Terminal {
-    /// `terminalId` on the wire.
+    /// A terminal that has been created and not yet released.
     pub terminal_id: TerminalId,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -132,12 +132,16 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ToolCallContent {
-    /// `content` on the wire.
+    /// Text, an image or a resource.
     Content(Content),
-    /// `diff` on the wire.
+    /// A change to a file.
     Diff(Diff),
-    /// `terminal` on the wire.
+    /// A command's live output.
     Terminal(Terminal),
+    /// Another session that the call works with. Only clients that advertised `subagents` get one.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    Session(SessionReference),
     /// One that this version of the schema does not define.
     Unknown(UnknownVariant),
 }
@@ -160,11 +164,18 @@ impl From<Terminal> for ToolCallContent {
     }
 }
 
+impl From<SessionReference> for ToolCallContent {
+    fn from(value: SessionReference) -> Self {
+        Self::Session(value)
+    }
+}
+
 wire::tagged! {
     ToolCallContent by "type" {
         "content" => Content,
         "diff" => Diff,
         "terminal" => Terminal,
+        "session" => Session,
     }, else Unknown
 }
 

@@ -8,7 +8,7 @@ use crate::*;
 pub struct AvailableCommand {
     /// The name without its slash.
     pub name: String,
-    /// `description` on the wire.
+    /// What it does, for the user.
     pub description: String,
     /// What may follow the name, if anything.
     pub input: Option<AvailableCommandInput>,
@@ -79,7 +79,7 @@ wire::tagged! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AvailableCommandsUpdate {
-    /// `availableCommands` on the wire.
+    /// All commands that the session takes now.
     pub available_commands: Vec<AvailableCommand>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -116,7 +116,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ContentChunk {
-    /// `content` on the wire.
+    /// What to add to the message.
     pub content: ContentBlock,
     /// The same for all chunks of one message, and different for the next.
     pub message_id: Option<MessageId>,
@@ -164,7 +164,7 @@ wire::object! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Cost {
-    /// `amount` on the wire.
+    /// How many units of the currency.
     pub amount: f64,
     /// An ISO 4217 code, such as `EUR`.
     pub currency: String,
@@ -210,9 +210,9 @@ wire::id! {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SessionNotification {
-    /// `sessionId` on the wire.
+    /// The session in which it happened.
     pub session_id: SessionId,
-    /// `update` on the wire.
+    /// What happened.
     pub update: SessionUpdate,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
@@ -266,16 +266,48 @@ pub enum SessionUpdate {
     ToolCallUpdate(ToolCallUpdate),
     /// The whole current plan.
     Plan(Plan),
-    /// `available_commands_update` on the wire.
+    /// The slash commands that the session takes now.
     AvailableCommandsUpdate(AvailableCommandsUpdate),
-    /// `current_mode_update` on the wire.
+    /// The session is in another mode.
     CurrentModeUpdate(CurrentModeUpdate),
-    /// `config_option_update` on the wire.
+    /// All config options, after the agent changed one.
     ConfigOptionUpdate(ConfigOptionUpdate),
-    /// `session_info_update` on the wire.
+    /// A new title or time of last activity.
     SessionInfoUpdate(SessionInfoUpdate),
-    /// `usage_update` on the wire.
+    /// How full the context is, and the cost so far.
     UsageUpdate(UsageUpdate),
+    /// One of several plans, whole. It needs the client's `plan`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    PlanUpdate(PlanUpdate),
+    /// One of several plans is gone. It needs the client's `plan`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    PlanRemoved(PlanRemoved),
+    /// A word to the user beside the conversation. It needs the client's `session.notices`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    Notice(Notice),
+    /// The context is being shortened, or has been. It needs the client's `session.compaction`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    CompactionUpdate(CompactionUpdate),
+    /// Part of a compaction's summary. It needs the client's `session.compaction`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    CompactionSummaryChunk(CompactionSummaryChunk),
+    /// A new subagent, or a change to one. It needs the client's `subagents`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    SubagentUpdate(SubagentUpdate),
+    /// A message between two sessions, or a change to one. It needs the client's `subagents`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    SessionMessage(SessionMessage),
+    /// Part of a message between two sessions. It needs the client's `subagents`.
+    ///
+    /// Newer than the baseline, schema v1.19.0.
+    SessionMessageChunk(SessionMessageChunk),
     /// One that this version of the schema does not define.
     Unknown(UnknownVariant),
 }
@@ -328,6 +360,54 @@ impl From<UsageUpdate> for SessionUpdate {
     }
 }
 
+impl From<PlanUpdate> for SessionUpdate {
+    fn from(value: PlanUpdate) -> Self {
+        Self::PlanUpdate(value)
+    }
+}
+
+impl From<PlanRemoved> for SessionUpdate {
+    fn from(value: PlanRemoved) -> Self {
+        Self::PlanRemoved(value)
+    }
+}
+
+impl From<Notice> for SessionUpdate {
+    fn from(value: Notice) -> Self {
+        Self::Notice(value)
+    }
+}
+
+impl From<CompactionUpdate> for SessionUpdate {
+    fn from(value: CompactionUpdate) -> Self {
+        Self::CompactionUpdate(value)
+    }
+}
+
+impl From<CompactionSummaryChunk> for SessionUpdate {
+    fn from(value: CompactionSummaryChunk) -> Self {
+        Self::CompactionSummaryChunk(value)
+    }
+}
+
+impl From<SubagentUpdate> for SessionUpdate {
+    fn from(value: SubagentUpdate) -> Self {
+        Self::SubagentUpdate(value)
+    }
+}
+
+impl From<SessionMessage> for SessionUpdate {
+    fn from(value: SessionMessage) -> Self {
+        Self::SessionMessage(value)
+    }
+}
+
+impl From<SessionMessageChunk> for SessionUpdate {
+    fn from(value: SessionMessageChunk) -> Self {
+        Self::SessionMessageChunk(value)
+    }
+}
+
 wire::tagged! {
     SessionUpdate by "sessionUpdate" {
         "user_message_chunk" => UserMessageChunk,
@@ -341,6 +421,14 @@ wire::tagged! {
         "config_option_update" => ConfigOptionUpdate,
         "session_info_update" => SessionInfoUpdate,
         "usage_update" => UsageUpdate,
+        "plan_update" => PlanUpdate,
+        "plan_removed" => PlanRemoved,
+        "notice" => Notice,
+        "compaction_update" => CompactionUpdate,
+        "compaction_summary_chunk" => CompactionSummaryChunk,
+        "subagent_update" => SubagentUpdate,
+        "session_message" => SessionMessage,
+        "session_message_chunk" => SessionMessageChunk,
     }, else Unknown
 }
 

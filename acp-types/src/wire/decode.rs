@@ -204,6 +204,17 @@ impl<T: Decode> Decode for Option<T> {
     }
 }
 
+impl<T: Decode> Decode for Box<T> {
+    const EXPECTED: &'static str = T::EXPECTED;
+
+    fn decode<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, D::Error> {
+        Ok(T::decode(from, repair)?.map(Self::new))
+    }
+}
+
 impl<T: Decode> Decode for Vec<T> {
     const EXPECTED: &'static str = "a list";
 
@@ -250,12 +261,18 @@ impl<T: Decode> Decode for Vec<T> {
 }
 
 fn push_within_limit<T, E: de::Error>(items: &mut Vec<T>, item: T) -> Result<(), E> {
-    if items.len() == MOST_ITEMS {
+    admit_item::<T, E>(items.len())?;
+    items.push(item);
+    Ok(())
+}
+
+/// Fails if a list or map that has `count` items may not take one more `T`.
+pub(crate) fn admit_item<T, E: de::Error>(count: usize) -> Result<(), E> {
+    if count == MOST_ITEMS {
         return Err(E::custom(format_args!("a list passes the limit of {MOST_ITEMS} items")));
     }
     if !crate::list_meter::admit::<T>() {
         return Err(E::custom("the lists take too much memory"));
     }
-    items.push(item);
     Ok(())
 }

@@ -55,7 +55,7 @@ macro_rules! serde_by_object {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
                 let mut map = to.serialize_map(None)?;
-                wire::Object::write(self, &mut map, None)?;
+                wire::Object::write(self, &mut map, &wire::Taken::Nothing)?;
                 serde::ser::SerializeMap::end(map)
             }
         }
@@ -67,11 +67,12 @@ macro_rules! serde_by_object {
 /// A struct. Each field has its wire name, its presence and its `Repair`.
 ///
 /// A `Required` field must be there. A `Defaulted` one may be absent or null, and is always
-/// written. An `Omittable` one is also left out when it is empty. `pair by` names the
-/// constructor of a struct that is just a name and a value.
+/// written. An `Omittable` one is also left out when it is empty, and an `Added` one, which older
+/// peers do not know, when it has its default. `non_empty` names another way to sample a field.
+/// `pair by` names the constructor of a struct that is just a name and a value.
 macro_rules! object {
     (
-        $name:ident { $($field:ident: $wire:literal $presence:ident $repair:ident,)* }
+        $name:ident { $($field:ident: $wire:literal $presence:ident $repair:ident $($sample:ident)?,)* }
         $how:ident $rest:ident $(, pair by $from_pair:ident)?
     ) => {
         impl wire::Object for $name {
@@ -95,38 +96,41 @@ macro_rules! object {
             fn write<M: serde::ser::SerializeMap>(
                 &self,
                 map: &mut M,
-                tag: Option<&str>,
+                taken: &wire::Taken<'_>,
             ) -> Result<(), M::Error> {
                 $(if wire::object!(@is_written $presence self.$field) {
                     map.serialize_entry($wire, &self.$field)?;
                 })*
-                wire::Object::write(&self.$rest, map, tag)
+                wire::Object::write(&self.$rest, map, &wire::Taken::Also(&[$($wire),*], taken))
             }
         }
 
         wire::serde_by_object!($name $(, $from_pair)?);
         wire::arbitrary!(
             $name,
-            ($({ let $field = Sample::sample(); $field },)* Sample::sample(),)
+            ($(wire::object!(@sample $($sample)?),)* Sample::sample(),)
                 .prop_map(|($($field,)* $rest,)| Self { $($field,)* $rest })
         );
     };
+    (@sample) => { Sample::sample() };
+    (@sample $sample:ident) => { Sample::$sample() };
     (@read_rest keeps $members:ident $unknown:ident) => { wire::Decoded::Ok($unknown) };
     (@read_rest flattens $members:ident $unknown:ident) => { wire::Object::read($members.leftover($unknown))? };
     (@take Required $slot:ident $wire:literal) => { $slot.required($wire) };
     (@take $presence:ident $slot:ident $wire:literal) => { $slot.or_default($wire) };
     (@is_written Omittable $value:expr) => { !wire::Omittable::is_omitted(&$value) };
+    (@is_written Added $value:expr) => { !wire::is_default(&$value) };
     (@is_written $presence:ident $value:expr) => { true };
 }
 
 /// A union of objects that one member tells apart.
 ///
-/// The `untagged` variant is chosen when the tag is absent or spells its name. Without
-/// `else Unknown` it also takes every other tag.
+/// The `untagged` variant is chosen when the tag is absent or spells its name, and whatever the
+/// tag when the member after `with` is there. Without `else` it also takes every other tag.
 macro_rules! tagged {
     (
         $name:ident by $tag:literal { $($wire:literal => $variant:ident,)* }
-        $(untagged $title:literal => $untagged:ident)? $(, else $unknown:ident)?
+        $(untagged $title:literal => $untagged:ident $(with $member:literal)?)? $(, else $unknown:ident)?
     ) => {
         impl $name {
             /// The variant's name in the protocol.
@@ -144,6 +148,9 @@ macro_rules! tagged {
             fn read<'de, A: serde::de::MapAccess<'de>>(
                 mut members: wire::Members<A>,
             ) -> Result<wire::Decoded<Self>, A::Error> {
+                $($(if members.has($member)? {
+                    return Ok(wire::Object::read(members)?.map(Self::$untagged));
+                })?)?
                 let found = match members.take_tag($tag)? {
                     Ok(found) => found,
                     Err(invalid) => return Ok(Err(invalid)),
@@ -164,15 +171,15 @@ macro_rules! tagged {
             fn write<M: serde::ser::SerializeMap>(
                 &self,
                 map: &mut M,
-                _: Option<&str>,
+                taken: &wire::Taken<'_>,
             ) -> Result<(), M::Error> {
                 match self {
                     $(Self::$variant(body) => {
                         map.serialize_entry($tag, $wire)?;
-                        wire::Object::write(body, map, Some($tag))
+                        wire::Object::write(body, map, &wire::Taken::Also(&[$tag], taken))
                     })*
-                    $(Self::$untagged(body) => wire::Object::write(body, map, None),)?
-                    $(Self::$unknown(unknown) => wire::Object::write(unknown.members(), map, None),)?
+                    $(Self::$untagged(body) => wire::Object::write(body, map, taken),)?
+                    $(Self::$unknown(unknown) => wire::Object::write(unknown.members(), map, taken),)?
                 }
             }
         }
@@ -186,7 +193,43 @@ macro_rules! tagged {
 }
 
 /// A union with no tag. The first variant that fits wins, and the first one's mismatch is reported.
+///
+/// A `flattened` one has only objects, and can share its object with a struct.
 macro_rules! untagged {
+    (
+        $name:ident { $first_title:literal => $first:ident, $($title:literal => $variant:ident,)* }
+        flattened
+    ) => {
+        impl wire::Object for $name {
+            fn read<'de, A: serde::de::MapAccess<'de>>(
+                mut members: wire::Members<A>,
+            ) -> Result<wire::Decoded<Self>, A::Error> {
+                let all = members.rest()?;
+                let first = wire::Object::read(members.leftover(all.clone()))?.map(Self::$first);
+                $(if first.is_err() && let Ok(body) = wire::Object::read(members.leftover(all.clone()))? {
+                    return Ok(Ok(Self::$variant(body)));
+                })*
+                Ok(first)
+            }
+
+            fn write<M: serde::ser::SerializeMap>(
+                &self,
+                map: &mut M,
+                taken: &wire::Taken<'_>,
+            ) -> Result<(), M::Error> {
+                match self {
+                    Self::$first(body) => wire::Object::write(body, map, taken),
+                    $(Self::$variant(body) => wire::Object::write(body, map, taken),)*
+                }
+            }
+        }
+
+        wire::serde_by_object!($name);
+        wire::arbitrary!($name, prop_oneof![
+            Sample::sample().prop_map(Self::$first),
+            $(Sample::sample().prop_map(Self::$variant),)*
+        ]);
+    };
     ($name:ident { $first_title:literal => $first:ident, $($title:literal => $variant:ident,)* }) => {
         impl wire::Decode for $name {
             const EXPECTED: &'static str = $first_title;

@@ -17,8 +17,20 @@ const NUMBER_IN_DISGUISE: &str = "$serde_json::private::Number";
 pub(crate) trait Object: Sized {
     fn read<'de, A: MapAccess<'de>>(members: Members<A>) -> Result<Decoded<Self>, A::Error>;
 
-    /// `tag` names a member that the caller has already written.
-    fn write<M: SerializeMap>(&self, map: &mut M, tag: Option<&str>) -> Result<(), M::Error>;
+    fn write<M: SerializeMap>(&self, map: &mut M, taken: &Taken<'_>) -> Result<(), M::Error>;
+}
+
+/// The names that the fields and tags of an object have, so that no other member is written
+/// under one of them.
+pub(crate) enum Taken<'a> {
+    Nothing,
+    Also(&'static [&'static str], &'a Self),
+}
+
+impl Taken<'_> {
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        matches!(self, Self::Also(names, outer) if names.contains(&name) || outer.contains(name))
+    }
 }
 
 /// The members of an object: first those set aside while its tag was sought, then the live ones.
@@ -66,7 +78,18 @@ impl<'de, A: MapAccess<'de>> Members<A> {
         Ok(name)
     }
 
-    fn value<T: Decode>(&mut self, mark: Repair) -> Result<Decoded<T>, A::Error> {
+    /// The next key of a map, whose names are not known beforehand.
+    pub(crate) fn next_entry_key(&mut self) -> Result<Option<Cow<'de, str>>, A::Error> {
+        match self.next_name()? {
+            Some(name) if name == NUMBER_IN_DISGUISE => {
+                self.keep(&name, &mut UnknownMembers::default())?;
+                self.rest().map(|_| None)
+            }
+            name => Ok(name),
+        }
+    }
+
+    pub(crate) fn value<T: Decode>(&mut self, mark: Repair) -> Result<Decoded<T>, A::Error> {
         let repair = self.repair.limit(mark);
         match (self.value_aside.take(), &mut self.live) {
             (Some(range), _) => decode_text(self.aside.text(range), repair),
@@ -123,6 +146,12 @@ impl<'de, A: MapAccess<'de>> Members<A> {
             self.rest()?;
         }
         Ok(found.map_err(|invalid| invalid.in_member(tag)))
+    }
+
+    /// Whether the member `name` is among those still to be read, all of which it sets aside.
+    pub(crate) fn has(&mut self, name: &str) -> Result<bool, A::Error> {
+        (self.aside, self.offset) = (self.rest()?, 0);
+        Ok(self.aside.get(name).is_some())
     }
 
     /// Returns a tag to the members, for a variant that does not write one itself.
@@ -192,6 +221,10 @@ impl<T> Omittable for Patch<T> {
     fn is_omitted(&self) -> bool {
         matches!(self, Self::Keep)
     }
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Reads a member's name, borrowed where the input allows.

@@ -5,9 +5,17 @@ each_type! {
     AgentCapabilities
     Annotations
     AudioContent
+    AuthAccount
+    AuthCapabilities
     AuthMethod
     AuthMethodAgent
     AuthMethodId
+    AuthMethodTerminal
+    AuthState
+    AuthStatusCapabilities
+    AuthStatusRequest
+    AuthStatusResponse
+    AuthStatusUpdateNotification
     AuthenticateRequest
     AuthenticateResponse
     AvailableCommand
@@ -16,6 +24,7 @@ each_type! {
     BlobResourceContents
     BooleanConfigOptionCapabilities
     BooleanConfigValue
+    BooleanPropertySchema
     CancelNotification
     CancelRequestNotification
     CancelledPermissionOutcome
@@ -23,28 +32,60 @@ each_type! {
     ClientSessionCapabilities
     CloseSessionRequest
     CloseSessionResponse
+    CompactionCapabilities
+    CompactionId
+    CompactionStatus
+    CompactionSummaryChunk
+    CompactionUpdate
+    CompleteElicitationNotification
     ConfigOptionUpdate
     Content
     ContentBlock
     ContentChunk
     Cost
+    CreateElicitationRequest
+    CreateElicitationResponse
     CreateTerminalRequest
     CreateTerminalResponse
     CurrentModeUpdate
     DeleteSessionRequest
     DeleteSessionResponse
     Diff
+    ElicitationAcceptAction
+    ElicitationAction
+    ElicitationCancelAction
+    ElicitationCapabilities
+    ElicitationContentValue
+    ElicitationDeclineAction
+    ElicitationFormCapabilities
+    ElicitationFormMode
+    ElicitationId
+    ElicitationMode
+    ElicitationPropertySchema
+    ElicitationRequestScope
+    ElicitationSchema
+    ElicitationSchemaType
+    ElicitationScope
+    ElicitationSessionScope
+    ElicitationUrlCapabilities
+    ElicitationUrlMode
     EmbeddedResource
     EmbeddedResourceResource
+    EnumOption
     EnvVariable
     Error
     ErrorCode
     FileSystemCapabilities
+    ForkSessionRequest
+    ForkSessionResponse
     HttpHeader
+    IdleStateUpdate
+    IdleStopReason
     ImageContent
     Implementation
     InitializeRequest
     InitializeResponse
+    IntegerPropertySchema
     KillTerminalRequest
     KillTerminalResponse
     ListSessionsRequest
@@ -60,15 +101,30 @@ each_type! {
     McpServerSse
     McpServerStdio
     MessageId
+    ModelId
+    ModelInfo
+    MultiSelectItems
+    MultiSelectPropertySchema
     NewSessionRequest
     NewSessionResponse
+    Notice
+    NoticeCapabilities
+    NoticeSeverity
+    NumberPropertySchema
     PermissionOption
     PermissionOptionId
     PermissionOptionKind
     Plan
+    PlanCapabilities
     PlanEntry
     PlanEntryPriority
     PlanEntryStatus
+    PlanId
+    PlanItems
+    PlanMarkdown
+    PlanRemoved
+    PlanUpdate
+    PlanUpdateContent
     PromptCapabilities
     PromptRequest
     PromptResponse
@@ -81,13 +137,16 @@ each_type! {
     RequestPermissionOutcome
     RequestPermissionRequest
     RequestPermissionResponse
+    RequiresActionStateUpdate
     ResourceLink
     ResumeSessionRequest
     ResumeSessionResponse
     Role
+    RunningStateUpdate
     SelectConfigValue
     SelectedPermissionOutcome
     SessionAdditionalDirectoriesCapabilities
+    SessionCancelCapabilities
     SessionCapabilities
     SessionCloseCapabilities
     SessionConfigBoolean
@@ -104,21 +163,46 @@ each_type! {
     SessionConfigValue
     SessionConfigValueId
     SessionDeleteCapabilities
+    SessionForkCapabilities
     SessionId
     SessionInfo
     SessionInfoUpdate
     SessionListCapabilities
+    SessionMessage
+    SessionMessageChunk
     SessionMode
     SessionModeId
     SessionModeState
+    SessionModelState
     SessionNotification
+    SessionReference
     SessionResumeCapabilities
+    SessionSystemPromptCapabilities
+    SessionSystemPromptModeCapabilities
+    SessionSystemPromptOverrideCapabilities
+    SessionTitleCapabilities
     SessionUpdate
     SetSessionConfigOptionRequest
     SetSessionConfigOptionResponse
     SetSessionModeRequest
     SetSessionModeResponse
+    SetSessionModelRequest
+    SetSessionModelResponse
+    SetSessionTitleRequest
+    SetSessionTitleResponse
+    StateUpdate
+    SteeringOutcome
+    SteeringRequest
+    SteeringResponse
     StopReason
+    StringFormat
+    StringMultiSelectItems
+    StringPropertySchema
+    SubagentCapabilities
+    SubagentSessionCapabilities
+    SubagentUpdate
+    SystemPrompt
+    SystemPromptMode
     Terminal
     TerminalExitStatus
     TerminalId
@@ -126,6 +210,7 @@ each_type! {
     TerminalOutputResponse
     TextContent
     TextResourceContents
+    TitledMultiSelectItems
     ToolCall
     ToolCallContent
     ToolCallId
@@ -133,7 +218,9 @@ each_type! {
     ToolCallStatus
     ToolCallUpdate
     ToolKind
+    UnknownStateUpdate
     UnstructuredCommandInput
+    Usage
     UsageUpdate
     WaitForTerminalExitRequest
     WaitForTerminalExitResponse

@@ -1,5 +1,6 @@
 //! Arbitrary values of every type, checked against the schema and against its makers' crate.
 
+use std::cell::Cell;
 use std::fmt::Debug;
 
 use acp_types::*;
@@ -24,16 +25,20 @@ fn for_values<T: Arbitrary>(test: impl Fn(T)) {
     result.unwrap();
 }
 
-/// The definition from `schemas/` or, for a type that the schema leaves unnamed, our own.
+const BASELINE: &str = include_str!("../../../schemas/schema.json");
+const CURRENT: &str = include_str!("../../../schemas/current.json");
+
+/// A vendored schema, made to stand for its definition of `T`.
+fn vendored<T: schemars::JsonSchema>(text: &str) -> Option<Value> {
+    let mut schema: Value = serde_json::from_str(text).unwrap();
+    schema["$ref"] = json!(format!("#/$defs/{}", T::schema_name()));
+    schema["$defs"].get(&*T::schema_name()).is_some().then_some(schema)
+}
+
+/// Our own definition and, if it has one, that of the current stable schema.
 fn validators<T: schemars::JsonSchema>() -> Vec<jsonschema::Validator> {
-    let mut vendored: Value =
-        serde_json::from_str(include_str!("../../../schemas/schema.json")).unwrap();
-    let mut schemas = vec![schemars::schema_for!(T).to_value()];
-    if vendored["$defs"].get(&*T::schema_name()).is_some() {
-        vendored["$ref"] = json!(format!("#/$defs/{}", T::schema_name()));
-        schemas.push(vendored);
-    }
-    schemas.iter().map(|schema| jsonschema::validator_for(schema).unwrap()).collect()
+    let schemas = [Some(schemars::schema_for!(T).to_value()), vendored::<T>(CURRENT)];
+    schemas.iter().flatten().map(|schema| jsonschema::validator_for(schema).unwrap()).collect()
 }
 
 /// RPC-1
@@ -85,23 +90,60 @@ fn essence(value: Value) -> Value {
     }
 }
 
-fn is_read_alike<Ours: Arbitrary + Serialize, Theirs: Serialize + DeserializeOwned>() {
-    for_values(|ours: Ours| {
-        let theirs: Theirs = serde_json::from_str(&serde_json::to_string(&ours).unwrap()).unwrap();
-        assert_eq!(essence(json!(theirs)), essence(json!(ours)));
-    });
+/// `schema` and all that it refers to or offers as an alternative.
+fn parts<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
+    let target = schema["$ref"].as_str().and_then(|path| root.pointer(&path[1..]));
+    let listed = ["allOf", "anyOf", "oneOf"].map(|keyword| schema[keyword].as_array());
+    let inner = listed.into_iter().flatten().flatten().chain(target);
+    inner.flat_map(|part| parts(part, root)).chain([schema]).collect()
 }
 
-macro_rules! makers_agree {
-    ($($variant:ident $name:literal $direction:ident ($params:ident) $(-> $result:ident)?;)*) => {
-        /// Every other type is part of some method's params or result.
+/// Drops the members that none of `schemas` defines, as the makers' crate would.
+fn keep_defined(value: &mut Value, schemas: Vec<&Value>, root: &Value) {
+    let all: Vec<_> = schemas.into_iter().flat_map(|schema| parts(schema, root)).collect();
+    let at = |path: &str| all.iter().filter_map(|part| part.pointer(path)).collect::<Vec<_>>();
+    match value {
+        Value::Array(items) => {
+            items.iter_mut().for_each(|item| keep_defined(item, at("/items"), root))
+        }
+        Value::Object(members) if !at("/properties").is_empty() => members.retain(|name, value| {
+            let schemas = at(&format!("/properties/{name}"));
+            keep_defined(value, schemas.clone(), root);
+            !schemas.is_empty()
+        }),
+        _ => {}
+    }
+}
+
+fn is_read_alike<Ours, Theirs>()
+where
+    Ours: Arbitrary + Serialize + schemars::JsonSchema,
+    Theirs: Serialize + DeserializeOwned,
+{
+    let baseline = vendored::<Ours>(BASELINE).unwrap();
+    let (validator, compared) = (jsonschema::validator_for(&baseline).unwrap(), Cell::new(0));
+    for_values(|ours: Ours| {
+        let mut ours = json!(ours);
+        keep_defined(&mut ours, vec![&baseline], &baseline);
+        // What is still invalid holds a newer variant.
+        if validator.is_valid(&ours) {
+            let theirs: Theirs = serde_json::from_str(&ours.to_string()).unwrap();
+            assert_eq!(essence(json!(theirs)), essence(ours));
+            compared.set(compared.get() + 1);
+        }
+    });
+    assert!(compared.get() >= 8, "{} has too few values of the baseline", Ours::schema_name());
+}
+
+macro_rules! each_baseline_message {
+    ($($name:ident)*) => {
+        /// Every other type of the baseline is part of some method's params or result.
         #[test]
-        fn the_makers_crate_reads_every_message_alike() {
-            $(is_read_alike::<$params, makers::$params>();)*
-            $($(is_read_alike::<$result, makers::$result>();)?)*
+        fn the_makers_crate_reads_every_message_of_the_baseline_alike() {
+            $(is_read_alike::<$name, makers::$name>();)*
             is_read_alike::<Error, makers::Error>();
         }
     };
 }
 
-with_methods!(makers_agree);
+include!("baseline_messages.rs");

@@ -13,60 +13,77 @@ const UNKNOWN: &str = "/// One that this version of the schema does not define.\
 
 pub(super) fn write(item: &syn::ItemEnum, shape: &Shape, docs: &mut TypeDocs) -> Result<String> {
     let name = &item.ident;
-    let (wire_names, last): (Vec<_>, _) = match shape {
+    // The protocol itself has a state that is called unknown.
+    let is_taken = item.variants.iter().any(|variant| variant.ident == "Unknown");
+    let unknown = if is_taken { "Other" } else { "Unknown" };
+    let (variants, rest): (Vec<_>, _) = match shape {
         Shape::Strings { values, open: true } => {
-            (values.iter().collect(), "/// Any other value.\nOther(String)".to_owned())
+            (values.iter().collect(), Some(("/// Any other value.\n", "Other", "String")))
         }
         Shape::Strings { values, .. } => {
-            (values.iter().collect(), format!("{UNKNOWN}Unknown(UnknownValue)"))
+            (values.iter().collect(), Some((UNKNOWN, unknown, "UnknownValue")))
         }
         Shape::Tagged { variants, untagged, .. } => {
-            let names = variants.iter().chain(untagged).map(|variant| &variant.name);
             let absorbs = policy::ABSORBS_UNKNOWN_TAGS.contains(&&*name.to_string());
-            let last =
-                if absorbs { String::new() } else { format!("{UNKNOWN}Unknown(UnknownVariant)") };
-            (names.collect(), last)
+            let rest = (!absorbs).then_some((UNKNOWN, unknown, "UnknownVariant"));
+            (variants.iter().chain(untagged).collect(), rest)
         }
-        Shape::Untagged(variants) => {
-            (variants.iter().map(|variant| &variant.name).collect(), String::new())
-        }
+        Shape::Untagged { variants, .. } => (variants.iter().collect(), None),
         _ => bail!("typify made an enum of what is not a union"),
     };
 
-    let derives = if matches!(shape, Shape::Strings { .. }) { ", Eq, Hash" } else { "" };
+    let (derives, default) = match shape {
+        Shape::Strings { values, .. } if values.len() == 1 => (", Eq, Hash, Default", "#[default]"),
+        Shape::Strings { .. } => (", Eq, Hash", ""),
+        _ => ("", ""),
+    };
     let mut out = doc_comment(&docs.summary);
     write!(
         out,
         "#[derive(Clone, Debug, PartialEq{derives})] #[non_exhaustive] pub enum {name} {{"
     )?;
-    for (variant, wire_name) in item.variants.iter().zip(&wire_names) {
-        let (doc, payload) =
-            (doc_comment(&docs.member(wire_name)), variant.fields.to_token_stream());
-        write!(out, "{doc} {}{payload},", variant.ident)?;
+    let mut arms = Vec::new();
+    for (rust, variant) in item.variants.iter().zip(variants) {
+        let doc = doc_comment(&docs.member(&variant.name, variant.origin)?);
+        write!(out, "{doc} {default} {}{},", rust.ident, rust.fields.to_token_stream())?;
+        arms.push(format!("{:?} => {}", variant.name, rust.ident));
     }
-    let mut blocks = vec![pretty(&format!("{out} {last} }}"))?];
+    if let Some((doc, variant, payload)) = rest {
+        write!(out, "{doc} {variant}({payload})")?;
+    }
+    let mut blocks = vec![pretty(&(out + "}"))?];
     blocks.extend(conversions(item)?);
+    blocks.push(wire_description(name, shape, arms, rest.map(|(_, variant, _)| variant)));
+    Ok(blocks.join("\n"))
+}
 
-    let arms = item.variants.iter().zip(&wire_names);
-    let mut arms: Vec<_> =
-        arms.map(|(variant, wire)| format!("{wire:?} => {}", variant.ident)).collect();
+/// `rest` names the variant that takes what no arm does.
+fn wire_description(
+    name: &syn::Ident,
+    shape: &Shape,
+    mut arms: Vec<String>,
+    rest: Option<&str>,
+) -> String {
+    let rest = rest.map(|variant| format!(" else {variant}"));
     let (call, head, tail) = match shape {
-        Shape::Strings { open, .. } => (
-            "strings",
-            name.to_string(),
-            if *open { " else Other" } else { " else Unknown" }.to_owned(),
-        ),
         Shape::Tagged { tag, untagged, .. } => {
             let untagged = untagged.as_ref().and_then(|_| arms.pop());
-            let untagged = untagged.map(|arm| format!(" untagged {arm}")).unwrap_or_default();
-            let unknown = if last.is_empty() { "" } else { ", else Unknown" };
-            ("tagged", format!("{name} by {tag:?}"), format!("{untagged}{unknown}"))
+            let member = policy::KNOWN_BY_MEMBER.iter().find(|(union, _)| name == union);
+            let tail = [
+                untagged.map(|arm| format!(" untagged {arm}")),
+                member.map(|(_, member)| format!(" with {member:?}")),
+                rest.map(|rest| format!(",{rest}")),
+            ];
+            ("tagged", format!("{name} by {tag:?}"), tail.into_iter().flatten().collect())
         }
-        _ => ("untagged", name.to_string(), String::new()),
+        Shape::Untagged { flattened: true, .. } => {
+            ("untagged", name.to_string(), " flattened".to_owned())
+        }
+        Shape::Untagged { .. } => ("untagged", name.to_string(), String::new()),
+        _ => ("strings", name.to_string(), rest.unwrap_or_default()),
     };
     let arms: String = arms.iter().map(|arm| format!("        {arm},\n")).collect();
-    blocks.push(format!("wire::{call}! {{\n    {head} {{\n{arms}    }}{tail}\n}}\n"));
-    Ok(blocks.join("\n"))
+    format!("wire::{call}! {{\n    {head} {{\n{arms}    }}{tail}\n}}\n")
 }
 
 /// `From` for each payload that only one variant has.

@@ -1,8 +1,9 @@
 //! Decides how one member of an object is typed, read and written.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
+use super::origin::Origin;
 use super::policy;
 use super::shape::{expect_keywords, reference, referent};
 
@@ -14,6 +15,11 @@ pub(super) struct Field {
     pub(super) required: bool,
     pub(super) presence: Presence,
     pub(super) repair: Repair,
+    /// Whether null clears the value and absence keeps it.
+    pub(super) is_patch: bool,
+    /// Whether the schema rules out an empty string.
+    pub(super) is_never_empty: bool,
+    pub(super) origin: Origin,
 }
 
 /// The names are those that `acp-types` gives the same ideas.
@@ -22,6 +28,7 @@ pub(super) enum Presence {
     Required,
     Defaulted,
     Omittable,
+    Added,
     Flattened,
 }
 
@@ -56,19 +63,24 @@ impl Field {
             required: true,
             presence: Presence::Flattened,
             repair: Repair::Within,
+            is_patch: false,
+            is_never_empty: false,
+            origin: Origin::Baseline,
         }
     }
 
     fn new(owner: &str, name: &str, schema: &Value, required: bool) -> Result<Self> {
         let key = &*format!("{owner}.{name}");
         let (plain, nullable) = reduce(key, schema)?;
-        let list = plain["type"] == "array" && !nullable;
+        let origin = Origin::of(schema);
+        let is_collection = (plain["type"] == "array" || plain["type"] == "object") && !nullable;
         let presence = match required {
-            true if list && !policy::ESSENTIAL_LISTS.contains(&key) => Presence::Defaulted,
+            true if is_collection && !policy::ESSENTIAL_LISTS.contains(&key) => Presence::Defaulted,
             true if policy::INFORMATIONAL.contains(&key) => Presence::Defaulted,
             true => Presence::Required,
-            false if schema.get("default").is_some() => Presence::Defaulted,
-            false => Presence::Omittable,
+            false if schema.get("default").is_none() => Presence::Omittable,
+            false if origin == Origin::Baseline => Presence::Defaulted,
+            false => Presence::Added,
         };
         let repair = if policy::STRICT.contains(&key) {
             Repair::Never
@@ -79,19 +91,30 @@ impl Field {
         } else {
             Repair::Within
         };
-        let schema = if policy::PATCHES.contains(&key) {
-            reference("Patch")
-        } else if nullable || (presence == Presence::Omittable && !list) {
+        let is_patch =
+            policy::PATCHES.contains(&key) || (policy::UPSERTS.contains(&owner) && !required);
+        let is_never_empty = schema.get("minLength").is_some();
+        ensure!(!is_never_empty || schema["minLength"] == 1, "a `minLength` other than 1");
+        let schema = if nullable || (presence == Presence::Omittable && !is_collection) {
             json!({ "anyOf": [plain, { "type": "null" }] })
         } else {
             plain
         };
-        Ok(Self { wire_name: name.to_owned(), schema, required, presence, repair })
+        Ok(Self {
+            wire_name: name.to_owned(),
+            schema,
+            required,
+            presence,
+            repair,
+            is_patch,
+            is_never_empty,
+            origin,
+        })
     }
 }
 
 /// The type without annotations and without null, and whether null was allowed.
-fn reduce(key: &str, schema: &Value) -> Result<(Value, bool)> {
+pub(super) fn reduce(key: &str, schema: &Value) -> Result<(Value, bool)> {
     const KNOWN: &[&str] = &[
         "$ref",
         "additionalProperties",
@@ -100,6 +123,7 @@ fn reduce(key: &str, schema: &Value) -> Result<(Value, bool)> {
         "default",
         "format",
         "items",
+        "minLength",
         "minimum",
         "type",
     ];
@@ -121,6 +145,10 @@ fn reduce(key: &str, schema: &Value) -> Result<(Value, bool)> {
     let plain = match kind.as_str() {
         None => reference("Json"),
         Some("object") if key.ends_with("._meta") => reference("Meta"),
+        Some("object") if schema["additionalProperties"].is_object() => {
+            let (value, _) = reduce(key, &schema["additionalProperties"])?;
+            json!({ "type": "object", "additionalProperties": value })
+        }
         Some("string") if policy::is_path(key) => reference("PathBuf"),
         Some("string" | "boolean") => json!({ "type": kind }),
         Some("integer" | "number") => json!({ "type": kind, "format": schema["format"] }),

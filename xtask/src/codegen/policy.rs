@@ -13,17 +13,32 @@ pub(super) const DROPPED: &[&str] = &[
     "ExtResponse",
 ];
 
+/// Variants of the baseline that the newer schema narrows, and that were never read more widely: an
+/// option of the type `boolean` can no longer be set with a string.
+pub(super) const NARROWED: &[&str] = &["SetSessionConfigOptionRequest.value_id"];
+
 /// Definitions whose Rust types are written by hand.
 pub(super) const HAND_WRITTEN: &[&str] = &["ErrorCode", "ProtocolVersion", "RequestId"];
 
 /// For a definition that is both a struct and a union: the field and type that hold the union.
 pub(super) const SPLIT: &[(&str, &str, &str)] = &[
+    ("CreateElicitationRequest", "mode", "ElicitationMode"),
+    ("CreateElicitationResponse", "action", "ElicitationAction"),
+    ("ElicitationFormMode", "scope", "ElicitationScope"),
+    ("ElicitationUrlMode", "scope", "ElicitationScope"),
     ("SessionConfigOption", "kind", "SessionConfigKind"),
     ("SetSessionConfigOptionRequest", "value", "SessionConfigValue"),
 ];
 
+/// For a struct whose union only lists the values of one of its members: that member, and the enum
+/// of those values. What a variant adds becomes an optional member of the struct.
+pub(super) const FOLDED: &[(&str, &str, &str)] =
+    &[("IdleStateUpdate", "stopReason", "IdleStopReason")];
+
 /// Names for the union variants that the schema writes inline.
 pub(super) const INLINE_VARIANTS: &[(&str, &str)] = &[
+    ("ElicitationAction.cancel", "ElicitationCancelAction"),
+    ("ElicitationAction.decline", "ElicitationDeclineAction"),
     ("RequestPermissionOutcome.cancelled", "CancelledPermissionOutcome"),
     ("SessionConfigValue.boolean", "BooleanConfigValue"),
     ("SessionConfigValue.value_id", "SelectConfigValue"),
@@ -32,26 +47,41 @@ pub(super) const INLINE_VARIANTS: &[(&str, &str)] = &[
 /// Unions whose untagged variant also takes every unknown tag (CONF-12).
 pub(super) const ABSORBS_UNKNOWN_TAGS: &[&str] = &["SessionConfigValue"];
 
+/// Unions whose untagged variant is known by a member of its own, whatever tag stands beside it.
+pub(super) const KNOWN_BY_MEMBER: &[(&str, &str)] = &[("MultiSelectItems", "anyOf")];
+
 /// Fields that decide what runs. Nothing in them is repaired, whatever the schema marks (RPC-12).
 pub(super) const STRICT: &[&str] = &[
     "CreateTerminalRequest.args",
     "CreateTerminalRequest.cwd",
     "CreateTerminalRequest.env",
     "CreateTerminalRequest.outputByteLimit",
+    "ForkSessionRequest.additionalDirectories",
+    "ForkSessionRequest.mcpServers",
+    "ForkSessionRequest.systemPrompt",
     "LoadSessionRequest.additionalDirectories",
     "LoadSessionRequest.mcpServers",
+    "LoadSessionRequest.systemPrompt",
     "NewSessionRequest.additionalDirectories",
     "NewSessionRequest.mcpServers",
+    "NewSessionRequest.systemPrompt",
     "ReadTextFileRequest.limit",
     "ReadTextFileRequest.line",
     "RequestPermissionRequest.toolCall",
     "ResumeSessionRequest.additionalDirectories",
     "ResumeSessionRequest.mcpServers",
+    "ResumeSessionRequest.systemPrompt",
 ];
 
 /// Lists that are the point of their message. Any other list may be absent or null.
-pub(super) const ESSENTIAL_LISTS: &[&str] =
-    &["PromptRequest.prompt", "RequestPermissionRequest.options"];
+pub(super) const ESSENTIAL_LISTS: &[&str] = &[
+    "PromptRequest.prompt",
+    "RequestPermissionRequest.options",
+    "SteeringRequest.prompt",
+    "StringMultiSelectItems.enum",
+    "SystemPrompt.content",
+    "TitledMultiSelectItems.anyOf",
+];
 
 /// Names with values. A list of them may also be written as an object.
 pub(super) const PAIRS: &[&str] = &["EnvVariable", "HttpHeader"];
@@ -63,8 +93,21 @@ pub(super) const INFORMATIONAL: &[&str] =
 /// Fields where null clears a value and absence keeps it (LIST-5).
 pub(super) const PATCHES: &[&str] = &["SessionInfoUpdate.title", "SessionInfoUpdate.updatedAt"];
 
-/// Fields that `Debug` hides (GAP-21).
-pub(super) const SECRETS: &[&str] = &["EnvVariable.value", "HttpHeader.value"];
+/// Types in which that holds for every optional field, `_meta` too.
+pub(super) const UPSERTS: &[&str] = &["CompactionUpdate", "SessionMessage", "SubagentUpdate"];
+
+/// Rare fields that would otherwise make every `SessionUpdate` larger.
+pub(super) const BOXED: &[&str] = &["IdleStateUpdate.error"];
+
+/// Fields that `Debug` hides: secrets (GAP-21), and who a user is.
+pub(super) const SECRETS: &[&str] = &[
+    "AuthAccount.email",
+    "AuthAccount.name",
+    "AuthAccount.organization",
+    "AuthMethodTerminal.env",
+    "EnvVariable.value",
+    "HttpHeader.value",
+];
 
 /// Whether a string field, or a list of strings, holds file paths.
 pub(super) fn is_path(field: &str) -> bool {

@@ -8,21 +8,21 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use syn::visit_mut::{self, VisitMut};
-use typify::{TypeSpace, TypeSpaceSettings};
+use typify::{MapType, TypeSpace, TypeSpaceSettings};
 
 use super::policy;
 use super::shape::{Definition, Shape, Variant};
 
 /// Types that fields refer to and the schema does not define.
-const SUPPORT: &[&str] = &["Json", "Meta", "Patch", "PathBuf"];
+const SUPPORT: &[&str] = &["Json", "Meta", "PathBuf"];
 
 pub(super) fn generate(
     definitions: &BTreeMap<String, Definition>,
 ) -> Result<BTreeMap<String, syn::Item>> {
     let mut settings = TypeSpaceSettings::default();
+    settings.with_map_type("OrderedMap".parse::<MapType>().map_err(anyhow::Error::msg)?);
     for name in SUPPORT.iter().chain(policy::HAND_WRITTEN) {
-        let replacement = if *name == "Patch" { "Patch<String>" } else { name };
-        settings.with_replacement(name, replacement, std::iter::empty());
+        settings.with_replacement(name, name, std::iter::empty());
     }
     let support = SUPPORT.iter().map(|name| (name.to_string(), json!({})));
     let own = definitions.iter().map(|(name, definition)| (name.clone(), input(&definition.shape)));
@@ -44,12 +44,15 @@ fn input(shape: &Shape) -> Value {
     match shape {
         Shape::HandWritten => json!({}),
         Shape::Id => json!({ "type": "string" }),
-        Shape::Strings { values, .. } => json!({ "type": "string", "enum": values }),
+        Shape::Strings { values, .. } => {
+            let values: Vec<_> = values.iter().map(|value| &value.name).collect();
+            json!({ "type": "string", "enum": values })
+        }
         Shape::Object(fields) => {
             object(fields.iter().map(|field| (&field.wire_name, &field.schema)))
         }
         Shape::Tagged { variants, untagged, .. } => union(variants.iter().chain(untagged)),
-        Shape::Untagged(variants) => union(variants.iter()),
+        Shape::Untagged { variants, .. } => union(variants.iter()),
     }
 }
 
@@ -70,7 +73,7 @@ fn union<'a>(variants: impl Iterator<Item = &'a Variant>) -> Value {
     json!({ "oneOf": variants.collect::<Vec<_>>() })
 }
 
-/// Writes `::std::vec::Vec` as `Vec`.
+/// Writes `::std::vec::Vec` as `Vec`, and a map without the type of its keys, which are strings.
 struct ShortPaths;
 
 impl VisitMut for ShortPaths {
@@ -78,6 +81,11 @@ impl VisitMut for ShortPaths {
         visit_mut::visit_path_mut(self, path);
         if path.leading_colon.take().is_some() {
             path.segments = path.segments.last().cloned().into_iter().collect();
+        }
+        if let Some(map) = path.segments.last_mut().filter(|last| last.ident == "OrderedMap")
+            && let syn::PathArguments::AngleBracketed(generics) = &mut map.arguments
+        {
+            generics.args = generics.args.last().cloned().into_iter().collect();
         }
     }
 }

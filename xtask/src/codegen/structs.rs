@@ -14,7 +14,7 @@ use super::{doc_comment, policy, pretty};
 struct Member<'a> {
     field: &'a Field,
     name: &'a syn::Ident,
-    ty: &'a syn::Type,
+    ty: syn::Type,
 }
 
 pub(super) fn write(
@@ -38,7 +38,8 @@ pub(super) fn write(
         "#[derive(Clone, {debug}{default}PartialEq)] #[non_exhaustive] pub struct {name} {{"
     )?;
     for Member { field, name, ty } in &members {
-        write!(out, "{} pub {name}: {},", doc_comment(&docs.member(&field.wire_name)), text(ty))?;
+        let doc = doc_comment(&docs.member(&field.wire_name, field.origin)?);
+        write!(out, "{doc} pub {name}: {},", text(ty))?;
     }
     if keeps_unknown {
         out += "/// Members that this version of the schema does not define.\n";
@@ -59,7 +60,7 @@ pub(super) fn write(
         blocks.push(pretty(&format!(
             "impl std::fmt::Debug for {name} {{
                 fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {{
-                    f.debug_struct(\"{name}\"){shown}.finish_non_exhaustive()
+                    f.debug_struct(\"{name}\"){shown}.field(\"unknown\", &self.unknown).finish_non_exhaustive()
                 }}
             }}"
         ))?);
@@ -71,10 +72,21 @@ pub(super) fn write(
 fn pair<'a>(item: &'a syn::ItemStruct, field: &'a Field) -> Result<Member<'a>> {
     let wanted = field.wire_name.to_snake_case();
     let found = item.fields.iter().find_map(|rust| {
-        let name = rust.ident.as_ref().filter(|name| **name == wanted)?;
-        Some(Member { field, name, ty: &rust.ty })
+        Some((rust.ident.as_ref().filter(|name| unescaped(name) == wanted)?, &rust.ty))
     });
-    found.with_context(|| format!("typify made no field `{wanted}`"))
+    let (name, ty) = found.with_context(|| format!("typify made no field `{wanted}`"))?;
+    let is_boxed = policy::BOXED.contains(&&*format!("{}.{}", item.ident, field.wire_name));
+    let ty = match wrapped(ty, "Option") {
+        Some(inner) if field.is_patch => syn::parse_quote!(Patch<#inner>),
+        Some(inner) if is_boxed => syn::parse_quote!(Option<Box<#inner>>),
+        _ => ty.clone(),
+    };
+    Ok(Member { field, name, ty })
+}
+
+/// A field's name without the underscore that typify puts after a keyword.
+fn unescaped(name: &syn::Ident) -> String {
+    name.to_string().trim_end_matches('_').to_owned()
 }
 
 fn constructor(members: &[Member], keeps_unknown: bool) -> String {
@@ -106,15 +118,18 @@ fn setter(Member { name, ty, .. }: &Member) -> String {
     let (inner, wrapper) = match (wrapped(ty, "Option"), wrapped(ty, "Patch")) {
         (Some(inner), _) => (inner, Some("Some")),
         (_, Some(inner)) => (inner, Some("Patch::Set")),
-        _ => (*ty, None),
+        _ => (ty, None),
     };
     let (parameter, conversion) = argument(inner);
     let value = format!("{name}{conversion}");
     let value = wrapper.map_or(value.clone(), |wrapper| format!("{wrapper}({value})"));
+    let suffix = unescaped(name);
+    // Most structs have a function of this name too.
+    let kind = if *name == "default" { "field@" } else { "" };
     format!(
-        "/// Sets [`{name}`](Self::{name}).
+        "/// Sets [`{name}`]({kind}Self::{name}).
         #[must_use]
-        pub fn with_{name}(mut self, {name}: {parameter}) -> Self {{ self.{name} = {value}; self }}"
+        pub fn with_{suffix}(mut self, {name}: {parameter}) -> Self {{ self.{name} = {value}; self }}"
     )
 }
 
@@ -122,6 +137,10 @@ fn setter(Member { name, ty, .. }: &Member) -> String {
 fn argument(ty: &syn::Type) -> (String, &'static str) {
     if let Some(item) = wrapped(ty, "Vec") {
         return (format!("impl IntoIterator<Item = {}>", text(item)), ".into_iter().collect()");
+    }
+    if let Some(value) = wrapped(ty, "OrderedMap") {
+        let entry = format!("(impl Into<String>, impl Into<{}>)", text(value));
+        return (format!("impl IntoIterator<Item = {entry}>"), ".into_iter().collect()");
     }
     match text(ty) {
         // `impl Into` would leave the type of a literal open.
@@ -148,10 +167,12 @@ fn text(ty: &syn::Type) -> String {
 fn wire_description(name: &syn::Ident, members: &[Member]) -> Result<String> {
     let mut out = format!("wire::object! {{\n    {name} {{\n");
     let mut rest = "keeps unknown".to_owned();
-    for Member { field: Field { wire_name, presence, repair, .. }, name, .. } in members {
+    for Member { field, name, .. } in members {
+        let Field { wire_name, presence, repair, .. } = field;
+        let sample = if field.is_never_empty { " non_empty" } else { "" };
         match presence {
             Presence::Flattened => rest = format!("flattens {name}"),
-            _ => writeln!(out, "        {name}: {wire_name:?} {presence:?} {repair:?},")?,
+            _ => writeln!(out, "        {name}: {wire_name:?} {presence:?} {repair:?}{sample},")?,
         }
     }
     if policy::PAIRS.iter().any(|pair| name == pair) {

@@ -5,11 +5,13 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 use heck::ToUpperCamelCase;
+use serde_json::Value;
 
+use super::origin::Origin;
 use super::shape::Definition;
 
 pub(super) fn methods(definitions: &BTreeMap<String, Definition>) -> Result<String> {
-    let mut rows = BTreeMap::new();
+    let (mut rows, mut notes) = (BTreeMap::new(), String::new());
     for (name, Definition { schema, .. }) in definitions {
         let Some(method) = schema["x-method"].as_str() else { continue };
         let side = schema["x-side"].as_str().with_context(|| format!("`{name}` has no x-side"))?;
@@ -20,6 +22,10 @@ pub(super) fn methods(definitions: &BTreeMap<String, Definition>) -> Result<Stri
         };
         let variant = method.to_upper_camel_case();
         let row = format!("{variant} {method:?} {direction} ({name})");
+        let note = Origin::of(schema).note();
+        if !note.is_empty() && !name.ends_with("Response") {
+            writeln!(notes, "    ({name}) => {{ {note:?} }};")?;
+        }
         if let Some(stem) = name.strip_suffix("Request") {
             rows.insert(method, format!("{row} -> {stem}Response"));
         } else if !name.ends_with("Response") {
@@ -38,6 +44,11 @@ macro_rules! with_methods {{
 {rows}        }}
     }};
 }}
+
+/// The end of the docs of the method that has these params.
+macro_rules! origin_note {{
+{notes}    ($baseline:ident) => {{ \"\" }};
+}}
 "
     ))
 }
@@ -55,6 +66,15 @@ pub(super) fn schemas(definitions: &BTreeMap<String, Definition>) -> Result<Stri
 pub(super) fn type_list(definitions: &BTreeMap<String, Definition>) -> String {
     let names: String = definitions.keys().map(|name| format!("    {name}\n")).collect();
     format!("each_type! {{\n{names}}}\n")
+}
+
+/// The params and results of the baseline's methods.
+pub(super) fn baseline_messages(definitions: &BTreeMap<String, Definition>) -> String {
+    let is_wanted =
+        |schema: &Value| Origin::of(schema) == Origin::Baseline && schema["x-method"].is_string();
+    let wanted = definitions.iter().filter(|(_, definition)| is_wanted(&definition.schema));
+    let names: String = wanted.map(|(name, _)| format!("    {name}\n")).collect();
+    format!("each_baseline_message! {{\n{names}}}\n")
 }
 
 pub(super) fn modules<'a>(topics: impl Iterator<Item = &'a String> + Clone) -> String {
