@@ -191,7 +191,7 @@ fn after_a_suspend_what_came_in_time_is_read_before_a_deadline_fires() {
             let ((client, front), (back, agent)) = (in_memory(), in_memory());
             let runtime = Suspended(sim.clone());
             let relay = async move { Proxy::new().relay(front, back, runtime, peer).await };
-            (relay, Pair(ScriptedPeer::new(client), ScriptedPeer::new(agent)))
+            (relay, Pair::at(client, agent))
         };
 
         let (relay, Pair(mut client, mut agent)) = start(Peer::remote(Principal::owner()));

@@ -2,7 +2,7 @@ pub(crate) use std::time::Duration;
 
 pub(crate) use acp_core::agent::{Peer, Principal};
 pub(crate) use acp_core::proxy::Proxy;
-pub(crate) use acp_core::transport::in_memory;
+pub(crate) use acp_core::transport::{Transport, in_memory};
 pub(crate) use acp_core::{Limits, Runtime};
 pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
 pub(crate) use futures_util::future::join;
@@ -17,7 +17,15 @@ impl Pair {
         let ((client, front), (back, agent)) = (in_memory(), in_memory());
         let (proxy, runtime) = (proxy.clone(), sim.clone());
         sim.spawn(Box::pin(async move { drop(proxy.relay(front, back, runtime, peer).await) }));
-        Self(ScriptedPeer::new(client), ScriptedPeer::new(agent))
+        Self::at(client, agent)
+    }
+
+    /// A proxy relays params unread, so these peers send the least that will do and accept anything.
+    pub(crate) fn at(client: impl Transport, agent: impl Transport) -> Self {
+        let mut pair = Self(ScriptedPeer::new(client), ScriptedPeer::new(agent));
+        pair.0.set_schema(None);
+        pair.1.set_schema(None);
+        pair
     }
 
     pub(crate) async fn initialized(sim: &Sim, proxy: &Proxy, peer: Peer) -> Self {

@@ -3,8 +3,10 @@
 pub mod check;
 mod contract;
 mod peer;
+mod schema;
 mod sim;
 mod transcript;
+mod validation;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -12,6 +14,7 @@ pub use serde_json::{Value, json};
 
 pub use self::contract::store_contract;
 pub use self::peer::ScriptedPeer;
+pub use self::schema::Schema;
 pub use self::sim::Sim;
 pub use self::transcript::Transcript;
 

@@ -7,12 +7,18 @@ use acp_core::transport::{self, Flow, Inbound, Transport};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 
-use crate::Transcript;
+use crate::schema::Schema;
+use crate::transcript::Transcript;
+use crate::validation::Validation;
 
 /// Plays a client or an agent frame by frame, in raw JSON, and keeps no rule by itself.
 ///
 /// It reads only while a test waits for something, so it can also play a peer that has stalled. Its
 /// methods panic where a test must fail.
+///
+/// That includes reading params or a result that is invalid under the [`Schema`] that this peer knows:
+/// the baseline, until it advertises something newer in `initialize` or calls a newer method itself.
+/// What it sends is never checked.
 ///
 /// ```
 /// # use acp_core::{agent::{AgentServer, Turn}, types::StopReason};
@@ -30,6 +36,7 @@ pub struct ScriptedPeer {
     transport: Box<dyn Transport>,
     received: Vec<Value>,
     transcript: Transcript,
+    validation: Validation,
     last_id: i64,
 }
 
@@ -40,6 +47,7 @@ impl ScriptedPeer {
             transport: Box::new(transport),
             received: Vec::new(),
             transcript: Transcript::new(),
+            validation: Validation::new(),
             last_id: 0,
         }
     }
@@ -64,10 +72,17 @@ impl ScriptedPeer {
         Self::new(ours)
     }
 
+    /// Holds what is read from now on to `schema`, whatever this peer advertises. `None` lets
+    /// anything pass, as a test of a relay may need.
+    pub fn set_schema(&mut self, schema: impl Into<Option<Schema>>) {
+        self.validation.choose(schema.into());
+    }
+
     /// Sends any text as a frame.
     pub async fn send_text(&mut self, frame: impl Into<String>) {
         let frame = frame.into();
         self.transcript.tap()(Flow::Sent, frame.as_bytes());
+        self.validation.note_sent(&frame);
         self.transport.send(frame).await.expect("the other side has closed the connection");
     }
 
@@ -131,7 +146,11 @@ impl ScriptedPeer {
             panic!("an oversized frame")
         };
         self.transcript.tap()(Flow::Received, &frame);
-        self.received.push(serde_json::from_slice(&frame).expect("a frame that is not JSON"));
+        let message = serde_json::from_slice(&frame).expect("a frame that is not JSON");
+        if let Err(fault) = self.validation.check_received(&message) {
+            panic!("{fault}:\n{message}");
+        }
+        self.received.push(message);
         self.received.last().cloned()
     }
 

@@ -6,6 +6,7 @@ use acp_types::{Direction, Method};
 use serde_json::Value;
 
 use super::Checker;
+use crate::schema::Schema;
 
 /// What has passed on one connection.
 #[derive(Default)]
@@ -83,9 +84,8 @@ impl Inspection<'_> {
         Some(message)
     }
 
-    fn validate(&mut self, name: &'static str, value: &Value) {
-        let fault = self.checker.schemas.fault(name, value);
-        self.judge("RPC-1", fault.is_none(), &fault.unwrap_or_default());
+    fn judge_validity(&mut self, checked: Result<(), String>) {
+        self.judge("RPC-1", checked.is_ok(), &checked.err().unwrap_or_default());
     }
 
     fn response(&mut self, message: &Value) {
@@ -118,7 +118,9 @@ impl Inspection<'_> {
         }
         let method = method.as_deref().and_then(Method::from_name);
         if let (Some(method), Some(result)) = (method, message.get("result")) {
-            method.result_type().into_iter().for_each(|name| self.validate(name, result));
+            if method.is_request() {
+                self.judge_validity(Schema::Baseline.check_result(method, result));
+            }
             self.result(method, result);
         }
     }
@@ -181,10 +183,13 @@ impl Inspection<'_> {
                 "a method is neither the protocol's nor custom",
             );
         };
-        self.validate(method.params_type(), params);
+        // A newer method is judged by its gate, and not once more for being newer.
+        let schema =
+            if Schema::Baseline.allows(method) { Schema::Baseline } else { Schema::Current };
+        self.judge_validity(schema.check_params(method, params));
         self.judge(
             "INIT-8",
-            !name.starts_with("fs/") && !name.starts_with("terminal/"),
+            !["elicitation/", "fs/", "terminal/"].iter().any(|gated| name.starts_with(gated)),
             "the client advertised no such method",
         );
         match method {

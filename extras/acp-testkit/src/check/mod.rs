@@ -1,9 +1,10 @@
 //! Checks any agent against the rules of the protocol, from outside.
 //!
 //! Each of the [`scenarios`] is played on a connection of its own. The wire is read strictly, with no
-//! repairs, and every frame is validated against the schema. Prompts are few and short, nothing is
-//! assumed about their answers, and every tool is denied. A session is first moved to the mode in which
-//! the agent asks, and a turn that changes a file all the same is cancelled.
+//! repairs, and every frame is validated against the baseline schema, since the checker advertises
+//! nothing newer. Prompts are few and short, nothing is assumed about their answers, and every tool is
+//! denied. A session is first moved to the mode in which the agent asks, and a turn that changes a file
+//! all the same is cancelled.
 
 mod caution;
 mod frames;
@@ -14,7 +15,6 @@ mod report;
 mod rules;
 mod scenario;
 mod scenarios;
-mod schema;
 mod steps;
 
 use std::path::PathBuf;
@@ -36,7 +36,6 @@ use crate::Transcript;
 pub struct Checker {
     options: Options,
     report: Report,
-    schemas: schema::Schemas,
 }
 
 /// How to talk to the agent.
@@ -75,7 +74,7 @@ impl Options {
 impl Checker {
     /// A checker that has seen nothing yet.
     pub fn new(options: Options) -> Self {
-        Self { options, report: Report::new(), schemas: schema::Schemas::default() }
+        Self { options, report: Report::new() }
     }
 
     /// Plays `scenario` on a fresh connection to the agent, and returns the frames.

@@ -1,0 +1,130 @@
+//! Validation of a method's params or result against one of the protocol's schemas.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use acp_types::*;
+use jsonschema::Validator;
+use schemars::transform::{RecursiveTransform, Transform};
+use serde_json::Value;
+
+use crate::lock;
+
+/// A version of the protocol's JSON Schema. Both allow members that they do not define.
+///
+/// ```
+/// use acp_core::types::Method;
+/// use acp_testkit::{Schema, json};
+///
+/// let notice = json!({ "sessionUpdate": "notice", "severity": "info", "title": "Hello" });
+/// let params = json!({ "sessionId": "s", "update": notice });
+/// assert!(Schema::Current.check_params(Method::SessionUpdate, &params).is_ok());
+/// assert!(Schema::Baseline.check_params(Method::SessionUpdate, &params).is_err());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Schema {
+    /// Schema v1.19.0, which is all that a peer knows if it advertises nothing newer.
+    Baseline,
+    /// The newest stable schema that `acp-types` has.
+    Current,
+}
+
+/// Where a part of a definition comes from, as `acp-types` marks it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    Stable(Schema),
+    Unstable,
+}
+
+impl Origin {
+    fn of(schema: &Value) -> Self {
+        match schema["x-origin"].as_str() {
+            None => Self::Stable(Schema::Baseline),
+            Some("newer") => Self::Stable(Schema::Current),
+            Some(_) => Self::Unstable,
+        }
+    }
+}
+
+macro_rules! definition_by_name {
+    ($($variant:ident $name:literal $direction:ident ($params:ident) $(-> $result:ident)?;)*) => {
+        fn definition(name: &str) -> schemars::Schema {
+            match name {
+                $(stringify!($params) => schemars::schema_for!($params),)*
+                $($(stringify!($result) => schemars::schema_for!($result),)?)*
+                _ => unreachable!("every name comes from the method table"),
+            }
+        }
+    };
+}
+
+with_methods!(definition_by_name);
+
+impl Schema {
+    /// Checks the params of a call. A method that is not stable is held to its type in `acp-types`.
+    ///
+    /// # Errors
+    ///
+    /// Says where they depart from the schema, or that it lacks the method. No value is quoted.
+    pub fn check_params(self, method: Method, params: &Value) -> Result<(), String> {
+        self.check(method, method.params_type(), params)
+    }
+
+    /// Checks the result of a request, as [`check_params`](Self::check_params) does its params.
+    ///
+    /// # Errors
+    ///
+    /// Also if the method is a notification.
+    pub fn check_result(self, method: Method, result: &Value) -> Result<(), String> {
+        let name = method.result_type().ok_or_else(|| format!("`{method}` has no result"))?;
+        self.check(method, name, result)
+    }
+
+    /// Whether a peer that knows this schema may be sent `method`.
+    pub(crate) fn allows(self, method: Method) -> bool {
+        self.validator(method.params_type()).is_some()
+    }
+
+    fn check(self, method: Method, name: &'static str, value: &Value) -> Result<(), String> {
+        let validator =
+            self.validator(name).ok_or_else(|| format!("`{method}` is newer than the baseline"))?;
+        validator.validate(value).map_err(|error| {
+            format!("it is no valid {name} at \"{}\": {}", error.instance_path(), error.masked())
+        })
+    }
+
+    /// Compiling one takes far longer than a test does, so all tests share them.
+    fn validator(self, name: &'static str) -> Option<Arc<Validator>> {
+        type Compiled = BTreeMap<(Schema, &'static str), Option<Arc<Validator>>>;
+        static COMPILED: Mutex<Compiled> = Mutex::new(BTreeMap::new());
+        lock(&COMPILED).entry((self, name)).or_insert_with(|| self.compile(name)).clone()
+    }
+
+    fn compile(self, name: &str) -> Option<Arc<Validator>> {
+        let mut definition = definition(name);
+        match Origin::of(definition.as_value()) {
+            Origin::Unstable => {}
+            Origin::Stable(needed) if needed > self => return None,
+            Origin::Stable(_) => {
+                RecursiveTransform(|part: &mut _| self.drop_additions(part))
+                    .transform(&mut definition);
+            }
+        }
+        let validator = jsonschema::validator_for(definition.as_value());
+        Some(Arc::new(validator.expect("the generator writes valid schemas")))
+    }
+
+    /// Takes out the members and variants that this schema does not have.
+    fn drop_additions(self, part: &mut schemars::Schema) {
+        let is_known = |inner: &Value| Origin::of(inner) <= Origin::Stable(self);
+        if let Some(Value::Object(members)) = part.get_mut("properties") {
+            members.retain(|_, member| is_known(member));
+        }
+        for keyword in ["anyOf", "oneOf"] {
+            if let Some(Value::Array(variants)) = part.get_mut(keyword) {
+                variants.retain(is_known);
+            }
+        }
+    }
+}
