@@ -6,9 +6,10 @@ use acp_types::{
 
 use super::login::Callback;
 use super::machine::{Fence, Ticket};
-use super::session::SessionHandle;
+use super::session::{Context, SessionHandle};
 use super::shown_terminals;
 use crate::error::{ErrorKind, Result};
+use crate::history::entry::Entry;
 use crate::peer::Principal;
 
 /// For an agent whose backend already keeps its conversations, in place of a store.
@@ -107,27 +108,36 @@ impl Replay {
 
     /// Sends the next update, waiting while the client is behind. Fails once the load is answered.
     pub async fn send(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        let mut update = update.into();
+        self.send_from(None, update.into()).await
+    }
+
+    async fn send_from(
+        &self,
+        speaker: Option<&SessionId>,
+        mut update: SessionUpdate,
+    ) -> Result<()> {
         shown_terminals::remove_terminals(&mut update);
-        self.session.send_update(Fence::Replay(self.ticket), update).await
+        let context = Context { speaker, meta: None };
+        self.session.send_update(Fence::Replay(self.ticket), update, context).await
     }
 
     /// An entry can outgrow a frame, as when a tool call's updates add up. One such entry must not
     /// make the whole session impossible to load.
-    pub(super) async fn send_stored(&self, update: SessionUpdate) -> Result<()> {
+    pub(super) async fn send_stored(&self, Entry { speaker, update }: Entry) -> Result<()> {
         const NOTE: &str = "[This is too large to show.]";
         let outline = match &update {
             SessionUpdate::ToolCall(call) => Some((call.tool_call_id.clone(), call.status.clone())),
             _ => None,
         };
-        match (self.send(update).await, outline) {
+        let send = |update| self.send_from(speaker.as_ref(), update);
+        match (send(update).await, outline) {
             (Err(error), Some((id, status))) if error.kind() == ErrorKind::Limit => {
                 let mut call = ToolCall::new(id, NOTE);
                 call.status = status;
-                self.send(call).await
+                send(call.into()).await
             }
             (Err(error), None) if error.kind() == ErrorKind::Limit => {
-                self.send(SessionUpdate::AgentThoughtChunk(NOTE.into())).await
+                send(SessionUpdate::AgentThoughtChunk(NOTE.into())).await
             }
             (sent, _) => sent,
         }

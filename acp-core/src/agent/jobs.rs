@@ -142,7 +142,7 @@ impl RunningJob {
         *lock(&self.session.agent_state) = state.ok();
 
         let cleanups = turn.take_cleanups();
-        self.finish(reason.map(|reason| Outcome::Response(turn.response(reason))));
+        self.finish(reason.map(|reason| Outcome::Response(PromptResponse::new(reason))));
         if let Some(cleanups) = cleanups {
             Box::pin(cleanups.run()).await;
         }

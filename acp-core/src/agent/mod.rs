@@ -4,6 +4,7 @@
 //! crate then serves that. Each prompt gets a [`Turn`], through which the agent speaks, runs tools
 //! and calls back. A program with an event loop of its own can use the [`machine`]s underneath.
 
+mod branch;
 mod client_handle;
 mod display;
 mod edit;
@@ -36,7 +37,7 @@ pub use self::remote::RemoteAccess;
 pub use self::server::AgentServer;
 pub use self::session::SessionHandle;
 pub use self::terminal::{Command, Terminal};
-pub use self::tool::{Approved, Permission, Tool, ToolCallHandle};
+pub use self::tool::{Approved, Choice, Permission, Tool, ToolCallHandle};
 pub use self::tool_output::ToolOutput;
 pub use self::turn::{GrowingText, Turn};
 pub use self::work::Hold;

@@ -14,6 +14,7 @@ use crate::files::Roots;
 use crate::history::diff;
 use crate::history::updates::tool_content;
 use crate::peer::Principal;
+use crate::protocol::event::News;
 use crate::sync::lock;
 
 /// An open session, during turns and between them.
@@ -26,6 +27,13 @@ pub struct SessionHandle {
     pub(super) connection: Arc<SharedConnection>,
     pub(super) attachment: Arc<Attachment>,
     pub(super) fence: Fence,
+}
+
+/// What goes with an update, as in [`News`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct Context<'a> {
+    pub(super) speaker: Option<&'a SessionId>,
+    pub(super) meta: Option<&'a Meta>,
 }
 
 impl ClientHandle {
@@ -101,15 +109,20 @@ impl SessionHandle {
         self.update(SessionInfoUpdate::new().with_title(title)).await
     }
 
-    /// Sends session state: commands, the mode, config options, session info or usage.
+    /// Says something that belongs to no turn, as [`Turn::say`](super::Turn::say) does in one.
+    ///
+    /// The protocol allows this at any time, but a client may show it only with the next turn.
+    pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
+        let update = Update::Message(text.as_ref());
+        self.send(|machine| machine.send(self.fence, update)).await
+    }
+
+    /// Sends any update that belongs to no turn: the session's commands, options or usage, or text and
+    /// tool calls that come between turns. A tool call that is still open fails with the session.
     ///
     /// A [`ConfigOptionUpdate`] replaces the session's options, apart from the one for its modes.
-    ///
-    /// # Errors
-    ///
-    /// For any other update, which belongs to a turn.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.send_update(self.fence, update.into()).await
+        self.send_update(self.fence, update.into(), Context::default()).await
     }
 
     /// Adds `item` to what the store keeps for the agent, which
@@ -158,9 +171,14 @@ impl SessionHandle {
     }
 
     /// A diff reports a change that has been made, so its size must not fail the tool.
-    pub(super) async fn send_update(&self, fence: Fence, mut update: SessionUpdate) -> Result<()> {
+    pub(super) async fn send_update(
+        &self,
+        fence: Fence,
+        mut update: SessionUpdate,
+        Context { speaker, meta }: Context<'_>,
+    ) -> Result<()> {
         let send = |machine: &mut Session, update: &SessionUpdate| {
-            machine.send(fence, Update::Other(update))
+            machine.send_news(fence, News { speaker, meta, ..update.into() }, true)
         };
         self.send_reducing(&mut update, &[diff::trim_all, display::omit_diffs], send).await
     }

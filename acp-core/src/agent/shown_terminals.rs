@@ -49,7 +49,7 @@ pub(super) enum Release {
     Shown { lacks_output: bool, done: oneshot::Sender<()> },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct ShowingCall {
     content: Vec<ToolCallContent>,
     has_ended: bool,
@@ -106,6 +106,15 @@ impl ShownTerminals {
             if is_complete {
                 screen.state = State::Complete;
             }
+        }
+    }
+
+    /// Takes a terminal out, with the calls that show it.
+    pub(super) fn split_off(&mut self, id: &TerminalId) -> Self {
+        let calls = self.calls.iter().filter(|(_, call)| call.shows(id));
+        Self {
+            calls: calls.map(|(id, call)| (id.clone(), call.clone())).collect(),
+            terminals: self.terminals.remove_entry(id).into_iter().collect(),
         }
     }
 

@@ -6,6 +6,7 @@ use std::pin::pin;
 use acp_types::*;
 use futures_util::future::{Either, select};
 
+use super::branch::Branch;
 use super::shared::AwaitedAnswer;
 use super::shown_terminals::Release;
 use super::tool_effect;
@@ -58,7 +59,7 @@ impl Turn {
         tool_effect::note_further_work();
         let id = self.call(request).await?.terminal_id;
         self.shown_terminals().note_created(id.clone());
-        Ok(Terminal { turn: self.clone(), id })
+        Ok(Terminal { turn: self.clone(), id, branch: None })
     }
 
     /// Releases the terminals whose handles have outlived the handler.
@@ -74,8 +75,7 @@ impl Turn {
         let wants_output = matches!(release, Release::Shown { lacks_output: true, .. });
         // Taken first, so that the turn cannot end between the release and the task.
         let hold = self.hold();
-        let answer =
-            session.ask_client_now(|machine| machine.release_terminal(ticket, &id, wants_output));
+        let answer = session.ask_client_now(|machine| machine.release_terminal(&id, wants_output));
         let Release::Shown { done, .. } = release else { return };
         drop(self.run_to_its_end(async move {
             let output = hold.last_output(answer).await;
@@ -111,6 +111,8 @@ impl Turn {
 pub struct Terminal {
     turn: Turn,
     id: TerminalId,
+    /// What `turn` is, once the terminal is in the background.
+    branch: Option<Branch>,
 }
 
 impl Terminal {
@@ -135,6 +137,20 @@ impl Terminal {
         let response = self.turn.call(request).await?;
         self.turn.shown_terminals().note_exit(&self.id);
         Ok(response)
+    }
+
+    /// Lets the command outlive its turn. It then runs until this is dropped, and at the latest until the
+    /// session is closed or changes hands.
+    ///
+    /// # Errors
+    ///
+    /// If the turn is over.
+    pub fn put_in_background(&mut self) -> Result<()> {
+        let branch =
+            self.turn.branch_off(|machine, branch| machine.move_terminal(&self.id, branch))?;
+        *branch.turn().shown_terminals() = self.turn.shown_terminals().split_off(&self.id);
+        (self.turn, self.branch) = (branch.turn().clone(), Some(branch));
+        Ok(())
     }
 
     /// Ends the command. Its output stays readable.

@@ -35,6 +35,18 @@ impl Tool {
         }
     }
 
+    /// Gives the call an id of the agent's own, such as its model's. It must be unique in the session.
+    pub fn id(mut self, id: impl Into<ToolCallId>) -> Self {
+        self.call.tool_call_id = id.into();
+        self
+    }
+
+    /// Sets the call's `_meta`.
+    pub fn meta(mut self, meta: Meta) -> Self {
+        self.call.meta = Some(meta);
+        self
+    }
+
     /// The sort of work, from which a client picks an icon.
     pub fn kind(mut self, kind: ToolKind) -> Self {
         self.call.kind = Some(kind);
@@ -78,7 +90,10 @@ impl Turn {
     /// ```
     pub async fn tool_call(&self, tool: Tool) -> Result<ToolCallHandle> {
         let Tool { mut call, input, scope } = tool;
-        call.tool_call_id = format!("call-{:032x}", self.runtime().random()).into();
+        let has_own_id = !call.tool_call_id.as_str().is_empty();
+        if !has_own_id {
+            call.tool_call_id = format!("call-{:032x}", self.runtime().random()).into();
+        }
         call.status = Some(ToolCallStatus::Pending);
         call.raw_input = Some(self.session().yielding(input).await?);
         for location in &mut call.locations {
@@ -86,7 +101,9 @@ impl Turn {
         }
         let mut announcement = call.clone().into();
         self.resolve_terminals(&mut announcement).await;
-        let send = |machine: &mut Session, call: &_| machine.send_with_random_id(self.fence, call);
+        let send = |machine: &mut Session, call: &SessionUpdate| {
+            machine.send_news(self.fence, call.into(), has_own_id)
+        };
         // No diff is left out here, since nobody can approve what is not shown.
         self.session().send_reducing(&mut announcement, &[diff::trim_all], send).await?;
         call.content = tool_content(&mut announcement).map(std::mem::take).unwrap_or_default();
@@ -106,6 +123,27 @@ impl Turn {
         match self.tool_call(tool).await?.ask().await? {
             Permission::Allowed(approved) => approved.run(run).await.map(Some),
             Permission::Denied => Ok(None),
+        }
+    }
+
+    /// Puts a backend's own question to the user, about a tool call that the backend runs and that this
+    /// turn only [relays](Self::update). The request's session id does not matter.
+    ///
+    /// The answer is one of the request's options, or else `cancelled`. An
+    /// [unattended](super::AgentServer::unattended) agent gets the first that allows once.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ToolCallHandle::ask`], and if two options have one id.
+    pub async fn request_permission(
+        &self,
+        request: &RequestPermissionRequest,
+    ) -> Result<RequestPermissionResponse> {
+        let (session, turn) = (self.session(), self.shared.ticket);
+        let answer = session.shared.ask_client(|machine| machine.ask_with_options(turn, request));
+        match session.yielding(answer.await).await? {
+            Answer::Choice(choice) => Ok(*choice),
+            _ => Err(Error::other("a question was answered as another")),
         }
     }
 }
@@ -129,7 +167,18 @@ pub enum Permission {
     Denied,
 }
 
-/// Proof that one tool call may run, once, in this turn. Only [`ToolCallHandle::ask`] makes one.
+/// The answer to [`ToolCallHandle::ask_with`].
+#[derive(Debug)]
+#[must_use]
+#[non_exhaustive]
+pub struct Choice {
+    /// The option that the user chose, unless the answer was none of those offered.
+    pub option: Option<PermissionOptionId>,
+    /// Whether that option is of a kind that allows.
+    pub permission: Permission,
+}
+
+/// Proof that one tool call may run, once, in this turn. Only the user's choice to allow it makes one.
 ///
 /// This is mediation, not a sandbox: it binds the code that is put in [`run`](Self::run).
 ///
@@ -179,7 +228,49 @@ impl ToolCallHandle {
     ///
     /// If the turn is over, or a [limit](crate::Limits) on either side kept the question from the user.
     pub async fn ask(self) -> Result<Permission> {
-        let is_allowed = self.ask_session().await;
+        let (session, turn, call) = (self.turn.session(), self.turn.shared.ticket, self.to_show());
+        let answer =
+            session.shared.ask_client(|machine| machine.ask(turn, &call, self.scope.as_deref()));
+        let answer = session.yielding(answer.await).await;
+        self.conclude(answer.map(|answer| matches!(answer, Answer::Permission(true)))).await
+    }
+
+    /// As [`ask`](Self::ask), with the agent's own options. What an answer for always covers is then up
+    /// to the agent.
+    ///
+    /// ```
+    /// # use acp_core::agent::{Permission, Tool, Turn};
+    /// # use acp_core::types::{PermissionOption, PermissionOptionKind as Kind};
+    /// # async fn example(turn: Turn) -> acp_core::Result<()> {
+    /// let call = turn.tool_call(Tool::new("Fetch example.org", &())).await?;
+    /// let once = PermissionOption::new("once", "This time", Kind::AllowOnce);
+    /// let explain = PermissionOption::new("explain", "Tell me why", Kind::RejectOnce);
+    /// let choice = call.ask_with([once, explain]).await?;
+    /// match choice.permission {
+    ///     Permission::Allowed(approved) => approved.run(async |_| Ok(())).await,
+    ///     _ if choice.option == Some("explain".into()) => turn.say("It has the manual.").await,
+    ///     Permission::Denied => Ok(()),
+    /// }
+    /// # }
+    /// ```
+    pub async fn ask_with(
+        self,
+        options: impl IntoIterator<Item = PermissionOption>,
+    ) -> Result<Choice> {
+        use PermissionOptionKind::{AllowAlways, AllowOnce};
+
+        let request = RequestPermissionRequest::new("", self.to_show(), options);
+        let chosen = self.turn.request_permission(&request).await.map(|answer| {
+            let RequestPermissionOutcome::Selected(selected) = answer.outcome else { return None };
+            request.options.into_iter().find(|option| option.option_id == selected.option_id)
+        });
+        let option = chosen.iter().flatten().next().map(|option| option.option_id.clone());
+        let is_allowed =
+            chosen.map(|it| it.is_some_and(|it| matches!(it.kind, AllowOnce | AllowAlways)));
+        Ok(Choice { option, permission: self.conclude(is_allowed).await? })
+    }
+
+    async fn conclude(self, is_allowed: Result<bool>) -> Result<Permission> {
         let failed = ToolCallUpdate::new(self.id()).with_status(ToolCallStatus::Failed);
         match is_allowed {
             Ok(true) => Ok(Permission::Allowed(Approved(self))),
@@ -199,15 +290,13 @@ impl ToolCallHandle {
         Approved(self).run(tool).await
     }
 
-    async fn ask_session(&self) -> Result<bool> {
+    /// The call as a question shows it.
+    fn to_show(&self) -> ToolCall {
         let mut call = ToolCall::clone(&self.call);
         if call.content.is_empty() {
             call.content.extend(call.raw_input.as_ref().and_then(display::input));
         }
-        let (session, turn) = (self.turn.session(), self.turn.shared.ticket);
-        let answer =
-            session.shared.ask_client(|machine| machine.ask(turn, &call, self.scope.as_deref()));
-        Ok(matches!(session.yielding(answer.await).await?, Answer::Permission(true)))
+        call
     }
 }
 
@@ -224,5 +313,27 @@ impl Approved {
     ) -> Result<T> {
         let ToolCallHandle { turn, call, .. } = self.0;
         ToolOutput::new(turn, *call).run(tool).await
+    }
+
+    /// Starts the tool in the [background](super::SessionHandle::background), where it outlives the
+    /// turn and its cancel. `tool` is given the [`Turn`] to use from then on.
+    ///
+    /// # Errors
+    ///
+    /// If the turn is over, since the approval has ended with it.
+    pub fn run_in_background<F>(
+        self,
+        tool: impl FnOnce(Turn, ToolOutput) -> F + Send + 'static,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let ToolCallHandle { turn, call, .. } = self.0;
+        let (work, id) = (turn.shared.ticket, &call.tool_call_id);
+        let branch =
+            turn.branch_off(|machine, branch| machine.move_tool(work, id, Some(branch)))?;
+        let turn = branch.turn().clone();
+        branch.run(ToolOutput::new(turn.clone(), *call).run(|output| tool(turn, output)));
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::machine::{Answer, Fence, Ticket, Update};
-use super::session::SessionHandle;
+use super::session::{Context, SessionHandle};
 use super::shown_terminals::ShownTerminals;
 use crate::error::{Error, Result};
 use crate::extensions::check_own_name;
@@ -54,7 +54,6 @@ pub(super) struct SharedTurn {
     request: PromptRequest,
     /// `None` once they have been taken to be run.
     pub(super) cleanups: Mutex<Option<Vec<Cleanup>>>,
-    response_meta: Mutex<Option<Meta>>,
     // Most turns need none of these.
     pub(super) terminals: OnceLock<Mutex<ShownTerminals>>,
     pub(super) threads: OnceLock<Arc<Semaphore>>,
@@ -68,7 +67,6 @@ impl Turn {
             ticket,
             request,
             cleanups: Mutex::new(Some(Vec::new())),
-            response_meta: Mutex::default(),
             terminals: OnceLock::new(),
             threads: OnceLock::new(),
             file_arrivals: OnceLock::new(),
@@ -118,9 +116,18 @@ impl Turn {
     /// session, and those still open when the turn ends are marked as failed. A diff that
     /// would not fit in a frame is cut down to its changed lines.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
+        self.update_with_meta(update, None).await
+    }
+
+    /// As [`update`](Self::update), with `_meta` for the notification. The history does not keep that.
+    pub async fn update_with_meta(
+        &self,
+        update: impl Into<SessionUpdate>,
+        meta: Option<&Meta>,
+    ) -> Result<()> {
         let mut update = update.into();
         self.resolve_terminals(&mut update).await;
-        self.session().send_update(self.fence, update).await
+        self.session().send_update(self.fence, update, Context { speaker: None, meta }).await
     }
 
     /// For a backend that reports the whole text so far, rather than what is new.
@@ -138,13 +145,17 @@ impl Turn {
 
     /// Sets the `_meta` of the turn's response.
     pub fn set_response_meta(&self, meta: Meta) {
-        *lock(&self.shared.response_meta) = Some(meta);
+        self.edit_response(|response| response.meta = Some(meta));
     }
 
-    pub(super) fn response(&self, reason: StopReason) -> PromptResponse {
-        let mut response = PromptResponse::new(reason);
-        response.meta = lock(&self.shared.response_meta).take();
-        response
+    /// Makes `response` the turn's, as for relaying a backend's. Only its stop reason is left out, which
+    /// is what the handler returns, or `cancelled`.
+    pub fn set_response(&self, response: PromptResponse) {
+        self.edit_response(|own| *own = response);
+    }
+
+    fn edit_response(&self, edit: impl FnOnce(&mut PromptResponse)) {
+        self.session().shared.with(|machine| machine.response_mut(self.shared.ticket).map(edit));
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -191,7 +202,7 @@ impl Turn {
 pub(super) fn parse_reply<T: DeserializeOwned>(answer: Answer) -> Result<T> {
     match answer {
         Answer::Reply(reply) => reply.parse(),
-        Answer::Permission(_) => Err(Error::other("a call was answered as a question")),
+        _ => Err(Error::other("a call was answered as a question")),
     }
 }
 

@@ -86,7 +86,16 @@ impl Turn {
     pub fn hold(&self) -> Hold {
         let ticket = self.shared.ticket;
         let is_counted = self.session().shared.with(|machine| machine.hold(ticket));
-        Hold { turn: Self { shared: self.shared.clone(), fence: Fence::Hold(ticket) }, is_counted }
+        Hold { turn: self.behind_hold(), is_counted }
+    }
+
+    /// For a hold that the machine has counted already.
+    pub(super) fn adopt_hold(&self) -> Hold {
+        Hold { turn: self.behind_hold(), is_counted: true }
+    }
+
+    fn behind_hold(&self) -> Self {
+        Self { shared: self.shared.clone(), fence: Fence::Hold(self.shared.ticket) }
     }
 
     /// Runs `cleanup` when the turn ends, however it ends, and before it is answered.

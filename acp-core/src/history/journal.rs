@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use acp_types::*;
-use serde_json::json;
 
 use super::diff;
+use super::entry::{write_turn_end, write_update};
 use super::updates::{self, Text};
-use crate::protocol::event::{Event, Update};
+use crate::protocol::event::{Event, ToolKey};
 use crate::store::{Batch, Record, Snapshot};
 
 /// A text entry is written again as it grows, until it has this size. So a slow stream makes neither
@@ -23,8 +23,8 @@ pub(crate) struct Journal {
     /// The last entry, while more text may join it, and whether it has grown since the last batch.
     text: Option<(Text<String>, bool)>,
     /// The tool calls that may still change, each with the number of its entry.
-    tools: HashMap<ToolCallId, (u64, ToolCall)>,
-    changed_tools: BTreeSet<ToolCallId>,
+    tools: HashMap<ToolKey, (u64, ToolCall)>,
+    changed_tools: BTreeSet<ToolKey>,
     /// The entries of this turn's plan and usage, of which only the latest counts.
     plan: Option<u64>,
     usage: Option<u64>,
@@ -56,27 +56,28 @@ impl Journal {
     }
 
     pub(crate) fn record(&mut self, event: Event<'_>) {
-        let plain = |is_thought, text| Text { is_thought, message: None, text };
         match event {
             Event::TurnStarted(prompt) => {
                 // The id keeps two prompts apart in a replay when no answer came between them.
                 let message = MessageId::from(format!("prompt-{}", self.length));
                 for block in prompt {
                     let chunk = ContentChunk::new(block.clone()).with_message_id(&message);
-                    self.push(entry(&SessionUpdate::UserMessageChunk(chunk)));
+                    self.push(write_update(None, &SessionUpdate::UserMessageChunk(chunk)));
                 }
                 (self.plan, self.usage) = (None, None);
             }
-            Event::Update(Update::Message(text)) => self.record_text(plain(false, text)),
-            Event::Update(Update::Thought(text)) => self.record_text(plain(true, text)),
-            Event::Update(Update::Other(update)) => self.record_update(update),
+            Event::Update(news) if let Some(text) = Text::of(news) => self.record_text(text),
+            Event::Update(news) => {
+                news.other()
+                    .into_iter()
+                    .for_each(|update| self.record_update(news.speaker, update));
+            }
             Event::TurnEnded(result) => {
                 self.serialize_changes();
-                self.tools = HashMap::new();
-                self.push(entry(&match result {
-                    Ok(response) => json!({ "turnEnded": response.stop_reason }),
-                    Err(error) => json!({ "turnEnded": { "error": error.to_wire().message } }),
-                }));
+                // Those that are still open run in the background.
+                self.tools.retain(|_, (_, call)| call.status.as_ref().is_none_or(updates::is_open));
+                self.tools.shrink_to_fit();
+                self.push(write_turn_end(result));
             }
         }
     }
@@ -92,53 +93,57 @@ impl Journal {
         self.text = Some((more.into_owned(), true));
     }
 
-    fn record_update(&mut self, update: &SessionUpdate) {
+    fn record_update(&mut self, speaker: Option<&SessionId>, update: &SessionUpdate) {
         match update {
-            _ if let Some(text) = Text::of(update) => self.record_text(text),
             SessionUpdate::ToolCall(call) => {
                 let (mut call, number) = (call.clone(), self.next_number());
                 diff::trim_all(&mut call.content);
-                self.keep_tool(number, call);
+                self.keep_tool(speaker, number, call);
             }
-            SessionUpdate::ToolCallUpdate(change) => {
-                let mut change = change.clone();
-                change.content.iter_mut().for_each(diff::trim_all);
-                match self.tools.remove(&change.tool_call_id) {
-                    Some((number, mut call)) => {
-                        // Engines stream a command's output as `_meta`, so no later one replaces it.
-                        let meta = change.meta.take().filter(|it| Some(it) != call.meta.as_ref());
-                        if let Some(meta) = meta {
-                            let apart = ToolCallUpdate::new(&call.tool_call_id).with_meta(meta);
-                            self.push(entry(&SessionUpdate::from(apart)));
-                        }
-                        call.apply(change);
-                        self.keep_tool(number, call);
-                    }
-                    None => drop(self.push(entry(&SessionUpdate::from(change)))),
-                }
+            SessionUpdate::ToolCallUpdate(change) => self.change_tool(speaker, change.clone()),
+            SessionUpdate::Plan(_) if speaker.is_none() => {
+                self.plan = Some(self.replace(self.plan, update));
             }
-            SessionUpdate::Plan(_) => self.plan = Some(self.replace(self.plan, update)),
-            SessionUpdate::UsageUpdate(_) => self.usage = Some(self.replace(self.usage, update)),
+            SessionUpdate::UsageUpdate(_) if speaker.is_none() => {
+                self.usage = Some(self.replace(self.usage, update));
+            }
             // Commands are announced afresh whenever a session is opened.
             SessionUpdate::AvailableCommandsUpdate(_) => {}
-            other => drop(self.push(entry(other))),
+            other => drop(self.push(write_update(speaker, other))),
         }
     }
 
+    fn change_tool(&mut self, speaker: Option<&SessionId>, mut change: ToolCallUpdate) {
+        change.content.iter_mut().for_each(diff::trim_all);
+        let key = (speaker.cloned(), change.tool_call_id.clone());
+        let Some((number, mut call)) = self.tools.remove(&key) else {
+            self.push(write_update(speaker, &change.into()));
+            return;
+        };
+        // Engines stream a command's output as `_meta`, so no later one replaces it.
+        if let Some(meta) = change.meta.take().filter(|it| Some(it) != call.meta.as_ref()) {
+            let apart = ToolCallUpdate::new(&call.tool_call_id).with_meta(meta);
+            self.push(write_update(speaker, &apart.into()));
+        }
+        call.apply(change);
+        self.keep_tool(speaker, number, call);
+    }
+
     /// A call that has ended is kept only while it shows a terminal, whose output is yet to come.
-    fn keep_tool(&mut self, number: u64, call: ToolCall) {
+    fn keep_tool(&mut self, speaker: Option<&SessionId>, number: u64, call: ToolCall) {
         let shows_terminal = call.content.iter().any(|item| updates::terminal_of(item).is_some());
         if shows_terminal || call.status.as_ref().is_none_or(updates::is_open) {
-            self.changed_tools.insert(call.tool_call_id.clone());
-            self.tools.insert(call.tool_call_id.clone(), (number, call));
+            let key = (speaker.cloned(), call.tool_call_id.clone());
+            self.changed_tools.insert(key.clone());
+            self.tools.insert(key, (number, call));
         } else {
-            self.unsaved.insert(number, entry(&SessionUpdate::from(call)));
+            self.unsaved.insert(number, write_update(speaker, &call.into()));
         }
     }
 
     fn replace(&mut self, number: Option<u64>, update: &SessionUpdate) -> u64 {
         let number = number.unwrap_or_else(|| self.next_number());
-        self.unsaved.insert(number, entry(update));
+        self.unsaved.insert(number, write_update(None, update));
         number
     }
 
@@ -151,7 +156,7 @@ impl Journal {
     /// No text joins the last entry once there is a later one.
     fn next_number(&mut self) -> u64 {
         if let Some((text, true)) = self.text.take() {
-            self.unsaved.insert(self.length - 1, entry(&text.into_update()));
+            self.unsaved.insert(self.length - 1, text.into_entry().write());
         }
         self.length += 1;
         self.length - 1
@@ -161,12 +166,12 @@ impl Journal {
         if let Some((text, has_grown)) = self.text.take() {
             self.text = (text.text.len() < GROWING_TEXT_BYTES).then(|| (text.clone(), false));
             if has_grown {
-                self.unsaved.insert(self.length - 1, entry(&text.into_update()));
+                self.unsaved.insert(self.length - 1, text.into_entry().write());
             }
         }
-        for id in std::mem::take(&mut self.changed_tools) {
-            if let Some((number, call)) = self.tools.get(&id) {
-                self.unsaved.insert(*number, entry(&SessionUpdate::from(call.clone())));
+        for key in std::mem::take(&mut self.changed_tools) {
+            if let Some((number, call)) = self.tools.get(&key) {
+                self.unsaved.insert(*number, write_update(key.0.as_ref(), &call.clone().into()));
             }
         }
     }
@@ -213,9 +218,4 @@ impl Journal {
         }
         self.state = self.state.take().or(batch.state);
     }
-}
-
-fn entry(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value)
-        .expect("an event is recorded only once it has been rendered or decoded")
 }

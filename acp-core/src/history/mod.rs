@@ -4,6 +4,7 @@
 //! store had an entry for every update that was sent, and those replay just as well.
 
 pub(crate) mod diff;
+pub(crate) mod entry;
 pub(crate) mod journal;
 pub(crate) mod metadata;
 pub(crate) mod replay;

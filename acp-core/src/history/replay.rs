@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use acp_types::*;
 
+use super::entry::{Entry, is_turn_end};
 use super::updates::{self, Text};
+use crate::protocol::event::ToolKey;
 
 /// Joins the pieces of each message, and ends the tool calls that a crash left open.
 #[derive(Debug)]
 pub(crate) struct Replayer {
     text: Option<Text<String>>,
-    open_tools: BTreeSet<ToolCallId>,
+    open_tools: BTreeSet<ToolKey>,
     most_text_bytes: usize,
 }
 
@@ -21,34 +23,37 @@ impl Replayer {
     }
 
     /// Takes the next entry, and gives the updates that are ready. `None` if it is damaged.
-    pub(crate) fn push(
-        &mut self,
-        entry: &str,
-    ) -> Option<impl Iterator<Item = SessionUpdate> + use<>> {
+    pub(crate) fn push(&mut self, line: &str) -> Option<impl Iterator<Item = Entry> + use<>> {
         let mut ready = [None, None];
-        if entry.starts_with(r#"{"turnEnded""#) {
-            ready[0] = self.text.take().map(Text::into_update);
+        if is_turn_end(line) {
+            ready[0] = self.text.take().map(Text::into_entry);
             return Some(ready.into_iter().flatten());
         }
-        let update: SessionUpdate = serde_json::from_str(entry).ok()?;
-        if let Some(more) = Text::of(&update) {
+        let entry = Entry::read(line)?;
+        if let Some(more) = Text::of(entry.news()) {
             if !self.text.as_mut().is_some_and(|text| text.extend(&more, self.most_text_bytes)) {
-                ready[0] = self.text.replace(more.into_owned()).map(Text::into_update);
+                ready[0] = self.text.replace(more.into_owned()).map(Text::into_entry);
             }
         } else {
-            match updates::tool_status(&update) {
-                Some((id, Some(true))) => drop(self.open_tools.insert(id.clone())),
-                Some((id, Some(false))) => drop(self.open_tools.remove(id)),
-                _ => {}
-            }
-            ready = [self.text.take().map(Text::into_update), Some(update)];
+            self.note_open(&entry);
+            ready = [self.text.take().map(Text::into_entry), Some(entry)];
         }
         Some(ready.into_iter().flatten())
     }
 
+    fn note_open(&mut self, Entry { speaker, update }: &Entry) {
+        if let Some((id, Some(is_open))) = updates::tool_status(update) {
+            let key = (speaker.clone(), id.clone());
+            _ = if is_open { self.open_tools.insert(key) } else { self.open_tools.remove(&key) };
+        }
+    }
+
     /// The updates that remain after the last entry.
-    pub(crate) fn finish(self) -> impl Iterator<Item = SessionUpdate> {
-        let failed = |id| ToolCallUpdate::new(id).with_status(ToolCallStatus::Failed).into();
-        self.text.map(Text::into_update).into_iter().chain(self.open_tools.into_iter().map(failed))
+    pub(crate) fn finish(self) -> impl Iterator<Item = Entry> {
+        let failed = |(speaker, id)| Entry {
+            speaker,
+            update: ToolCallUpdate::new(id).with_status(ToolCallStatus::Failed).into(),
+        };
+        self.text.map(Text::into_entry).into_iter().chain(self.open_tools.into_iter().map(failed))
     }
 }

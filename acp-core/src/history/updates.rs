@@ -2,6 +2,9 @@
 
 use acp_types::*;
 
+use super::entry::Entry;
+use crate::protocol::event::{News, Update};
+
 /// The call that `update` is about, and whether it leaves that call open, if it says.
 pub(crate) fn tool_status(update: &SessionUpdate) -> Option<(&ToolCallId, Option<bool>)> {
     match update {
@@ -38,17 +41,26 @@ pub(crate) fn terminal_of(item: &ToolCallContent) -> Option<&TerminalId> {
 /// A piece of the agent's text that has nothing else to it, and so can be joined with the next.
 #[derive(Clone, Debug)]
 pub(crate) struct Text<T> {
+    pub(crate) speaker: Option<SessionId>,
     pub(crate) is_thought: bool,
     pub(crate) message: Option<MessageId>,
     pub(crate) text: T,
 }
 
 impl<'a> Text<&'a str> {
-    pub(crate) fn of(update: &'a SessionUpdate) -> Option<Self> {
-        let (chunk, is_thought) = match update {
-            SessionUpdate::AgentMessageChunk(chunk) => (chunk, false),
-            SessionUpdate::AgentThoughtChunk(chunk) => (chunk, true),
-            _ => return None,
+    pub(crate) fn of(news: News<'a>) -> Option<Self> {
+        let plain = |is_thought, text| Self {
+            speaker: news.speaker.cloned(),
+            is_thought,
+            message: None,
+            text,
+        };
+        let (chunk, is_thought) = match news.update {
+            Update::Message(text) => return Some(plain(false, text)),
+            Update::Thought(text) => return Some(plain(true, text)),
+            Update::Other(SessionUpdate::AgentMessageChunk(chunk)) => (chunk, false),
+            Update::Other(SessionUpdate::AgentThoughtChunk(chunk)) => (chunk, true),
+            Update::Other(_) => return None,
         };
         let ContentBlock::Text(TextContent {
             text, annotations: None, meta: None, unknown, ..
@@ -57,11 +69,12 @@ impl<'a> Text<&'a str> {
             return None;
         };
         let is_plain = chunk.meta.is_none() && chunk.unknown.is_empty() && unknown.is_empty();
-        is_plain.then(|| Self { is_thought, message: chunk.message_id.clone(), text })
+        is_plain.then(|| Self { message: chunk.message_id.clone(), ..plain(is_thought, text) })
     }
 
     pub(crate) fn into_owned(self) -> Text<String> {
-        Text { is_thought: self.is_thought, message: self.message, text: self.text.to_owned() }
+        let Self { speaker, is_thought, message, text } = self;
+        Text { speaker, is_thought, message, text: text.to_owned() }
     }
 }
 
@@ -69,20 +82,22 @@ impl Text<String> {
     /// Adds `more` if it continues this message and the whole stays within `most_bytes`.
     pub(crate) fn extend(&mut self, more: &Text<&str>, most_bytes: usize) -> bool {
         let fits = self.text.len() + more.text.len() <= most_bytes
-            && (self.is_thought, &self.message) == (more.is_thought, &more.message);
+            && (&self.speaker, self.is_thought, &self.message)
+                == (&more.speaker, more.is_thought, &more.message);
         if fits {
             self.text += more.text;
         }
         fits
     }
 
-    pub(crate) fn into_update(self) -> SessionUpdate {
+    pub(crate) fn into_entry(self) -> Entry {
         let mut chunk = ContentChunk::new(self.text);
         chunk.message_id = self.message;
-        match self.is_thought {
+        let update = match self.is_thought {
             true => SessionUpdate::AgentThoughtChunk(chunk),
             false => SessionUpdate::AgentMessageChunk(chunk),
-        }
+        };
+        Entry { speaker: self.speaker, update }
     }
 }
 

@@ -1,17 +1,20 @@
 //! Which capability allows which method (INIT-8). The caller and the callee ask the same table.
 
-use acp_types::{AgentCapabilities, ClientCapabilities, Method};
+use acp_types::*;
 
 /// The capability that `method` needs and the agent lacks.
 pub(crate) fn agent_lacks(method: Method, agent: &AgentCapabilities) -> Option<&'static str> {
     let session = &agent.session_capabilities;
     let (capability, is_on) = match method {
         Method::Logout => ("auth.logout", agent.auth.logout.is_some()),
+        Method::AuthStatus => ("auth.status", agent.auth.status.is_some()),
         Method::SessionLoad => ("loadSession", agent.load_session),
         Method::SessionResume => ("sessionCapabilities.resume", session.resume.is_some()),
         Method::SessionList => ("sessionCapabilities.list", session.list.is_some()),
         Method::SessionClose => ("sessionCapabilities.close", session.close.is_some()),
         Method::SessionDelete => ("sessionCapabilities.delete", session.delete.is_some()),
+        Method::SessionFork => ("sessionCapabilities.fork", session.fork.is_some()),
+        Method::SessionSetTitle => ("sessionCapabilities.title", session.title.is_some()),
         _ => return None,
     };
     (!is_on).then_some(capability)
@@ -22,10 +25,37 @@ pub(crate) fn client_lacks(method: Method, client: &ClientCapabilities) -> Optio
     let (capability, is_on) = match method {
         Method::FsReadTextFile => ("fs.readTextFile", client.fs.read_text_file),
         Method::FsWriteTextFile => ("fs.writeTextFile", client.fs.write_text_file),
+        Method::ElicitationCreate => ("elicitation", takes_forms(client) || takes_urls(client)),
+        Method::ElicitationComplete => ("elicitation.url", takes_urls(client)),
         _ if method.name().starts_with("terminal/") => ("terminal", client.terminal),
         _ => return None,
     };
     (!is_on).then_some(capability)
+}
+
+/// The capability that the mode of `request` needs and the client lacks.
+pub(crate) fn client_lacks_mode(
+    request: &CreateElicitationRequest,
+    client: &ClientCapabilities,
+) -> Option<&'static str> {
+    let (capability, is_on) = match &request.mode {
+        ElicitationMode::Form(_) => ("elicitation.form", takes_forms(client)),
+        ElicitationMode::Url(_) => ("elicitation.url", takes_urls(client)),
+        // A mode of a later schema is advertised under its own name, as these two are.
+        other => {
+            let offered = client.elicitation.as_ref().and_then(|it| it.unknown.get(other.tag()));
+            ("this mode of elicitation", offered.is_some_and(|it| it.as_str() != "null"))
+        }
+    };
+    (!is_on).then_some(capability)
+}
+
+fn takes_forms(client: &ClientCapabilities) -> bool {
+    client.elicitation.as_ref().is_some_and(|modes| modes.form.is_some())
+}
+
+fn takes_urls(client: &ClientCapabilities) -> bool {
+    client.elicitation.as_ref().is_some_and(|modes| modes.url.is_some())
 }
 
 /// A client that has not said so cannot show an on/off option (CONF-3).

@@ -1,12 +1,9 @@
 //! The rules on what a message may hold. The sender and the receiver apply the same ones.
 
-use acp_types::{
-    AgentCapabilities, ContentBlock, EmbeddedResourceResource, McpServer, PromptCapabilities,
-    SessionUpdate, ToolCallContent, ToolCallLocation,
-};
+use acp_types::*;
 
-use crate::error::quoted;
-use crate::error::{Error, ErrorKind, Result};
+use super::settings::check_unique;
+use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::files::Roots;
 use crate::paths::check_absolute;
 
@@ -42,6 +39,31 @@ pub(crate) fn check_roots(roots: &Roots, agent: &AgentCapabilities) -> Result<()
     Ok(())
 }
 
+/// A system prompt that cannot be applied as it stands must fail the request, since a session without
+/// its instructions would look no different to the client.
+pub(crate) fn check_system_prompt(prompt: &SystemPrompt, agent: &AgentCapabilities) -> Result<()> {
+    let Some(accepted) = &agent.session_capabilities.system_prompt else {
+        return Err(unadvertised("session", "systemPrompt"));
+    };
+    let is_accepted = match prompt.mode {
+        SystemPromptMode::Append => true,
+        SystemPromptMode::Override => {
+            accepted.mode.as_ref().is_some_and(|it| it.override_.is_some())
+        }
+        _ => false,
+    };
+    if !is_accepted {
+        return Err(unadvertised("systemPrompt.mode", prompt.mode.as_str()));
+    }
+    match prompt.content.iter().find(|block| block.as_text().is_none()) {
+        Some(block) => Err(unadvertised("systemPrompt.content", block.tag())),
+        None if prompt.content.is_empty() => {
+            Err(Error::invalid_params("systemPrompt.content: must not be empty"))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Whether the agent has advertised the transport that `server` needs.
 pub(crate) fn check_mcp_transport(server: &McpServer, agent: &AgentCapabilities) -> Result<()> {
     match server {
@@ -70,10 +92,7 @@ pub(crate) fn check_update(update: &SessionUpdate) -> Result<()> {
         | SessionUpdate::AgentMessageChunk(chunk)
         | SessionUpdate::AgentThoughtChunk(chunk) => check_block(&chunk.content),
         SessionUpdate::ToolCall(call) => check_tool(&call.content, &call.locations),
-        SessionUpdate::ToolCallUpdate(call) => check_tool(
-            call.content.as_deref().unwrap_or_default(),
-            call.locations.as_deref().unwrap_or_default(),
-        ),
+        SessionUpdate::ToolCallUpdate(call) => check_tool_update(call),
         SessionUpdate::UsageUpdate(usage)
             if usage.cost.as_ref().is_some_and(|cost| !cost.amount.is_finite()) =>
         {
@@ -81,6 +100,17 @@ pub(crate) fn check_update(update: &SessionUpdate) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// A rejection under an id that also allows would approve (PERM-2).
+pub(crate) fn check_question(request: &RequestPermissionRequest) -> Result<()> {
+    check_unique("option", request.options.iter().map(|option| option.option_id.as_str()))?;
+    check_tool_update(&request.tool_call)
+}
+
+fn check_tool_update(call: &ToolCallUpdate) -> Result<()> {
+    let (content, locations) = (call.content.as_deref(), call.locations.as_deref());
+    check_tool(content.unwrap_or_default(), locations.unwrap_or_default())
 }
 
 fn check_tool(content: &[ToolCallContent], locations: &[ToolCallLocation]) -> Result<()> {

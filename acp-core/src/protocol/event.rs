@@ -1,6 +1,6 @@
 //! The events of a session's log. They belong to no version of the protocol.
 
-use acp_types::{ContentBlock, PromptResponse, SessionUpdate, ToolCall};
+use acp_types::*;
 
 use crate::error::Result;
 
@@ -8,7 +8,7 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event<'a> {
     TurnStarted(&'a [ContentBlock]),
-    Update(Update<'a>),
+    Update(News<'a>),
     TurnEnded(&'a Result<PromptResponse>),
 }
 
@@ -25,6 +25,42 @@ pub enum Update<'a> {
     /// Anything else.
     Other(&'a SessionUpdate),
 }
+
+/// An update, and what goes with it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct News<'a> {
+    pub(crate) update: Update<'a>,
+    /// The subagent that it is from, if it is not the session's own.
+    pub(crate) speaker: Option<&'a SessionId>,
+    /// Of the notification. The history does not keep it.
+    pub(crate) meta: Option<&'a Meta>,
+}
+
+impl<'a> From<Update<'a>> for News<'a> {
+    fn from(update: Update<'a>) -> Self {
+        Self { update, speaker: None, meta: None }
+    }
+}
+
+impl<'a> From<&'a SessionUpdate> for News<'a> {
+    fn from(update: &'a SessionUpdate) -> Self {
+        Update::Other(update).into()
+    }
+}
+
+impl<'a> News<'a> {
+    pub(crate) fn of(speaker: Option<&'a SessionId>, update: &'a SessionUpdate) -> Self {
+        Self { speaker, ..update.into() }
+    }
+
+    /// The update, unless it is in one of the forms for plain text.
+    pub(crate) fn other(&self) -> Option<&'a SessionUpdate> {
+        if let Update::Other(other) = self.update { Some(other) } else { None }
+    }
+}
+
+/// A tool call's id is unique only among those of its speaker.
+pub(crate) type ToolKey = (Option<SessionId>, ToolCallId);
 
 /// A request for the user's approval.
 #[derive(Clone, Copy, Debug)]

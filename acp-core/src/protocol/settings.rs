@@ -63,6 +63,10 @@ impl Settings {
         mode.chain(self.options.iter().cloned()).collect()
     }
 
+    pub(crate) fn replace_options(&mut self, options: Vec<SessionConfigOption>) {
+        self.options = options;
+    }
+
     pub(crate) fn is_mode(&self, id: &SessionConfigId) -> bool {
         self.modes.is_some() && id.as_str() == MODE_OPTION
     }

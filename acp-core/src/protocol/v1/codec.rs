@@ -9,7 +9,7 @@ use super::plain_text;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::protocol::capabilities;
-use crate::protocol::event::{Decision, Question, Update};
+use crate::protocol::event::{Decision, News, Question, Update};
 use crate::protocol::request::{Change, OpenKind};
 use crate::protocol::settings::Settings;
 use crate::rpc::{self, Reply, RequestIds};
@@ -41,15 +41,18 @@ pub(crate) struct Codec {
 struct BorrowedNotification<'a> {
     session_id: &'a SessionId,
     update: &'a SessionUpdate,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<&'a Meta>,
 }
 
 impl Codec {
-    pub(crate) fn update(&self, session_id: &SessionId, update: Update<'_>) -> Result<String> {
-        let frame = match update {
+    pub(crate) fn update(&self, session: &SessionId, news: News<'_>) -> Result<String> {
+        let session_id = news.speaker.unwrap_or(session);
+        let frame = match news.update {
             Update::Message(text) => plain_text::MESSAGE.fill(session_id, text),
             Update::Thought(text) => plain_text::THOUGHT.fill(session_id, text),
             Update::Other(update) => {
-                let params = BorrowedNotification { session_id, update };
+                let params = BorrowedNotification { session_id, update, meta: news.meta };
                 rpc::notification(SessionNotification::METHOD, &params)?
             }
         };
@@ -86,7 +89,7 @@ impl Codec {
         &self,
         session: &SessionId,
         question: Question<'_>,
-    ) -> Result<(i64, String)> {
+    ) -> RequestPermissionRequest {
         let options = OPTIONS.into_iter().filter_map(|(id, decision, kind)| {
             let name = match (decision.is_for_always, decision.is_allowed) {
                 (false, true) => "Allow".to_owned(),
@@ -96,7 +99,7 @@ impl Codec {
             };
             Some(PermissionOption::new(id, name, kind))
         });
-        self.call(&RequestPermissionRequest::new(session, question.call.clone(), options))
+        RequestPermissionRequest::new(session, question.call.clone(), options)
     }
 
     /// Anything but the choice of an option that was offered is a denial (GAP-19).
@@ -108,6 +111,21 @@ impl Codec {
         let chosen = OPTIONS.into_iter().find(|(id, ..)| *id == selected.option_id.as_str());
         let chosen = chosen.map(|(_, decision, _)| decision);
         chosen.filter(|decision| had_scope || !decision.is_for_always).unwrap_or_default()
+    }
+
+    /// The answer to a question with the agent's own options. Anything but the choice of one of those
+    /// counts as `cancelled`.
+    pub(crate) fn choice(
+        &self,
+        answer: Option<&Reply>,
+        offered: &[PermissionOptionId],
+    ) -> RequestPermissionResponse {
+        let is_valid = |answer: &RequestPermissionResponse| match &answer.outcome {
+            RequestPermissionOutcome::Selected(selected) => offered.contains(&selected.option_id),
+            outcome => matches!(outcome, RequestPermissionOutcome::Cancelled(_)),
+        };
+        let answer = answer.and_then(|answer| answer.parse().ok()).filter(is_valid);
+        answer.unwrap_or_else(|| RequestPermissionResponse::new(CancelledPermissionOutcome::new()))
     }
 
     pub(crate) fn opened(

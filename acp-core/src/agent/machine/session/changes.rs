@@ -9,7 +9,6 @@ use super::job::{Fence, Job, Outcome};
 use super::state::{ChangeStage, Owner, OwnerPhase, PendingChange, Requester, Session, Writer};
 use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result};
-use crate::protocol::event::Update;
 use crate::protocol::request::Change;
 use crate::protocol::settings::Settings;
 
@@ -51,7 +50,7 @@ impl Session {
             Some(Owner { phase: OwnerPhase::Opening { .. }, .. }) => self.restore_stored_values(),
             Some(owner) => {
                 for update in owner.attachment.client.codec.reconfigured(&old, &self.settings) {
-                    self.deliver(Update::Other(&update), true)?;
+                    self.deliver((&update).into(), true)?;
                 }
                 self.note_change(0);
                 self.write_if_due();
@@ -136,7 +135,7 @@ impl Session {
         let Requester { client, request: Some(request), .. } = pending.requester else { return };
         let (update, answer) = client.codec.changed(&request, &pending.change, &self.settings);
         if let Some(update) = update {
-            self.deliver(Update::Other(&update), true).ok();
+            self.deliver((&update).into(), true).ok();
         }
         self.output(client.connection, ToConnection::Answer(request, answer));
     }

@@ -122,6 +122,8 @@ pub enum Answer {
     Reply(Reply),
     /// Whether the tool of a [question](super::Session::ask) may run.
     Permission(bool),
+    /// The answer to a question with [the agent's own options](super::Session::ask_with_options).
+    Choice(Box<RequestPermissionResponse>),
 }
 
 /// On whose authority something is sent. It is checked together with the sending, so nothing gets
@@ -129,16 +131,25 @@ pub enum Answer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fence {
-    /// A turn's, while it runs.
+    /// A turn's or a branch's, while it runs.
     Turn(Ticket),
     /// That of work which [holds](super::Session::hold) a turn. It lasts while the turn settles, so
     /// that work can say that it has stopped (CANCEL-3).
     Hold(Ticket),
-    /// A session's, which may send its state at any time and nothing else (GAP-10). It comes with
-    /// [`Job::Open`].
+    /// A session's, during turns and between them (GAP-10). It comes with [`Job::Open`].
     Session(Ticket),
     /// A [`Job::Replay`]'s, until that is finished (SESS-6).
     Replay(Ticket),
+}
+
+impl Fence {
+    pub(super) fn ticket(self) -> Ticket {
+        let (Self::Turn(ticket)
+        | Self::Hold(ticket)
+        | Self::Session(ticket)
+        | Self::Replay(ticket)) = self;
+        ticket
+    }
 }
 
 /// A point in a session's changes, to [wait](super::Session::poll_saved) for the store to reach.

@@ -12,10 +12,9 @@ use super::job::{Fence, Ticket};
 use super::state::{Owner, OwnerPhase, Session, TurnStage};
 use crate::agent::machine::message::{ConnectionId, ToConnection};
 use crate::error::{Error, Result};
-use crate::history::updates::tool_status;
 use crate::limits::at_most;
 use crate::protocol::content;
-use crate::protocol::event::{Event, Update};
+use crate::protocol::event::{Event, News, Update};
 
 impl Session {
     /// Sends an update, and records it in the history. It is pending while the client or the store is
@@ -23,107 +22,97 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// If the fence has ended or does not cover this sort of update, the update breaks a rule of the
+    /// If the fence has ended, the update breaks a rule of the
     /// protocol, its frame is too large, or the store has failed.
     pub fn send(&mut self, fence: Fence, update: Update<'_>) -> Poll<Result<()>> {
-        match update {
-            // The answer to a load gives the present settings.
-            Update::Other(
-                SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_),
-            ) if matches!(fence, Fence::Replay(_)) => Poll::Ready(self.check_fence(fence)),
-            Update::Other(SessionUpdate::CurrentModeUpdate(update)) => {
-                self.configure(fence, |settings| settings.set_mode(&update.current_mode_id))
-            }
-            Update::Other(SessionUpdate::ConfigOptionUpdate(update)) => {
-                self.configure(fence, |settings| {
-                    settings.options.clone_from(&update.config_options);
-                    Ok(())
-                })
-            }
-            _ => self.send_checked(fence, update, true),
-        }
+        self.send_news(fence, update.into(), true)
     }
 
-    /// Announces a tool call whose id is random, and so need not be remembered to be unique.
-    pub(crate) fn send_with_random_id(
+    /// As [`send`](Self::send). The speaker is that of the fence, unless this is a replay. A new tool
+    /// call whose id is random need not be remembered to be unique.
+    pub(crate) fn send_news(
         &mut self,
         fence: Fence,
-        call: &SessionUpdate,
+        news: News<'_>,
+        remembers_id: bool,
     ) -> Poll<Result<()>> {
-        self.send_checked(fence, Update::Other(call), false)
+        let speaker = self.speaker(fence.ticket());
+        let news = News { speaker: speaker.as_ref().or(news.speaker), ..news };
+        let is_live = !matches!(fence, Fence::Replay(_));
+        match news.other().filter(|_| news.speaker.is_none()) {
+            // The answer to a load gives the present settings.
+            Some(SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_))
+                if !is_live =>
+            {
+                Poll::Ready(self.check_fence(fence))
+            }
+            Some(SessionUpdate::CurrentModeUpdate(update)) => {
+                self.configure(fence, |settings| settings.set_mode(&update.current_mode_id))
+            }
+            Some(SessionUpdate::ConfigOptionUpdate(update)) => self.configure(fence, |settings| {
+                settings.replace_options(update.config_options.clone());
+                Ok(())
+            }),
+            _ => {
+                ready!(self.poll_room(fence))?;
+                news.other().into_iter().try_for_each(content::check_update)?;
+                Poll::Ready(match is_live {
+                    true => self.send_live(fence.ticket(), news, remembers_id),
+                    false => self.deliver(news, false).map(drop),
+                })
+            }
+        }
     }
 
     /// Adds an update to the history that the client is not sent, since it has a better form of it.
     /// Once the turn's work has stopped, it does nothing.
     pub fn record(&mut self, turn: Ticket, update: &SessionUpdate) {
         if self.check_fence(Fence::Hold(turn)).is_ok() && content::check_update(update).is_ok() {
-            self.add_to_journal(Event::Update(Update::Other(update)), 0);
+            self.add_to_journal(Event::Update(News::of(self.speaker(turn).as_ref(), update)), 0);
             self.write_if_due();
         }
     }
 
-    fn send_checked(
-        &mut self,
-        fence: Fence,
-        update: Update<'_>,
-        remembers_id: bool,
-    ) -> Poll<Result<()>> {
-        ready!(self.poll_room(fence))?;
-        let other = if let Update::Other(other) = update { Some(other) } else { None };
-        other.into_iter().try_for_each(content::check_update)?;
-        if matches!(fence, Fence::Session(_)) && !other.is_some_and(is_session_state) {
-            return Poll::Ready(Err(Error::invalid_request(
-                "only session state may be sent outside a turn",
-            )));
-        }
-        let is_live = !matches!(fence, Fence::Replay(_));
-        let new_id = match other {
-            Some(SessionUpdate::ToolCall(call)) if remembers_id && is_live => {
-                Some(&call.tool_call_id)
+    fn send_live(&mut self, work: Ticket, news: News<'_>, remembers_id: bool) -> Result<()> {
+        let new_id = match news.other() {
+            Some(SessionUpdate::ToolCall(call)) if remembers_id => {
+                Some((news.speaker.cloned(), call.tool_call_id.clone()))
             }
             _ => None,
         };
-        if new_id.is_some_and(|id| self.tool_ids.contains(id)) {
-            return Poll::Ready(Err(Error::invalid_params(
-                "toolCallId: already used in this session",
-            )));
+        if new_id.as_ref().is_some_and(|id| self.tool_ids.contains(id)) {
+            return Err(Error::invalid_params("toolCallId: already used in this session"));
         }
-        self.append(update, is_live)?;
-        self.tool_ids.extend(new_id.cloned());
+        self.append(news)?;
+        self.note_tool_status(work, news);
+        self.tool_ids.extend(new_id);
         self.write_if_due();
-        Poll::Ready(Ok(()))
+        Ok(())
     }
 
-    /// Renders an update for the owner and, unless it is a replay, applies and records it.
-    pub(super) fn append(&mut self, update: Update<'_>, is_live: bool) -> Result<()> {
-        let bytes = self.deliver(update, is_live)?;
-        if !is_live {
-            return Ok(());
-        }
-        if let Update::Other(other) = update {
-            match (other, tool_status(other), &mut self.turn, &mut self.saving) {
-                (_, Some((id, Some(true))), Some(turn), _) => {
-                    turn.open_tools.entry(id.clone()).or_default();
-                }
-                (_, Some((id, Some(false))), Some(turn), _) => drop(turn.open_tools.remove(id)),
-                (SessionUpdate::SessionInfoUpdate(info), .., Some(saving)) => {
-                    info.title.apply(&mut saving.info.title);
-                }
-                (SessionUpdate::AvailableCommandsUpdate(_), ..) => return Ok(()),
-                _ => {}
+    /// Renders an update for the owner, and records it.
+    pub(super) fn append(&mut self, news: News<'_>) -> Result<()> {
+        let bytes = self.deliver(news, true)?;
+        match (news.other(), &mut self.saving) {
+            (Some(SessionUpdate::AvailableCommandsUpdate(_)), _) => return Ok(()),
+            (Some(SessionUpdate::SessionInfoUpdate(info)), Some(saving))
+                if news.speaker.is_none() =>
+            {
+                info.title.apply(&mut saving.info.title);
             }
+            _ => {}
         }
-        self.add_to_journal(Event::Update(update), bytes);
+        self.add_to_journal(Event::Update(news), bytes);
         Ok(())
     }
 
     /// Gives an update to the owner alone, and returns its size.
-    pub(super) fn deliver(&mut self, update: Update<'_>, is_live: bool) -> Result<usize> {
+    pub(super) fn deliver(&mut self, news: News<'_>, is_live: bool) -> Result<usize> {
         let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
-        let frame = owner.attachment.client.codec.update(&self.id, update)?;
+        let frame = owner.attachment.client.codec.update(&self.id, news)?;
         let bytes = frame.len();
-        let (message, may_precede_answer) = match update {
-            Update::Other(SessionUpdate::AvailableCommandsUpdate(_)) => {
+        let (message, may_precede_answer) = match news.other() {
+            Some(SessionUpdate::AvailableCommandsUpdate(_)) if news.speaker.is_none() => {
                 (ToConnection::Commands(self.id.clone(), frame), false)
             }
             _ => (ToConnection::Frame(frame), !is_live),
@@ -174,7 +163,10 @@ impl Session {
         if owner.credit <= 0 && !owner.is_reachable() {
             return Poll::Ready(Err(Error::turn_is_over()));
         }
-        if owner.credit <= 0 {
+        // Only a branch has such a fence before the session is open, and its client knows no id yet.
+        let is_early = matches!(owner.phase, OwnerPhase::Opening { .. })
+            && matches!(fence, Fence::Turn(_) | Fence::Hold(_));
+        if owner.credit <= 0 || is_early {
             self.has_blocked = true;
             return Poll::Pending;
         }
@@ -192,11 +184,15 @@ impl Session {
         match fence {
             Fence::Turn(ticket) => match turn(ticket).map(|turn| &turn.stage) {
                 Some(TurnStage::Running) => Ok(()),
+                _ if self.branches.get(&ticket).is_some_and(|it| it.is_running) => Ok(()),
                 _ => Err(Error::turn_is_over()),
             },
             Fence::Hold(ticket) => {
                 match turn(ticket).map(|it| (&it.stage, &it.requester.request)) {
                     Some((TurnStage::Running | TurnStage::Settling, Some(_))) => Ok(()),
+                    _ if let Some(branch) = self.branches.get(&ticket) => {
+                        branch.parent.map_or(Ok(()), |parent| self.check_fence(Fence::Hold(parent)))
+                    }
                     _ => Err(Error::turn_is_over()),
                 }
             }
@@ -210,9 +206,4 @@ impl Session {
             },
         }
     }
-}
-
-fn is_session_state(update: &SessionUpdate) -> bool {
-    use SessionUpdate::{AvailableCommandsUpdate, SessionInfoUpdate, UsageUpdate};
-    matches!(update, AvailableCommandsUpdate(_) | SessionInfoUpdate(_) | UsageUpdate(_))
 }

@@ -1,16 +1,19 @@
 //! The session machine. `job` has what it asks for and `state` what it holds. Each other sibling adds
 //! the methods for one concern.
 
+mod branches;
 mod calls;
 mod changes;
 mod job;
 mod log;
 mod opening;
+mod questions;
 mod queue;
 mod saving;
 mod state;
 mod transition;
 mod turn;
+mod work;
 
 pub use self::job::{Answer, Effect, Fence, Job, Outcome, SaveMark, Ticket};
 pub use self::state::Session;

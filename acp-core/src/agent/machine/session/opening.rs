@@ -17,7 +17,6 @@ use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
 use crate::history::metadata::{SavedMetadata, unused_mark};
-use crate::protocol::event::Update;
 use crate::protocol::request::OpenKind;
 use crate::store::{Claim, Record, Snapshot};
 
@@ -134,7 +133,7 @@ impl Session {
         });
         self.restore_stored_values();
         if let Some(commands) = &self.config.clone().commands {
-            self.deliver(Update::Other(commands), true).ok();
+            self.deliver(commands.into(), true).ok();
         }
         let (state, items) = stored.take().map(|it| (it.state, it.items)).unwrap_or_default();
         let job = Job::Open { attachment, fence: Fence::Session(ticket), kind, state, items };
@@ -195,6 +194,7 @@ impl Session {
         // What the first opening has left unsaved rests on the stale state.
         (saving.saved, owner.phase) = (saving.changes, OwnerPhase::Closing);
         transition.has_state = false;
+        self.discard_opened();
         transition.deadline = self.start_timer(self.config.limits.settle);
         self.run(transition, Stage::ClosingStale, Job::Close);
     }
@@ -256,9 +256,16 @@ impl Session {
     fn fail_opening(&mut self, mut transition: Box<Transition>, error: Error) {
         transition.error = Some(error);
         self.owner.iter_mut().for_each(|owner| owner.phase = OwnerPhase::Closing);
+        self.discard_opened();
         let writing = self.saving.take().and_then(|saving| saving.writer.job());
         self.stop(writing);
         self.undo_opening(transition);
+    }
+
+    /// Drops what the agent has started during an opening that comes to nothing.
+    fn discard_opened(&mut self) {
+        self.discard_branches();
+        self.outstanding = None;
     }
 
     /// Frees the agent's state and removes a new session from the store, one job after the other.

@@ -74,6 +74,9 @@ impl Session {
         if let Some(turn) = self.turn.as_ref().filter(|turn| turn.waits_for(job)) {
             return job != turn.ticket || matches!(turn.stage, TurnStage::Running);
         }
+        if let Some(branch) = self.branches.get(&job) {
+            return branch.is_running;
+        }
         let is_change = self.change.as_ref().filter(|it| it.stage == ChangeStage::Asking(job));
         is_change.is_some_and(|change| !change.requester.is_cancelled)
             || self.transition.as_ref().is_some_and(|transition| transition.wants(job))
@@ -167,6 +170,9 @@ impl Session {
     /// Moves everything on that no longer has to wait.
     pub(super) fn advance(&mut self) {
         loop {
+            if !self.branches.is_empty() {
+                self.advance_branches();
+            }
             self.advance_turn();
             self.advance_change();
             self.advance_transition();

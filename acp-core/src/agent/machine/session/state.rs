@@ -11,6 +11,7 @@ use crate::agent::machine::message::{
 };
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
+use crate::protocol::event::ToolKey;
 use crate::protocol::request::Change;
 use crate::protocol::settings::Settings;
 use crate::rpc;
@@ -38,13 +39,15 @@ pub struct Session {
     pub(super) owner: Option<Owner>,
     pub(super) transition: Option<Box<Transition>>,
     pub(super) turn: Option<Turn>,
+    pub(super) branches: BTreeMap<Ticket, Branch>,
+    pub(super) outstanding: Option<Box<Outstanding>>,
     pub(super) change: Option<Box<PendingChange>>,
     /// Runs while a request that frees the session waits for a change or an opening.
     pub(super) blocker_deadline: Option<Ticket>,
     pub(super) saving: Option<Box<Saving>>,
     pub(super) settings: Arc<Settings>,
     /// The tool call ids that the agent chose itself, which must not repeat (TOOL-2).
-    pub(super) tool_ids: BTreeSet<ToolCallId>,
+    pub(super) tool_ids: BTreeSet<ToolKey>,
     /// Whether some caller was told to wait.
     pub(super) has_blocked: bool,
     last_ticket: u64,
@@ -171,14 +174,34 @@ pub(super) struct Turn {
     pub(super) stage: TurnStage,
     /// What the handler returned, if it has.
     pub(super) outcome: Option<Result<PromptResponse>>,
+    /// All but the stop reason of its answer, if the agent has set any of that.
+    pub(super) details: Option<Box<PromptResponse>>,
     /// Why the store could not keep the turn.
     pub(super) store_failure: Option<Error>,
     pub(super) deadline: Option<Ticket>,
     pub(super) holds: usize,
+}
+
+/// Work that runs beside the turn: in the background, or as a subagent. Its ticket is used as a turn's.
+#[derive(Debug)]
+pub(super) struct Branch {
+    /// The turn or branch that a subagent works for. That stops it, and waits for it.
+    pub(super) parent: Option<Ticket>,
+    /// The subagent in whose name it speaks.
+    pub(super) speaker: Option<SessionId>,
+    pub(super) is_running: bool,
+    pub(super) holds: usize,
+}
+
+/// What has been started at the client, each with the ticket of the turn, branch or owner that it ends
+/// with. Most turns start nothing.
+#[derive(Debug, Default)]
+pub(super) struct Outstanding {
     pub(super) calls: BTreeMap<CallId, Call>,
-    pub(super) terminals: BTreeSet<TerminalId>,
-    /// Each with whether it has had its effect, in case it is cut off.
-    pub(super) open_tools: BTreeMap<ToolCallId, bool>,
+    /// With the session that each was created for.
+    pub(super) terminals: BTreeMap<TerminalId, (Ticket, SessionId)>,
+    /// With whether each has had its effect, in case it is cut off.
+    pub(super) tools: BTreeMap<ToolKey, (Ticket, bool)>,
 }
 
 /// A return, an error, a panic, a cancel, a close, a takeover and a disconnect all take the same way.
@@ -208,6 +231,8 @@ pub(super) enum TurnStage {
 /// A request to the client that has not been answered.
 #[derive(Debug)]
 pub(super) struct Call {
+    pub(super) work: Ticket,
+    pub(super) speaker: Option<SessionId>,
     pub(super) kind: CallKind,
     pub(super) purpose: Purpose,
 }
@@ -217,6 +242,8 @@ pub(super) enum Purpose {
     Reply,
     /// With the scope that an answer for always would cover.
     Question(Option<String>),
+    /// With the options that the agent has offered.
+    Choice(Vec<PermissionOptionId>),
     /// A terminal's output just before its release, which a cancel must not withdraw.
     LastOutput,
     /// Nobody waits for the answer any more.
@@ -318,6 +345,8 @@ impl Session {
             owner: None,
             transition: None,
             turn: None,
+            branches: BTreeMap::new(),
+            outstanding: None,
             change: None,
             blocker_deadline: None,
             saving: None,

@@ -161,7 +161,7 @@ impl Session {
         }
     }
 
-    /// From here on the owner is disturbed: its turn is cancelled, and then its state is freed.
+    /// From here on the owner is disturbed: its turn and branches are stopped, and then its state is freed.
     fn release_owner(&mut self, mut transition: Box<Transition>) {
         transition.error = None;
         let Some(owner) = &mut self.owner else { return self.proceed(transition) };
@@ -171,14 +171,19 @@ impl Session {
             owner.phase = OwnerPhase::Evicted;
         }
         self.cancel_prompts(connection);
-        if self.turn.is_some() || self.change.is_some() {
+        self.stop_branches(|_| true);
+        if !self.is_idle() {
             transition.deadline = self.start_timer(self.config.limits.peer_settle());
         }
         self.wait_in(transition, Stage::Settling);
     }
 
+    fn is_idle(&self) -> bool {
+        self.turn.is_none() && self.change.is_none() && self.branches.is_empty()
+    }
+
     pub(super) fn advance_transition(&mut self) {
-        let is_idle = self.turn.is_none() && self.change.is_none();
+        let is_idle = self.is_idle();
         if let Some(mut transition) = self.transition.take_if(|it| it.is_settling() && is_idle) {
             if let (Err(error), Goal::Open(_) | Goal::Delete) =
                 (transition.check_wanted(), &transition.goal)
@@ -186,7 +191,12 @@ impl Session {
                 return self.call_off(transition, error);
             }
             self.lift_deadline(&mut transition);
-            self.owner.iter_mut().for_each(|owner| owner.phase = OwnerPhase::Closing);
+            if let Some(owner) = &mut self.owner {
+                owner.phase = OwnerPhase::Closing;
+                let ticket = owner.ticket;
+                self.end_outstanding(ticket, false);
+            }
+            self.outstanding = None;
             let mark = self.retry_unsaved();
             self.wait_in(transition, Stage::Flushing(mark));
         }

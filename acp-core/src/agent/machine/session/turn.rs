@@ -1,13 +1,10 @@
 //! One turn, from its prompt to its answer.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use acp_types::*;
 
-use super::job::{Effect, Job, Outcome, Ticket};
+use super::job::{Effect, Fence, Job, Outcome, Ticket};
 use super::state::{Requester, Session, Turn, TurnStage, still_busy};
 use crate::error::{Error, Result};
-use crate::protocol::event::{Event, Update};
 
 impl Turn {
     pub(super) fn waits_for(&self, job: Ticket) -> bool {
@@ -18,46 +15,27 @@ impl Turn {
 
     /// How the turn has ended, as the client is told.
     fn ending(&self) -> Result<PromptResponse> {
-        match (&self.store_failure, &self.outcome) {
+        let response = match (&self.store_failure, &self.outcome) {
             // What the client saw is not stored, and it must hear that.
             (Some(failure), _) => Err(failure.clone()),
             _ if self.requester.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
             (None, Some(outcome)) => outcome.clone().map_err(Error::into_handler_failure),
             (None, None) => Err(Error::turn_is_over()),
-        }
+        };
+        let Some(details) = &self.details else { return response };
+        let mut whole = PromptResponse::clone(details);
+        whole.stop_reason = response?.stop_reason;
+        Ok(whole)
     }
 }
 
 impl Session {
-    /// Keeps the turn from being answered until [`release_hold`](Self::release_hold). Returns false
-    /// if it is too late for that.
-    #[must_use]
-    pub fn hold(&mut self, turn: Ticket) -> bool {
-        let is_working =
-            |it: &&mut Turn| matches!(it.stage, TurnStage::Running | TurnStage::Settling);
-        self.turn_mut(turn).filter(is_working).map(|turn| turn.holds += 1).is_some()
-    }
-
-    /// Ends one [`hold`](Self::hold).
-    pub fn release_hold(&mut self, turn: Ticket) {
-        if let Some(turn) = self.turn_mut(turn) {
-            turn.holds = turn.holds.saturating_sub(1);
-            if turn.holds == 0 {
-                self.advance();
-            }
-        }
-    }
-
-    /// Says whether a running tool has had its effect. If the turn ends before the tool's own last
-    /// update, this decides whether it is reported as completed or as failed.
-    pub fn set_tool_effect(&mut self, turn: Ticket, tool: &ToolCallId, has_had_effect: bool) {
-        if let Some(effect) = self.turn_mut(turn).and_then(|turn| turn.open_tools.get_mut(tool)) {
-            *effect = has_had_effect;
-        }
-    }
-
-    pub(super) fn turn_mut(&mut self, ticket: Ticket) -> Option<&mut Turn> {
-        self.turn.as_mut().filter(|turn| turn.ticket == ticket)
+    /// All but the stop reason of a turn's answer, such as its `_meta`. It is sent however the turn
+    /// stops, and can be changed until the turn's work has.
+    pub fn response_mut(&mut self, turn: Ticket) -> Option<&mut PromptResponse> {
+        self.check_fence(Fence::Hold(turn)).ok()?;
+        let details = &mut self.turn.as_mut().filter(|it| it.ticket == turn)?.details;
+        Some(details.get_or_insert_with(|| Box::new(PromptResponse::new(StopReason::EndTurn))))
     }
 
     pub(super) fn begin_turn(&mut self, mut requester: Requester, request: PromptRequest) {
@@ -85,12 +63,10 @@ impl Session {
             requester,
             stage,
             outcome: None,
+            details: None,
             store_failure: None,
             deadline: None,
             holds: 0,
-            calls: BTreeMap::new(),
-            terminals: BTreeSet::new(),
-            open_tools: BTreeMap::new(),
         });
     }
 
@@ -102,8 +78,8 @@ impl Session {
         };
         turn.stage = TurnStage::Settling;
         // Also after the handler has returned, since work elsewhere may be waiting for this.
-        self.effects.push_back(Effect::Stop(turn.ticket));
-        self.withdraw_calls();
+        let ticket = turn.ticket;
+        self.stop_work(ticket);
     }
 
     pub(super) fn finish_turn_job(&mut self, job: Ticket, outcome: Result<Outcome>) {
@@ -116,7 +92,10 @@ impl Session {
             self.stop_turn();
         } else if turn.deadline.take_if(|deadline| *deadline == job).is_some() {
             match turn.stage {
-                TurnStage::ReleasingTerminals => self.give_up_calls(),
+                TurnStage::ReleasingTerminals => {
+                    let ticket = turn.ticket;
+                    self.give_up_calls(ticket);
+                }
                 _ => self.give_up_turn(),
             }
         } else {
@@ -148,11 +127,11 @@ impl Session {
             let Some(saved) = self.check_saved(*mark) else { return };
             self.run_recorded_turn(saved);
         }
-        if matches!(self.turn, Some(Turn { stage: TurnStage::Settling, .. })) {
-            self.settle();
+        if let Some(Turn { stage: TurnStage::Settling, ticket, .. }) = self.turn {
+            self.settle(ticket);
         }
-        if matches!(self.turn, Some(Turn { stage: TurnStage::ReleasingTerminals, .. })) {
-            self.end_turn_once_released();
+        if let Some(Turn { stage: TurnStage::ReleasingTerminals, ticket, .. }) = self.turn {
+            self.end_turn_once_released(ticket);
         }
         if let Some(Turn { stage: TurnStage::Flushing(mark), .. }) = self.turn
             && self.check_saved(mark).is_some()
@@ -179,12 +158,10 @@ impl Session {
     }
 
     /// `cancelled` is answered only once all of the turn's work has stopped (CANCEL-2).
-    fn settle(&mut self) {
-        if self.owner.as_ref().is_none_or(|owner| !owner.is_reachable()) {
-            self.give_up_calls();
-        }
+    fn settle(&mut self, ticket: Ticket) {
+        self.give_up_calls_if_unreachable(ticket);
         let Some(turn) = &self.turn else { return };
-        let is_quiet = turn.outcome.is_some() && turn.holds == 0 && !turn.is_writing();
+        let is_quiet = turn.outcome.is_some() && turn.holds == 0 && !self.has_unfinished(ticket);
         let was_interrupted = matches!(turn.outcome, Some(Err(_)));
         if is_quiet && !was_interrupted && self.saving.is_none() {
             return self.wrap_up();
@@ -205,35 +182,20 @@ impl Session {
         }
     }
 
-    /// Ends the tool calls that are still open, and releases the terminals (TERM-1).
     fn wrap_up(&mut self) {
         let Some(turn) = &mut self.turn else { return };
         turn.stage = TurnStage::ReleasingTerminals;
         let (deadline, is_answered) = (turn.deadline.take(), turn.requester.request.is_none());
-        let (tools, terminals) =
-            (std::mem::take(&mut turn.open_tools), std::mem::take(&mut turn.terminals));
+        let ticket = turn.ticket;
         self.stop(deadline);
-        for (tool, has_had_effect) in tools {
-            let status =
-                if has_had_effect { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
-            let ended = ToolCallUpdate::new(tool).with_status(status).into();
-            if is_answered {
-                // Nothing of a turn follows its answer, so only the history hears of it.
-                self.add_to_journal(Event::Update(Update::Other(&ended)), 0);
-            } else {
-                self.append(Update::Other(&ended), true).ok();
-            }
-        }
-        terminals.into_iter().for_each(|terminal| self.send_release(terminal));
+        self.end_outstanding(ticket, is_answered);
     }
 
     /// The client gets a moment to confirm that the turn's commands have ended.
-    fn end_turn_once_released(&mut self) {
-        if self.owner.as_ref().is_none_or(|owner| !owner.is_reachable()) {
-            self.give_up_calls();
-        }
+    fn end_turn_once_released(&mut self, ticket: Ticket) {
+        self.give_up_calls_if_unreachable(ticket);
         let Some(turn) = &self.turn else { return };
-        if !turn.calls.is_empty() {
+        if self.calls_of(ticket).next().is_some() {
             if turn.deadline.is_none() {
                 let deadline = self.start_timer(self.config.limits.terminal_release);
                 self.turn.iter_mut().for_each(|turn| turn.deadline = deadline);
@@ -255,5 +217,6 @@ impl Session {
         let Some(mut turn) = self.turn.take() else { return };
         let ending = turn.ending().map_err(|error| self.config.sendable(error));
         self.answer(&mut turn.requester, |client, id| client.codec.turn_ended(id, &ending));
+        self.free_empty_tables();
     }
 }

@@ -1,0 +1,121 @@
+//! Asking the user for permission.
+
+use std::task::{Poll, ready};
+
+use acp_types::*;
+
+use super::job::{Answer, Effect, Fence, Ticket};
+use super::state::{Purpose, Session};
+use crate::agent::machine::message::{CallId, CallKind, ClientInfo};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::content;
+use crate::protocol::event::Question;
+use crate::rpc::Reply;
+
+impl Session {
+    /// Finds out whether a tool may run. Its [`Answer::Permission`] comes as an effect.
+    ///
+    /// The user is asked, unless there is an answer for always to `scope`, or the agent is unattended
+    /// and the session is not sealed. Anything but the choice of an offered allow option is a denial.
+    ///
+    /// # Errors
+    ///
+    /// As for [`call`](Self::call). The answer is an error only if the user never saw the question.
+    pub fn ask(
+        &mut self,
+        turn: Ticket,
+        call: &ToolCall,
+        scope: Option<&str>,
+    ) -> Poll<Result<CallId>> {
+        ready!(self.poll_room(Fence::Turn(turn)))?;
+        let granted = scope.and_then(|scope| self.owner.as_ref()?.grants.get(scope).copied());
+        if let Some(is_allowed) = granted.or((!self.asks()).then_some(true)) {
+            return Poll::Ready(self.answer_unasked(Answer::Permission(is_allowed)));
+        }
+        let request = self.client()?.codec.question(&self.id, Question { call, scope });
+        Poll::Ready(self.put_question(turn, request, Purpose::Question(scope.map(String::from))))
+    }
+
+    /// Asks a question with the agent's own options, whatever session `request` names. Its
+    /// [`Answer::Choice`] comes as an effect, and is one of those options or `cancelled`.
+    ///
+    /// Where [`ask`](Self::ask) would approve unasked, the first option that allows once is chosen.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ask`](Self::ask), and if two options have one id.
+    pub fn ask_with_options(
+        &mut self,
+        turn: Ticket,
+        request: &RequestPermissionRequest,
+    ) -> Poll<Result<CallId>> {
+        ready!(self.poll_room(Fence::Turn(turn)))?;
+        content::check_question(request)?;
+        let mut options = request.options.iter();
+        let once = options.find(|option| option.kind == PermissionOptionKind::AllowOnce);
+        if let Some(once) = once.filter(|_| !self.asks()) {
+            let chosen =
+                RequestPermissionResponse::new(SelectedPermissionOutcome::new(&once.option_id));
+            return Poll::Ready(self.answer_unasked(Answer::Choice(Box::new(chosen))));
+        }
+        let offered = request.options.iter().map(|option| option.option_id.clone()).collect();
+        Poll::Ready(self.put_question(turn, request.clone(), Purpose::Choice(offered)))
+    }
+
+    fn asks(&self) -> bool {
+        self.config.is_attended || self.owner.as_ref().is_none_or(|owner| owner.is_sealed)
+    }
+
+    fn answer_unasked(&mut self, answer: Answer) -> Result<CallId> {
+        let id = CallId(self.client()?.codec.ids.next());
+        self.effects.push_back(Effect::Answered(id, Ok(answer)));
+        Ok(id)
+    }
+
+    fn put_question(
+        &mut self,
+        turn: Ticket,
+        mut request: RequestPermissionRequest,
+        purpose: Purpose,
+    ) -> Result<CallId> {
+        let call = self.call_of(turn, CallKind::NoDeadline, purpose);
+        request.session_id = self.id_for(call.speaker.as_ref());
+        let request = self.client()?.codec.call(&request)?;
+        Ok(self.send_call(request, call))
+    }
+
+    pub(super) fn decide(
+        &mut self,
+        client: &ClientInfo,
+        scope: Option<String>,
+        answer: Result<Reply>,
+    ) -> Result<Answer> {
+        let decision = users_answer(answer)?.map(|it| client.codec.decision(&it, scope.is_some()));
+        let decision = decision.unwrap_or_default();
+        if let (Some(scope), Some(owner)) =
+            (scope.filter(|_| decision.is_for_always), &mut self.owner)
+        {
+            owner.grants.insert(scope, decision.is_allowed);
+        }
+        Ok(Answer::Permission(decision.is_allowed))
+    }
+
+    pub(super) fn choose(
+        client: &ClientInfo,
+        offered: &[PermissionOptionId],
+        answer: Result<Reply>,
+    ) -> Result<Answer> {
+        Ok(Answer::Choice(Box::new(client.codec.choice(users_answer(answer)?.as_ref(), offered))))
+    }
+}
+
+/// Fails only if the user never saw the question. Any other error is no answer, and so a denial.
+fn users_answer(answer: Result<Reply>) -> Result<Option<Reply>> {
+    let is_unseen = |error: &Error| {
+        error.meaning() == ErrorKind::Limit || error.kind() == ErrorKind::Disconnected
+    };
+    match answer {
+        Err(error) if is_unseen(&error) => Err(error),
+        answer => Ok(answer.ok()),
+    }
+}

@@ -1,0 +1,62 @@
+//! How a history's entries are written. Each is one line of JSON:
+//!
+//! | Entry | Form |
+//! | --- | --- |
+//! | An update | As the protocol writes it |
+//! | A subagent's update | `{"subagent": ID, "update": UPDATE}` |
+//! | The end of a turn | `{"turnEnded": STOP_REASON}`, or `{"turnEnded": {"error": MESSAGE}}` |
+
+use acp_types::{PromptResponse, SessionId, SessionUpdate};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::error::Result;
+use crate::protocol::event::News;
+
+/// An update, and the subagent that it is from, if any.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Entry {
+    #[serde(rename = "subagent")]
+    pub(crate) speaker: Option<SessionId>,
+    pub(crate) update: SessionUpdate,
+}
+
+impl Entry {
+    /// `None` if the line is damaged, or is the end of a turn.
+    pub(crate) fn read(line: &str) -> Option<Self> {
+        if line.starts_with(r#"{"subagent":"#) {
+            return serde_json::from_str(line).ok();
+        }
+        Some(Self { speaker: None, update: serde_json::from_str(line).ok()? })
+    }
+
+    pub(crate) fn news(&self) -> News<'_> {
+        News::of(self.speaker.as_ref(), &self.update)
+    }
+
+    pub(crate) fn write(&self) -> String {
+        write_update(self.speaker.as_ref(), &self.update)
+    }
+}
+
+pub(crate) fn write_update(speaker: Option<&SessionId>, update: &SessionUpdate) -> String {
+    match speaker {
+        Some(id) => format!(r#"{{"subagent":{},"update":{}}}"#, write(id), write(update)),
+        None => write(update),
+    }
+}
+
+pub(crate) fn write_turn_end(result: &Result<PromptResponse>) -> String {
+    write(&match result {
+        Ok(response) => json!({ "turnEnded": response.stop_reason }),
+        Err(error) => json!({ "turnEnded": { "error": error.to_wire().message } }),
+    })
+}
+
+pub(crate) fn is_turn_end(line: &str) -> bool {
+    line.starts_with(r#"{"turnEnded""#)
+}
+
+fn write(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("an event is recorded only once it has been checked")
+}
