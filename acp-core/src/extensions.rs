@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use acp_types::{Json, Method, Notification, Request};
 
@@ -8,7 +9,7 @@ use crate::rpc::{CustomCall, Payload};
 use crate::runtime::BoxFuture;
 use crate::sync::guarded;
 
-type Handler<C, T> = Box<dyn Fn(C, String, Json) -> BoxFuture<'static, Result<T>> + Send + Sync>;
+type Handler<C, T> = Arc<dyn Fn(C, String, Json) -> BoxFuture<'static, Result<T>> + Send + Sync>;
 
 /// Handlers for methods that the protocol does not define. `C` is the handle to the peer that each
 /// handler is given.
@@ -29,11 +30,13 @@ type Handler<C, T> = Box<dyn Fn(C, String, Json) -> BoxFuture<'static, Result<T>
 ///
 /// let extensions = Extensions::new().request(async |_: ClientHandle, Double { n }| Ok(n * 2));
 /// ```
+#[derive(Clone)]
 pub struct Extensions<C> {
     requests: Table<C, Json>,
     notifications: Table<C, ()>,
 }
 
+#[derive(Clone)]
 struct Table<C, T> {
     named: HashMap<&'static str, Handler<C, T>>,
     others: Option<Handler<C, T>>,
@@ -52,7 +55,7 @@ impl<C: Send + 'static> Extensions<C> {
         R: Request,
         F: Future<Output = Result<R::Response>> + Send + 'static,
     {
-        let erased: Handler<C, Json> = Box::new(move |peer, _, params| {
+        let erased: Handler<C, Json> = Arc::new(move |peer, _, params| {
             let answer = Payload::new(params.as_str()).parse().map(|params| handler(peer, params));
             Box::pin(async move { Ok(Json::new(&answer?.await?)?) })
         });
@@ -67,7 +70,7 @@ impl<C: Send + 'static> Extensions<C> {
         N: Notification,
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let erased: Handler<C, ()> = Box::new(move |peer, _, params| {
+        let erased: Handler<C, ()> = Arc::new(move |peer, _, params| {
             let handled = Payload::new(params.as_str()).parse().map(|params| handler(peer, params));
             Box::pin(async move { handled?.await })
         });
@@ -85,7 +88,7 @@ impl<C: Send + 'static> Extensions<C> {
         F: Future<Output = Result<Json>> + Send + 'static,
     {
         self.requests.others =
-            Some(Box::new(move |peer, method, params| Box::pin(handler(peer, method, params))));
+            Some(Arc::new(move |peer, method, params| Box::pin(handler(peer, method, params))));
         self
     }
 
@@ -99,7 +102,7 @@ impl<C: Send + 'static> Extensions<C> {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         self.notifications.others =
-            Some(Box::new(move |peer, method, params| Box::pin(handler(peer, method, params))));
+            Some(Arc::new(move |peer, method, params| Box::pin(handler(peer, method, params))));
         self
     }
 

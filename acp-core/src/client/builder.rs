@@ -19,6 +19,7 @@ use crate::runtime::Runtime;
 use crate::transport::{self, Flow, Tap, Transport};
 
 /// A client's configuration. What it advertises follows from the handlers that it is given.
+/// Clones share those handlers, so one configuration can serve many connections.
 ///
 /// The transport crates connect it to a program or a URL. This one talks to an agent in the same
 /// process:
@@ -43,6 +44,7 @@ use crate::transport::{self, Flow, Tap, Transport};
 /// # Ok(())
 /// # }
 /// ```
+#[derive(Clone)]
 pub struct Client {
     hello: InitializeRequest,
     handlers: Handlers,
@@ -66,7 +68,7 @@ impl Client {
     #[must_use]
     pub fn read_files(mut self, files: impl ReadFiles) -> Self {
         self.hello.client_capabilities.fs.read_text_file = true;
-        self.handlers.reader = Some(Box::new(files));
+        self.handlers.reader = Some(Arc::new(files));
         self
     }
 
@@ -74,7 +76,7 @@ impl Client {
     #[must_use]
     pub fn write_files(mut self, files: impl WriteFiles) -> Self {
         self.hello.client_capabilities.fs.write_text_file = true;
-        self.handlers.writer = Some(Box::new(files));
+        self.handlers.writer = Some(Arc::new(files));
         self
     }
 
@@ -82,7 +84,7 @@ impl Client {
     #[must_use]
     pub fn terminals(mut self, terminals: impl Terminals) -> Self {
         self.hello.client_capabilities.terminal = true;
-        self.handlers.terminals = Some(Box::new(terminals));
+        self.handlers.terminals = Some(Arc::new(terminals));
         self
     }
 

@@ -26,11 +26,11 @@ use crate::rpc::{CustomCall, Reply};
 use crate::sync::{lock, notify_all, wait_for};
 
 /// The user's code. None of it runs under the lock.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Handlers {
-    pub(super) reader: Option<Box<dyn ReadFiles>>,
-    pub(super) writer: Option<Box<dyn WriteFiles>>,
-    pub(super) terminals: Option<Box<dyn Terminals>>,
+    pub(super) reader: Option<Arc<dyn ReadFiles>>,
+    pub(super) writer: Option<Arc<dyn WriteFiles>>,
+    pub(super) terminals: Option<Arc<dyn Terminals>>,
     pub(super) extensions: Extensions<AgentHandle>,
 }
 
