@@ -110,3 +110,14 @@ async fn a_missing_folder_and_a_missing_interpreter_are_named() {
     let cause = cause(Program::new("./server").cwd(folder.path()));
     assert!(cause.contains("./server") && cause.contains("interpreter"), "{cause}");
 }
+
+#[tokio::test]
+async fn a_cleared_environment_has_only_what_was_set() {
+    // Cargo sets this variable for every test.
+    let script = r#"echo "[$CARGO_MANIFEST_DIR|$KEPT]" >&2; exit 1"#;
+    let program = Program::new("sh").args(["-c", script]).env("KEPT", "yes");
+    for (program, inherits) in [(program.clone(), true), (program.env_clear(), false)] {
+        let error = spawn(Client::new("test", "1"), program).await.unwrap_err().to_string();
+        assert!(error.ends_with("|yes]") && error.ends_with("[|yes]") != inherits, "{error}");
+    }
+}

@@ -19,6 +19,7 @@ pub struct Program {
     line: Option<OsString>,
     arguments: Vec<OsString>,
     variables: Vec<(OsString, OsString)>,
+    inherits_variables: bool,
     cwd: Option<PathBuf>,
     pub(super) on_stderr: Option<StderrListener>,
 }
@@ -31,6 +32,7 @@ impl Program {
             line: None,
             arguments: Vec::new(),
             variables: Vec::new(),
+            inherits_variables: true,
             cwd: None,
             on_stderr: None,
         }
@@ -60,6 +62,13 @@ impl Program {
     /// Sets an environment variable.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Inherits no environment variable, so that the program has only those given to
+    /// [`env`](Self::env), before or after. Without a `PATH` among them, it is found on this process's.
+    pub fn env_clear(mut self) -> Self {
+        self.inherits_variables = false;
         self
     }
 
@@ -93,6 +102,9 @@ impl Program {
         let mut command = Command::new(self.find()?);
         if let Some(line) = &self.line {
             pass_to_shell(&mut command, line);
+        }
+        if !self.inherits_variables {
+            command.env_clear();
         }
         command
             .args(&self.arguments)
