@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use acp_types::{Json, Method, Notification, Request};
+use acp_types::{Json, Method, Notification, Request, SessionId};
 
 use crate::error::{Error, Result, quoted};
 use crate::rpc::{CustomCall, Payload};
@@ -171,4 +171,14 @@ pub(crate) fn check_raw_name(method: &str) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// The `sessionId` of params or of a result, read without copying the rest.
+pub(crate) fn session_of(payload: Payload<'_>) -> Option<SessionId> {
+    #[derive(serde::Deserialize)]
+    struct Addressed {
+        #[serde(rename = "sessionId")]
+        session: SessionId,
+    }
+    payload.parse().ok().map(|Addressed { session }| session)
 }

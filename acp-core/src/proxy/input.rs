@@ -6,6 +6,7 @@ use acp_types::{Method, RequestId, SessionId};
 
 use super::side::Side;
 use crate::error::Result;
+use crate::extensions::session_of;
 use crate::limits::Limits;
 use crate::rpc::{self, AgentOutput, Malformed, Message, Payload, tolerance};
 use crate::transport::Inbound;
@@ -86,14 +87,4 @@ impl Reader {
             },
         })
     }
-}
-
-/// The `sessionId` of params or of a result, read without copying the rest.
-pub(super) fn session_of(payload: Payload<'_>) -> Option<SessionId> {
-    #[derive(serde::Deserialize)]
-    struct Addressed {
-        #[serde(rename = "sessionId")]
-        session: SessionId,
-    }
-    payload.parse().ok().map(|Addressed { session }| session)
 }

@@ -4,6 +4,7 @@ mod ending;
 mod frames;
 mod ids;
 mod memory;
+mod questions;
 #[path = "../common/simulate.rs"]
 mod simulate;
 mod support;

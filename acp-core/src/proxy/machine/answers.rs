@@ -1,8 +1,8 @@
 //! The one answer to each request: the other peer's, or the relay's in that peer's place.
 
 use acp_types::{
-    CancelNotification, CancelledPermissionOutcome, Method, RequestId, RequestPermissionResponse,
-    SessionId,
+    CancelNotification, CancelledPermissionOutcome, CreateElicitationResponse, Method, RequestId,
+    RequestPermissionResponse, SessionId,
 };
 
 use super::alias;
@@ -13,12 +13,13 @@ use crate::proxy::side::Side;
 use crate::rpc::{self, Malformed, Payload, Subject};
 
 /// The answer to a callback whose client has left or has lost the session. The protocol wants a
-/// permission request to end with the outcome `cancelled` (CANCEL-4).
+/// permission request to end with the outcome `cancelled` (CANCEL-4), and an elicitation with `cancel`.
 pub(super) fn cut_off(id: &RequestId, method: Option<Method>) -> String {
     match method {
         Some(Method::SessionRequestPermission) => {
             rpc::response(id, &RequestPermissionResponse::new(CancelledPermissionOutcome::new()))
         }
+        Some(Method::ElicitationCreate) => rpc::response(id, &CreateElicitationResponse::cancel()),
         _ => rpc::failure(id, &Error::cancelled("the client no longer has the session")),
     }
 }
@@ -56,7 +57,7 @@ impl Machine {
     }
 
     /// The request that an answer with `id` from that side is for, by the id that its asker chose.
-    fn awaited(&mut self, from: Side, id: &RequestId) -> Option<RequestId> {
+    pub(super) fn awaited(&mut self, from: Side, id: &RequestId) -> Option<RequestId> {
         if let Some(number) = alias::number(id) {
             return self.connection(from).rpc.pending.get(&number).cloned();
         }

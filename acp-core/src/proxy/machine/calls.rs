@@ -6,16 +6,13 @@ use acp_types::{
 
 use super::alias;
 use super::answers::cut_off;
-use super::connection::{Deadline, Request, Stage};
+use super::connection::{Deadline, ID_BYTES, Request, Stage};
 use super::state::Machine;
 use crate::error::{Error, Result};
+use crate::extensions::session_of;
 use crate::limits::at_most;
-use crate::proxy::input::session_of;
 use crate::proxy::side::Side;
 use crate::rpc::{self, Payload};
-
-/// Ids are kept until they are answered, so their size must be bounded too.
-const ID_BYTES: usize = 1024;
 
 /// The memory that a request holds once its frame has been passed on.
 fn kept_bytes(id: &RequestId, request: &Request) -> Result<usize> {
@@ -82,11 +79,21 @@ impl Machine {
     fn handle_agent_request(
         &mut self,
         id: &RequestId,
-        request: Request,
-        frame: String,
+        mut request: Request,
+        mut frame: String,
         bytes: usize,
     ) -> Result<()> {
         let method = request.method;
+        let mut is_too_late = false;
+        match &request.session {
+            Some(session) if !self.sessions.contains_key(session) => {
+                request.session = Some(self.subagents.root(session).unwrap_or(session).clone());
+            }
+            None if method == Some(Method::ElicitationCreate) => {
+                is_too_late = !self.follow_scope(&mut request, &mut frame);
+            }
+            _ => {}
+        }
         let is_lost = request.session.as_ref().is_some_and(|session| self.has_lost(session));
         let ends_a_command = matches!(method, Some(Method::TerminalKill | Method::TerminalRelease));
         if self.agent.rpc.is_full() {
@@ -95,11 +102,20 @@ impl Machine {
         if !self.agent.rpc.admit(id, bytes, request) {
             return Ok(());
         }
-        if !self.has_client() || (is_lost && !ends_a_command) {
+        if !self.has_client() || is_too_late || (is_lost && !ends_a_command) {
             self.answer_in_place(Side::Agent, id, cut_off(id, method));
             return Ok(());
         }
         self.forward(Side::Agent, id, frame)
+    }
+
+    /// An elicitation may be part of a client's request. It then shares that request's session, and must
+    /// name it by the id that the client knows. Returns false if that request is over.
+    fn follow_scope(&mut self, elicitation: &mut Request, frame: &mut String) -> bool {
+        let Some(scope) = alias::scope(frame) else { return true };
+        let Some(own_id) = self.awaited(Side::Agent, &scope) else { return false };
+        elicitation.session = self.client.rpc.served_mut(&own_id).and_then(|it| it.session.clone());
+        own_id == scope || alias::with_scope(frame, &own_id).map(|new| *frame = new).is_ok()
     }
 
     /// Clients often leave a withdrawn request unanswered, and those must not keep new ones out.
@@ -134,6 +150,9 @@ impl Machine {
         {
             self.handle_cancel_request(from, cancel, frame);
             return Ok(());
+        }
+        if from == Side::Agent && method == Some(Method::SessionUpdate) {
+            self.subagents.note(params);
         }
         if from == Side::Client
             && !self.queues.is_empty()

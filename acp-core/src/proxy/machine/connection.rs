@@ -12,6 +12,9 @@ use crate::limits::Limits;
 use crate::rpc::{Class, Endpoint};
 use crate::timers::Timers;
 
+/// Ids are kept until they are answered, so their size must be bounded too.
+pub(super) const ID_BYTES: usize = 1024;
+
 pub(super) struct Connection {
     /// It serves this peer's requests. What it has pending are the other peer's requests that were
     /// sent here under an alias, each with its own id.

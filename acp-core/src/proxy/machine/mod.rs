@@ -8,5 +8,6 @@ mod events;
 mod queues;
 mod sessions;
 mod state;
+mod subagents;
 
 pub(super) use self::state::Machine;

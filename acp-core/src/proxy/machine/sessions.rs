@@ -6,9 +6,9 @@ use super::connection::{Deadline, Request};
 use super::queues::Queued;
 use super::state::Machine;
 use crate::error::{Error, Result};
+use crate::extensions::session_of;
 use crate::limits::at_most;
 use crate::protocol::capabilities;
-use crate::proxy::input::session_of;
 use crate::proxy::owners::Standing;
 use crate::proxy::side::Side;
 use crate::rpc::Payload;
@@ -33,7 +33,12 @@ impl Machine {
                 let count = self.sessions.len() + usize::from(standing.is_none());
                 at_most("sessions", self.limits.sessions, count)
             }
-            (Some(Method::SessionClose | Method::SessionDelete), _) => Ok(()),
+            (Some(Method::SessionFork), _) => {
+                at_most("sessions", self.limits.sessions, self.sessions.len() + 1)
+            }
+            (Some(Method::SessionClose | Method::SessionDelete | Method::SessionSetTitle), _) => {
+                Ok(())
+            }
             (_, Some(session)) if self.has_lost(session) => Err(Error::unknown_session(session)),
             _ => Ok(()),
         }
@@ -64,7 +69,7 @@ impl Machine {
                 let hello = result.parse::<InitializeResponse>().ok();
                 self.agent_capabilities = hello.map(|hello| hello.agent_capabilities);
             }
-            (Some(Method::SessionNew), Some(result), _) => {
+            (Some(Method::SessionNew | Method::SessionFork), Some(result), _) => {
                 if let Some(session) = session_of(result) {
                     self.ownership.join(&session);
                     self.to_review.insert(session);

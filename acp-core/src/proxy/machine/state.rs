@@ -8,6 +8,7 @@ use acp_types::{AgentCapabilities, SessionId};
 
 use super::connection::{Connection, Deadline};
 use super::queues::Queues;
+use super::subagents::Subagents;
 use crate::budget::{Account, Reservation};
 use crate::driver::Status;
 use crate::error::Result;
@@ -35,6 +36,7 @@ pub(in crate::proxy) struct Machine {
     /// The sessions whose standing or work has changed since then.
     pub(super) to_review: BTreeSet<SessionId>,
     pub(super) queues: Queues,
+    pub(super) subagents: Subagents,
 
     /// How the relay has ended.
     pub(super) outcome: Option<Result<()>>,
@@ -63,6 +65,7 @@ impl Machine {
             ownership,
             sessions: BTreeMap::new(),
             to_review: BTreeSet::new(),
+            subagents: Subagents::new(account.clone(), limits.sessions),
             queues: Queues::new(account, limits.request_bytes),
             outcome: None,
             awaits_first_request: true,
