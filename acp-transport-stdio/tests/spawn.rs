@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use acp_core::client::{Client, Connection};
+use acp_core::types::AuthMethodTerminal;
 use acp_core::{ErrorKind, Limits, Result};
 use acp_transport_stdio::{Program, child_transport, spawn};
 use futures_util::{SinkExt, StreamExt};
@@ -120,4 +121,15 @@ async fn a_cleared_environment_has_only_what_was_set() {
         let error = spawn(Client::new("test", "1"), program).await.unwrap_err().to_string();
         assert!(error.ends_with("|yes]") && error.ends_with("[|yes]") != inherits, "{error}");
     }
+}
+
+#[test]
+fn a_terminal_login_runs_the_same_program_with_the_methods_arguments_and_variables() {
+    let method = AuthMethodTerminal::new("tui", "Log in")
+        .with_args(["--login".to_owned()])
+        .with_env([("WHO", "method"), ("PATH", "/nowhere")]);
+    let agent = Program::new("sh").args(["-c", r#"echo "$0 $WHO""#]).env("WHO", "client");
+    let output = agent.login_command(&method).unwrap().output().unwrap();
+    assert_eq!(output.stdout, b"--login method\n");
+    assert!(Program::shell("some-agent").login_command(&method).is_err());
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::{env, fmt, io};
 
 use acp_core::AUTH_KEY_VARIABLE;
+use acp_core::types::AuthMethodTerminal;
 use tokio::process::Command;
 
 pub(super) type StderrListener = Arc<dyn Fn(&[u8]) + Send + Sync>;
@@ -95,6 +96,31 @@ impl Program {
                 format!("the program {:?} was not found, or cannot be run", self.name),
             )
         })
+    }
+
+    /// The command by which the user logs in to this agent: this program, with the arguments and the
+    /// variables of `method`. Run it in a terminal. The login has succeeded if it exits with 0.
+    ///
+    /// ```no_run
+    /// # use acp_core::types::AuthMethodTerminal;
+    /// # fn example(method: &AuthMethodTerminal) -> std::io::Result<()> {
+    /// let agent = acp_transport_stdio::Program::new("some-agent");
+    /// let is_logged_in = agent.login_command(method)?.status()?.success();
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the program is not found, or is a [shell's line](Self::shell), which would lose the arguments.
+    pub fn login_command(&self, method: &AuthMethodTerminal) -> io::Result<std::process::Command> {
+        if self.line.is_some() && !method.args.is_empty() {
+            let message = "a login's arguments cannot be added to a shell's line";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        // The program is found first, so that the agent's `PATH` cannot choose another.
+        let mut command = self.command()?.into_std();
+        command.args(&method.args).envs(method.env.iter());
+        Ok(command)
     }
 
     /// On Windows, the standard library takes a `\\?\` off the program's path and off its folder.
