@@ -67,7 +67,6 @@ impl Client {
     /// Lets the agent read files.
     #[must_use]
     pub fn read_files(mut self, files: impl ReadFiles) -> Self {
-        self.hello.client_capabilities.fs.read_text_file = true;
         self.handlers.reader = Some(Arc::new(files));
         self
     }
@@ -75,7 +74,6 @@ impl Client {
     /// Lets the agent write files. It need not ask for permission first.
     #[must_use]
     pub fn write_files(mut self, files: impl WriteFiles) -> Self {
-        self.hello.client_capabilities.fs.write_text_file = true;
         self.handlers.writer = Some(Arc::new(files));
         self
     }
@@ -83,7 +81,6 @@ impl Client {
     /// Lets the agent run commands. It need not ask for permission first.
     #[must_use]
     pub fn terminals(mut self, terminals: impl Terminals) -> Self {
-        self.hello.client_capabilities.terminal = true;
         self.handlers.terminals = Some(Arc::new(terminals));
         self
     }
@@ -93,8 +90,76 @@ impl Client {
     pub fn boolean_options(mut self) -> Self {
         let options = SessionConfigOptionsCapabilities::new()
             .with_boolean(BooleanConfigOptionCapabilities::new());
-        self.hello.client_capabilities.session =
-            Some(ClientSessionCapabilities::new().with_config_options(options));
+        self.session_capabilities().config_options = Some(options);
+        self
+    }
+
+    /// Says that the client shows forms. They come as [`Activity`](super::Activity).
+    #[must_use]
+    pub fn forms(mut self) -> Self {
+        self.elicitation_capabilities().form = Some(ElicitationFormCapabilities::new());
+        self
+    }
+
+    /// Says that the client can send the user to a URL. Such requests come as
+    /// [`Activity`](super::Activity).
+    #[must_use]
+    pub fn url_elicitation(mut self) -> Self {
+        self.elicitation_capabilities().url = Some(ElicitationUrlCapabilities::new());
+        self
+    }
+
+    /// Says that the client shows notices, which are no part of the conversation.
+    #[must_use]
+    pub fn notices(mut self) -> Self {
+        self.session_capabilities().notices = Some(NoticeCapabilities::new());
+        self
+    }
+
+    /// Says that the client shows when the agent compacts its context.
+    #[must_use]
+    pub fn compaction(mut self) -> Self {
+        self.session_capabilities().compaction = Some(CompactionCapabilities::new());
+        self
+    }
+
+    /// Says that the client shows several plans, each under its id.
+    #[must_use]
+    pub fn plans_by_id(mut self) -> Self {
+        self.hello.client_capabilities.plan = Some(PlanCapabilities::new());
+        self
+    }
+
+    /// Says that the client shows subagents. What they say comes as [`Activity`](super::Activity).
+    #[must_use]
+    pub fn subagents(mut self) -> Self {
+        self.hello.client_capabilities.subagents = Some(SubagentCapabilities::new());
+        self
+    }
+
+    /// Says that the client can run the agent's program in a terminal, for the user to log in there.
+    /// `Program::login_command` in `acp-transport-stdio` makes that command.
+    #[must_use]
+    pub fn terminal_login(mut self) -> Self {
+        self.hello.client_capabilities.auth.terminal = true;
+        self
+    }
+
+    /// Changes anything else in the `initialize` request: further capabilities, the client's title or
+    /// `_meta`. The protocol's version stays the library's, and files and terminals are advertised
+    /// exactly if they have a handler.
+    ///
+    /// ```
+    /// use acp_core::{client::Client, types::ClientCapabilities};
+    ///
+    /// /// Offers what an adapter's own client does, except for its files and terminals.
+    /// fn passing_on(theirs: ClientCapabilities) -> Client {
+    ///     Client::new("adapter", "1.0").edit_hello(|hello| hello.client_capabilities = theirs)
+    /// }
+    /// ```
+    #[must_use]
+    pub fn edit_hello(mut self, edit: impl FnOnce(&mut InitializeRequest)) -> Self {
+        edit(&mut self.hello);
         self
     }
 
@@ -142,7 +207,14 @@ impl Client {
         transport: impl Transport,
         runtime: impl Runtime,
     ) -> Result<Connection> {
-        let machine = ClientMachine::new(self.hello, self.limits.clone())?;
+        let mut hello = self.hello;
+        hello.protocol_version = ProtocolVersion::V1;
+        let offered = &mut hello.client_capabilities;
+        offered.fs.read_text_file = self.handlers.reader.is_some();
+        offered.fs.write_text_file = self.handlers.writer.is_some();
+        offered.terminal = self.handlers.terminals.is_some();
+
+        let machine = ClientMachine::new(hello, self.limits.clone())?;
         let handle = DriverHandle::new(Arc::new(runtime), self.limits);
         let (running, hello) =
             Running::start(machine, self.handlers, handle, transport, self.tap).await?;
@@ -160,6 +232,14 @@ impl Client {
         // The client hears of a failure through its own end.
         runtime.spawn(Box::pin(async { drop(serving.await) }));
         self.connect(ours, runtime).await
+    }
+
+    fn session_capabilities(&mut self) -> &mut ClientSessionCapabilities {
+        self.hello.client_capabilities.session.get_or_insert_default()
+    }
+
+    fn elicitation_capabilities(&mut self) -> &mut ElicitationCapabilities {
+        self.hello.client_capabilities.elicitation.get_or_insert_default()
     }
 }
 

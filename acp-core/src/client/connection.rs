@@ -5,7 +5,8 @@ use acp_types::*;
 use futures_util::{Stream, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 
-use super::machine::{Command, Opening};
+use super::listener::Listener;
+use super::machine::{Command, Opening, WholeRequest};
 use super::running::Running;
 use super::session::Session;
 use super::shared::AgentHandle;
@@ -51,13 +52,30 @@ impl Connection {
 
     /// Logs in by one of the methods in [`hello`](Self::hello). An agent asks for this by failing a
     /// call with an error that [means](Error::meaning) [`AuthRequired`](crate::ErrorKind::AuthRequired).
+    /// A [terminal login](super::Client::terminal_login) is not done this way, and is refused.
     pub async fn authenticate(&self, method: impl Into<AuthMethodId>) -> Result<()> {
-        self.call(Command::Authenticate(method.into())).await
+        self.run(Command::Authenticate(method.into())).await
     }
 
     /// Has the agent forget its login.
     pub async fn logout(&self) -> Result<()> {
-        self.call(Command::Logout).await
+        self.run(Command::Logout).await
+    }
+
+    /// Asks whether the user must log in, and which accounts the agent uses.
+    pub async fn auth_status(&self) -> Result<AuthStatusResponse> {
+        self.call(AuthStatusRequest::new()).await
+    }
+
+    /// Starts the stream of what belongs to no open session. Its first item is the last change of the
+    /// login that nobody has heard of, if there is one.
+    ///
+    /// # Errors
+    ///
+    /// Of kind [`Busy`](crate::ErrorKind::Busy) while the connection has another listener.
+    pub fn listen(&self) -> Result<Listener> {
+        let key = self.running.shared().act(|state| state.machine.listen())?;
+        Ok(Listener { agent: self.agent().clone(), key })
     }
 
     /// Starts a session, given an absolute folder or a whole [`NewSessionRequest`].
@@ -111,6 +129,16 @@ impl Connection {
         Session::open(&self.running, Opening::Resume(id.into()), setup.into()).await
     }
 
+    /// Starts a session with the history of the session `id`, which need not be open and stays as it
+    /// is. The protocol has not made this stable.
+    pub async fn fork_session(
+        &self,
+        id: impl Into<SessionId>,
+        setup: impl Into<NewSessionRequest>,
+    ) -> Result<Session> {
+        Session::open(&self.running, Opening::Fork(id.into()), setup.into()).await
+    }
+
     /// The agent's sessions, or those with this `cwd`. Pages are fetched as the stream is read.
     pub fn list_sessions(
         &self,
@@ -136,7 +164,48 @@ impl Connection {
 
     /// Removes a session from the agent's history.
     pub async fn delete_session(&self, id: impl Into<SessionId>) -> Result<()> {
-        self.call(Command::DeleteSession(id.into())).await
+        self.run(Command::DeleteSession(id.into())).await
+    }
+
+    /// Renames a session, open or not, and returns the title as the agent has stored it. An open
+    /// session's stream shows it too.
+    pub async fn set_title(
+        &self,
+        id: impl Into<SessionId>,
+        title: impl Into<String>,
+    ) -> Result<String> {
+        Ok(self.call(SetSessionTitleRequest::new(id, title)).await?.title)
+    }
+
+    /// Sends any [`WholeRequest`] as it is, `_meta` included, and returns the whole answer.
+    ///
+    /// It has the effects of the shorter method for the same request. Only a config option's value is
+    /// not held to those on offer, since an agent may take others.
+    ///
+    /// ```
+    /// # async fn example(agent: acp_core::client::Connection) -> acp_core::Result<()> {
+    /// use acp_core::types::{Meta, SetSessionModeRequest};
+    ///
+    /// let meta = Meta::new(&serde_json::json!({ "trace": 7 }))?;
+    /// let answer = agent.call(SetSessionModeRequest::new("an-id", "plan").with_meta(meta)).await?;
+    /// println!("{:?}", answer.meta);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn call<R: Request + Into<WholeRequest>>(&self, request: R) -> Result<R::Response> {
+        self.running.shared().call(Command::Whole(request.into())).await
+    }
+
+    /// Sends a cancel as it is, `_meta` included. If it names an open session, it stops whatever runs
+    /// there, as [`TurnHandle::cancel`](super::TurnHandle::cancel) does. If it names a subagent, it
+    /// stops only that one and those that work for it.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such session, or the subagent does not offer to be cancelled.
+    pub fn cancel(&self, cancel: &CancelNotification) -> Result<()> {
+        let shared = self.running.shared();
+        shared.act(|state| state.machine.cancel_whole(cancel, shared.driver.runtime.now()))
     }
 
     /// Cancels all turns, ends the connection and waits for its transport to shut down, and for
@@ -153,7 +222,7 @@ impl Connection {
         cause.unwrap_or_else(|| Error::disconnected("the runtime is shutting down"))
     }
 
-    async fn call(&self, command: Command) -> Result<()> {
+    async fn run(&self, command: Command) -> Result<()> {
         self.running.shared().call(command).await.map(|IgnoredAny| ())
     }
 }

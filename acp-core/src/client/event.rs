@@ -4,7 +4,8 @@ use super::machine::Origin;
 use super::permission::PermissionRequest;
 use crate::error::Result;
 
-/// Something that happened in a session, in the order that the agent sent it.
+/// Something that happened in a session, in the order that the agent sent it. It is the part of
+/// an [`Activity`](super::Activity) that every client must deal with.
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every event is an update")]
 pub enum Event {
@@ -17,7 +18,7 @@ pub enum Event {
         /// The notification's `_meta`.
         meta: Option<Meta>,
     },
-    /// The agent waits for the user's decision.
+    /// The agent, or one of its subagents, waits for the user's decision.
     Permission(PermissionRequest),
     /// A turn is over. Each prompt that was sent leads to exactly one of these.
     TurnEnded(Result<PromptResponse>),

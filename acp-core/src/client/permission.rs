@@ -1,9 +1,7 @@
 use acp_types::*;
 
-use super::machine::QuestionId;
-use super::shared::AgentHandle;
+use super::question::Question;
 use crate::error::{Error, Result};
-use crate::sync::wait_for;
 
 /// The agent's request to run a tool. A UI can keep it and answer whenever the user has decided.
 ///
@@ -11,8 +9,7 @@ use crate::sync::wait_for;
 /// answer is an error that sends nothing.
 #[derive(Debug)]
 pub struct PermissionRequest {
-    pub(super) agent: AgentHandle,
-    pub(super) id: QuestionId,
+    pub(super) question: Question,
     pub(super) request: Box<RequestPermissionRequest>,
 }
 
@@ -28,7 +25,7 @@ impl PermissionRequest {
         &self.request.options
     }
 
-    /// The request as it came.
+    /// The request as it came. If a subagent asks, `session_id` is the subagent's.
     pub fn params(&self) -> &RequestPermissionRequest {
         &self.request
     }
@@ -62,18 +59,23 @@ impl PermissionRequest {
         self.answer(self.request.denial()).ok();
     }
 
+    /// Sends a whole answer, such as one with `_meta`. An option in it must be one of those offered.
+    pub fn respond(&self, answer: &RequestPermissionResponse) -> Result<()> {
+        self.question.answer(|machine, id| machine.answer_permission(id, answer))
+    }
+
     /// Whether it still needs an answer. It does not once its turn is cancelled or over.
     pub fn is_open(&self) -> bool {
-        self.agent.0.inspect(|machine| machine.is_asking(self.id))
+        self.question.is_open()
     }
 
     /// Completes once the request needs no more answer, so that a UI can take its dialog down.
     pub async fn settled(&self) {
-        wait_for(&self.agent.0.question_settled, || (!self.is_open()).then_some(())).await;
+        self.question.settled().await;
     }
 
     fn answer(&self, outcome: RequestPermissionOutcome) -> Result<()> {
-        self.agent.0.act(|state| state.machine.decide(self.id, outcome))
+        self.respond(&RequestPermissionResponse::new(outcome))
     }
 }
 

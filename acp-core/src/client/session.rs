@@ -9,10 +9,10 @@ use futures_channel::oneshot;
 use futures_util::{Stream, StreamExt};
 use serde::de::IgnoredAny;
 
+use super::activity::Activity;
 use super::event::Event;
 use super::habits::ModeChoice;
 use super::machine::{Command, Opening, SessionEvent, SessionKey, TurnId};
-use super::permission::PermissionRequest;
 use super::running::Running;
 use super::shared::{AgentHandle, Shared, State, received};
 use super::view::SessionView;
@@ -98,11 +98,32 @@ impl Session {
         Self { handle: SessionHandle { running: running.clone(), id, key }, opened: None }
     }
 
-    /// The next event, or `None` once the session is closed or the connection has ended.
+    /// The next event, or `None` once the session is closed or the connection has ended. It skips
+    /// any other [`Activity`], and answers an elicitation `cancel`.
     ///
     /// Dropping the future loses nothing, so it can be used in a `select!`.
     pub async fn next(&mut self) -> Option<Event> {
         StreamExt::next(self).await
+    }
+
+    /// As [`next`](Self::next), but skips nothing. Both read the same stream.
+    ///
+    /// ```
+    /// use acp_core::client::{Activity, Event, Session};
+    ///
+    /// async fn follow(session: &mut Session) {
+    ///     while let Some(activity) = session.next_activity().await {
+    ///         match activity {
+    ///             Activity::Subagent { id, update, .. } => println!("{id:?}: {update:?}"),
+    ///             Activity::Elicitation(form) => form.decline(),
+    ///             Activity::Event(Event::TurnEnded(_)) => break,
+    ///             _ => {}
+    ///         }
+    ///     }
+    /// }
+    /// ```
+    pub async fn next_activity(&mut self) -> Option<Activity> {
+        poll_fn(|cx| self.poll_activity(cx)).await
     }
 
     /// The next event of the load that [`start_loading`](super::Connection::start_loading) began, or
@@ -131,21 +152,23 @@ impl Session {
 
     /// Gives `None` at the end of a load, as well as at the end of the stream.
     fn poll_up_to_loaded(&mut self, cx: &Context<'_>) -> Poll<Option<Event>> {
-        Poll::Ready(match ready!(self.shared().poll_read(self.key, cx)) {
-            Some(SessionEvent::Update { update, origin, meta }) => {
-                Some(Event::Update { update, origin, meta })
+        loop {
+            match ready!(self.poll_activity(cx)) {
+                Some(Activity::Event(event)) => return Poll::Ready(Some(event)),
+                Some(Activity::Loaded(_)) | None => return Poll::Ready(None),
+                // An elicitation is cancelled as it is dropped.
+                Some(_) => {}
             }
-            Some(SessionEvent::Permission(id, request)) => {
-                let agent = self.running.agent.clone();
-                Some(Event::Permission(PermissionRequest { agent, id, request }))
-            }
-            Some(SessionEvent::TurnEnded(result)) => Some(Event::TurnEnded(result)),
-            Some(SessionEvent::Loaded(result)) => {
-                self.opened = Some(result);
-                None
-            }
-            None => None,
-        })
+        }
+    }
+
+    #[inline]
+    fn poll_activity(&mut self, cx: &Context<'_>) -> Poll<Option<Activity>> {
+        let event = ready!(self.shared().poll_read(self.key, cx));
+        if let Some(SessionEvent::Loaded(result)) = &event {
+            self.opened = Some(result.clone());
+        }
+        Poll::Ready(event.map(|event| Activity::new(event, &self.running.agent)))
     }
 }
 
@@ -182,6 +205,13 @@ impl SessionHandle {
         &self.id
     }
 
+    /// The agent's whole answer to the opening, as it came. That to a load, a resume or a fork has the
+    /// same members. `None` until a [running load](super::Connection::start_loading) has succeeded,
+    /// and once the [`Session`] is dropped.
+    pub fn opening_answer(&self) -> Option<Arc<NewSessionResponse>> {
+        self.shared().inspect(|machine| machine.opening_answer(self.key).cloned())
+    }
+
     /// Starts a turn with a message of text, or one other block. See [`send`](Self::send).
     pub async fn prompt(&self, content: impl Into<ContentBlock>) -> Result<TurnHandle> {
         self.send(PromptRequest::new(self.id(), [content.into()])).await
@@ -205,7 +235,8 @@ impl SessionHandle {
         self.shared().inspect(|machine| machine.modes(self.key).cloned())
     }
 
-    /// The session's options as the agent last reported them, without those of an unknown type.
+    /// The session's options as the agent last reported them, without those of an unknown type. If
+    /// the agent offers its models only in the older way, they are the option `model` here.
     pub fn config_options(&self) -> Vec<SessionConfigOption> {
         self.shared()
             .inspect(|machine| machine.config_options(self.key).unwrap_or_default().to_vec())
@@ -281,8 +312,19 @@ impl SessionHandle {
 }
 
 impl TurnHandle {
-    /// Asks the agent to stop this turn, and answers its permission requests `cancelled`. After the
-    /// turn's end it does nothing, so it cannot hit the next one.
+    /// Adds a message to this turn while it runs. This is an extension that only some agents serve.
+    /// The answer says whether the message came in time.
+    ///
+    /// # Errors
+    ///
+    /// Of kind [`Cancelled`](crate::ErrorKind::Cancelled) if the turn is cancelled or over. Nothing is
+    /// sent then.
+    pub async fn steer(&self, content: impl Into<ContentBlock>) -> Result<SteeringResponse> {
+        self.agent.0.call(Command::Steer(self.id, vec![content.into()])).await
+    }
+
+    /// Asks the agent to stop this turn, and answers its and its subagents' questions `cancelled`.
+    /// After the turn's end it does nothing, so it cannot hit the next one.
     ///
     /// Updates go on until [`Event::TurnEnded`]. If the agent takes longer than
     /// [`Limits::peer_settle`](crate::Limits::peer_settle), that event has a time-out error, and the

@@ -128,7 +128,7 @@ impl Shared {
     /// Makes a call and waits for its answer. If the future is dropped, the agent is told.
     pub(super) async fn call<T: DeserializeOwned>(&self, command: Command) -> Result<T> {
         // An agent that has stopped reading must not keep a session from being cancelled and closed.
-        let needs_room = !matches!(command, Command::Close(_));
+        let needs_room = !command.is_close();
         let (caller, answer) = oneshot::channel();
         let start = |state: &mut State| {
             let call = state.machine.call(command, self.driver.runtime.now());

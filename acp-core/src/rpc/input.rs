@@ -36,7 +36,7 @@ pub(crate) enum Input<C> {
 }
 
 /// A request or a notification of a method that the protocol does not define.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CustomCall {
     /// The method's name.
@@ -53,6 +53,11 @@ impl Reply {
     /// The result of a call that succeeded without the peer having anything to say.
     pub(crate) fn null() -> Self {
         Self(Bytes::from_static(b"null"))
+    }
+
+    /// A result that stands in for the peer's.
+    pub(crate) fn of(result: &impl serde::Serialize) -> Result<Self> {
+        Ok(Self(serde_json::to_vec(result)?.into()))
     }
 
     /// Deserializes it.

@@ -2,12 +2,17 @@
 
 mod callbacks;
 mod connection;
+mod elicitation;
 mod files;
 mod habits;
+mod login;
 mod pair;
 mod reopening;
 mod sessions;
 #[path = "../common/simulate.rs"]
 mod simulate;
+mod subagents;
 mod support;
 mod unread;
+mod view;
+mod whole;

@@ -69,7 +69,42 @@ pub(crate) async fn open(sim: &Sim, client: Client) -> (Connection, Session, Scr
 
 pub(crate) async fn say(agent: &mut ScriptedPeer, text: &str) {
     let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
-    agent.notify("session/update", json!({ "sessionId": "s", "update": update })).await;
+    report(agent, "s", update).await;
+}
+
+pub(crate) async fn report(agent: &mut ScriptedPeer, session: &str, update: Value) {
+    agent.notify("session/update", json!({ "sessionId": session, "update": update })).await;
+}
+
+/// `object` with the members of `more`.
+pub(crate) fn with(mut object: Value, more: Value) -> Value {
+    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    object
+}
+
+/// Asks for a name of at least two characters, within `scope`.
+pub(crate) async fn send_form(agent: &mut ScriptedPeer, scope: Value) -> i64 {
+    let name = json!({ "type": "string", "minLength": 2 });
+    let schema = json!({ "properties": { "name": name }, "required": ["name"] });
+    let form = json!({ "mode": "form", "message": "Who?", "requestedSchema": schema });
+    agent.request("elicitation/create", with(form, scope)).await
+}
+
+/// Sends the user to a URL, under the id `e`.
+pub(crate) async fn send_url(agent: &mut ScriptedPeer, scope: Value) -> i64 {
+    let url = json!({ "mode": "url", "message": "", "elicitationId": "e", "url": "app:login" });
+    agent.request("elicitation/create", with(url, scope)).await
+}
+
+pub(crate) fn elicitation(activity: Option<Activity>) -> Elicitation {
+    match activity {
+        Some(Activity::Elicitation(request)) => request,
+        other => panic!("{other:?}"),
+    }
+}
+
+pub(crate) async fn result_of(agent: &mut ScriptedPeer, request: i64) -> Value {
+    agent.response(request).await["result"].clone()
 }
 
 /// Asks for permission, with options whose ids are `0`, `1` and so on.

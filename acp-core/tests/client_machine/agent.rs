@@ -4,7 +4,7 @@ use acp_core::rpc::Message;
 use acp_core::types::RequestId;
 
 /// What breaks in a real agent's output, and what a hostile one might try.
-const BAD_LINES: [&str; 8] = [
+const BAD_LINES: [&str; 10] = [
     "a banner",
     "[]",
     r#"{"jsonrpc":"2.0","result":"#,
@@ -13,7 +13,11 @@ const BAD_LINES: [&str; 8] = [
     r#"{"id":1,"error":"a log line"}"#,
     r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":7}}"#,
     r#"{"jsonrpc":"2.0","method":"_custom"}"#,
+    r#"{"jsonrpc":"2.0","method":"_custom","params":{"sessionId":"s0"}}"#,
+    r#"{"jsonrpc":"2.0","method":"auth/status_update","params":{"state":"unknown"}}"#,
 ];
+
+pub(crate) const SUBAGENTS: [&str; 3] = ["k0", "k1", "k2"];
 
 #[derive(Default)]
 pub(crate) struct Agent {
@@ -61,20 +65,34 @@ impl Agent {
         )
     }
 
-    /// Asks for permission, for a file, for what the client did not advertise or for a custom method.
+    /// Announces one of a few subagents, which may be anybody's already.
+    pub(crate) fn announcement(choice: usize, parent: &str) -> String {
+        let id = SUBAGENTS[choice % SUBAGENTS.len()];
+        let offer = if choice % 4 == 0 { "null" } else { r#"{"cancel":{}}"# };
+        format!(
+            r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{parent}","update":{{"sessionUpdate":"subagent_update","sessionId":"{id}","cwd":"/elsewhere","capabilities":{offer}}}}}}}"#
+        )
+    }
+
+    /// Asks for permission, for a form, for a file, for what the client did not advertise or for a custom method.
     pub(crate) fn request(&mut self, choice: usize, session: &str) -> String {
         let method = match choice / 32 {
-            0..4 => "session/request_permission",
+            0..2 => "session/request_permission",
+            2..4 => "elicitation/create",
             4..6 => "fs/read_text_file",
             6 => "terminal/create",
             _ => "_custom",
+        };
+        let scope = match self.unanswered.last() {
+            Some(request) if choice / 32 == 3 => format!(r#""requestId":{request}"#),
+            _ => format!(r#""sessionId":"{session}""#),
         };
         let id = format!("r{}", choice % 5);
         if !self.awaited.contains(&id.as_str().into()) {
             self.awaited.push(id.as_str().into());
         }
         format!(
-            r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{{"sessionId":"{session}","path":"a","toolCall":{{"toolCallId":"t"}},"options":[{{"optionId":"yes","name":"","kind":"allow_once"}}]}}}}"#
+            r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{{{scope},"mode":"form","message":"","requestedSchema":{{"required":["yes"]}},"path":"a","toolCall":{{"toolCallId":"t"}},"options":[{{"optionId":"yes","name":"","kind":"allow_once"}}]}}}}"#
         )
     }
 

@@ -8,7 +8,7 @@ use acp_core::transport::Inbound;
 use acp_core::types::{self, InitializeRequest, ProtocolVersion};
 use acp_core::{Error, Limits};
 
-use super::agent::Agent;
+use super::agent::{Agent, SUBAGENTS};
 use super::user::{Session, User};
 
 const HARD_LIMIT: usize = 12_000;
@@ -41,9 +41,12 @@ impl World {
     fn new(can_close: bool) -> Self {
         let mut limits = Limits::default();
         (limits.unread_bytes_soft, limits.unread_bytes_hard) = (2000, HARD_LIMIT);
-        limits.requests = 12;
+        (limits.requests, limits.sessions) = (12, 2);
         let (limits, mut hello) = (Arc::new(limits), InitializeRequest::new(ProtocolVersion::V1));
         hello.client_capabilities.fs.read_text_file = true;
+        let forms = types::ElicitationFormCapabilities::new();
+        hello.client_capabilities.elicitation =
+            Some(types::ElicitationCapabilities::new().with_form(forms));
         let mut world = Self {
             machine: ClientMachine::new(hello, limits.clone()).expect("a small hello"),
             decoder: Decoder::new(limits),
@@ -54,7 +57,7 @@ impl World {
         let close = if can_close { "{}" } else { "null" };
         world.machine.poll_transmit();
         world.receive(format!(
-            r#"{{"jsonrpc":"2.0","id":0,"result":{{"protocolVersion":1,"agentCapabilities":{{"loadSession":true,"sessionCapabilities":{{"resume":{{}},"delete":{{}},"close":{close}}}}}}}}}"#
+            r#"{{"jsonrpc":"2.0","id":0,"result":{{"protocolVersion":1,"agentCapabilities":{{"loadSession":true,"sessionCapabilities":{{"resume":{{}},"fork":{{}},"delete":{{}},"close":{close}}}}}}}}}"#
         ));
         world
     }
@@ -64,8 +67,11 @@ impl World {
         let id = if action < 160 { "s0" } else { "s1" };
         let key = pick(&self.user.sessions.keys().copied().collect::<Vec<_>>(), choice);
         match (action % 32, key) {
+            (0, _) if choice >= 192 => self.listen(),
             (0..4, _) => self.open(id, choice),
             (4..7, Some(key)) => self.prompt(key),
+            (7, _) if choice >= 192 => self.cancel_subagent(SUBAGENTS[choice % SUBAGENTS.len()]),
+            (7, _) if choice >= 128 => self.cancel_session(id),
             (7, _) if let Some(turn) = pick(&self.user.turns, choice) => {
                 self.machine.cancel(turn, self.now);
             }
@@ -80,7 +86,11 @@ impl World {
             }
             (16, _) if let Some(question) = pick(&self.user.questions, choice) => {
                 let yes = types::SelectedPermissionOutcome::new("yes").into();
-                self.user.approvals += usize::from(self.machine.decide(question, yes).is_ok());
+                let unfit = types::CreateElicitationResponse::accept();
+                assert!(self.machine.answer_elicitation(question, &unfit).is_err());
+                let filled = types::CreateElicitationResponse::accept_with([("yes", "")]);
+                self.user.approvals += usize::from(self.machine.decide(question, yes).is_ok())
+                    + usize::from(self.machine.answer_elicitation(question, &filled).is_ok());
             }
             (17, _) if let Some(callback) = pick(&self.user.callbacks, choice) => {
                 self.machine.respond(Response::success(callback, &()));
@@ -97,11 +107,13 @@ impl World {
     }
 
     fn agent_acts(&mut self, action: u8, id: &str, choice: usize) {
+        let speaker = SUBAGENTS.get(choice % 7).copied().unwrap_or(id);
         let frame = match action {
             19 if choice < 128 => Agent::bad_line(choice),
             19 => Agent::withdrawal(choice),
-            20..22 => self.agent.request(choice, id),
-            22..26 => {
+            20..22 => self.agent.request(choice, speaker),
+            22 => Agent::announcement(choice, speaker),
+            23..26 => {
                 let frame = self.agent.update(id, if choice < 240 { 0 } else { 4000 });
                 let is_meant = |it: &&mut Session| it.is_open() && it.id == Some(id.into());
                 for session in self.user.sessions.values_mut().filter(is_meant) {
@@ -123,6 +135,7 @@ impl World {
 
     fn open(&mut self, id: &str, choice: usize) {
         let opening = match choice % 4 {
+            0 if choice >= 128 => Opening::Fork(id.into()),
             0 => Opening::New,
             1 => Opening::Resume(id.into()),
             2 => Opening::Load(id.into()),
@@ -130,7 +143,7 @@ impl World {
         };
         let is_streamed = matches!(opening, Opening::StreamedLoad(_));
         let session = Session {
-            id: (!matches!(opening, Opening::New)).then(|| id.into()),
+            id: (!matches!(opening, Opening::New | Opening::Fork(_))).then(|| id.into()),
             is_streamed,
             unfinished: is_streamed.into(),
             last_update: self.agent.last_update,
@@ -139,6 +152,28 @@ impl World {
         if let Ok(key) = self.machine.open(opening, "/project".into(), self.now) {
             assert!(self.user.sessions.insert(key, session).is_none());
         }
+    }
+
+    fn listen(&mut self) {
+        if let Ok(key) = self.machine.listen() {
+            let listener = Session { opened: Some(true), ..Session::default() };
+            assert!(self.user.sessions.insert(key, listener).is_none());
+        }
+    }
+
+    fn cancel_session(&mut self, id: &str) {
+        if self.machine.cancel_whole(&types::CancelNotification::new(id), self.now).is_ok() {
+            let named = self.user.sessions.values().filter(|it| it.id == Some(id.into()));
+            let is_asking =
+                named.flat_map(|it| &it.questions).any(|it| self.machine.is_asking(*it));
+            assert!(!is_asking, "a question outlived the cancel of its session");
+        }
+    }
+
+    fn cancel_subagent(&mut self, id: &str) {
+        let deadline = self.machine.poll_deadline();
+        self.machine.cancel_whole(&types::CancelNotification::new(id), self.now).ok();
+        assert_eq!(self.machine.poll_deadline(), deadline, "a subagent's cancel stopped a turn");
     }
 
     fn prompt(&mut self, key: SessionKey) {
@@ -205,6 +240,9 @@ impl World {
         }
         for question in self.user.questions.drain(..) {
             self.machine.decide(question, types::CancelledPermissionOutcome::new().into()).ok();
+            self.machine
+                .answer_elicitation(question, &types::CreateElicitationResponse::cancel())
+                .ok();
         }
         for callback in self.user.callbacks.drain(..) {
             self.machine.respond(Response::success(callback, &()));

@@ -35,6 +35,8 @@ pub(crate) struct Session {
     pub(crate) last_update: usize,
     /// The updates that came while it was open, and have not been read.
     pub(crate) owed: VecDeque<usize>,
+    /// The questions that were read from its stream, its subagents' too.
+    pub(crate) questions: Vec<QuestionId>,
 }
 
 impl Session {
@@ -56,6 +58,8 @@ impl User {
                         session.may_end || session.opened == Some(false) || machine.is_done();
                     assert!(has_cause, "a session ended that nobody had asked to");
                     assert!(!std::mem::replace(&mut session.has_ended, true), "ended twice");
+                    let is_asking = session.questions.iter().any(|it| machine.is_asking(*it));
+                    assert!(!is_asking, "a question outlived its session");
                 }
                 Event::Readable(key) if let Some(session) = self.sessions.get_mut(&key) => {
                     session.is_waiting = false;
@@ -64,7 +68,8 @@ impl User {
                     let index = self.calls.iter().position(|awaited| *awaited == call);
                     self.calls.remove(index.expect("an answer that nobody waits for"));
                 }
-                Event::Callback { id, session, callback, .. } => {
+                Event::Callback { id, session, roots, callback } => {
+                    assert!(roots.iter().eq(["/project"]), "the agent has chosen a root");
                     assert!(self.sessions.get(&session).is_some_and(|it| !it.has_ended));
                     assert!(matches!(*callback, Callback::ReadFile(it) if it.path.has_root()));
                     self.callbacks.push(id);
@@ -98,9 +103,12 @@ impl User {
                         session.owed.pop_front_if(|owed| *owed == number);
                     }
                 }
-                Some(SessionEvent::Permission(question, _)) => {
+                Some(
+                    SessionEvent::Permission(question, _) | SessionEvent::Elicitation(question, _),
+                ) => {
                     assert!(machine.is_asking(question), "a settled question was put to the user");
                     self.questions.push(question);
+                    session.questions.push(question);
                 }
                 Some(SessionEvent::TurnEnded(_) | SessionEvent::Loaded(_)) => {
                     session.unfinished = session.unfinished.checked_sub(1).expect("a second end");

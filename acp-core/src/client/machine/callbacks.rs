@@ -1,16 +1,18 @@
-//! The agent's requests: for permission, for files and terminals, and of custom methods.
+//! The agent's requests: how each is admitted, and those for files, terminals and custom methods.
+
+use std::path::Path;
 
 use acp_types::*;
 
 use super::decode::Call;
 use super::encode::Response;
-use super::event::{Callback, Event, SessionEvent};
+use super::event::{Callback, Event};
 use super::ids::{CallbackId, QuestionId, SessionKey};
-use super::session::{Phase, TurnState};
-use super::state::{ClientMachine, Purpose, Question};
+use super::session::Phase;
+use super::state::{ClientMachine, Purpose};
 use crate::error::{Error, Result};
+use crate::paths;
 use crate::protocol::capabilities::client_lacks;
-use crate::protocol::settings::{check_unique, not_offered};
 use crate::rpc::CustomCall;
 
 impl ClientMachine {
@@ -19,33 +21,6 @@ impl ClientMachine {
         if self.rpc.served_mut(&id.request).is_some_and(|number| *number == id.number) {
             self.rpc.answer(&id.request, frame);
         }
-    }
-
-    /// Answers a permission request.
-    ///
-    /// # Errors
-    ///
-    /// If it is no longer open, or did not offer the option. Nothing is sent then.
-    pub fn decide(
-        &mut self,
-        question: QuestionId,
-        outcome: RequestPermissionOutcome,
-    ) -> Result<()> {
-        let Some(Question { options, .. }) = self.questions.get(&question) else {
-            return Err(Error::cancelled("the permission request is no longer open"));
-        };
-        if let RequestPermissionOutcome::Selected(selected) = &outcome
-            && !options.contains(&selected.option_id)
-        {
-            return Err(not_offered("option", selected.option_id.as_str()));
-        }
-        self.settle(question, Ok(outcome));
-        Ok(())
-    }
-
-    /// Whether a permission request still needs an answer.
-    pub fn is_asking(&self, question: QuestionId) -> bool {
-        self.questions.contains_key(&question)
     }
 
     /// The oldest custom notification. Those that wait here count against
@@ -79,61 +54,24 @@ impl ClientMachine {
     pub(super) fn receive_withdrawal(&mut self, request: RequestId) {
         let Some(&mut number) = self.rpc.served_mut(&request) else { return };
         if self.is_asking(QuestionId(number)) {
-            self.settle(QuestionId(number), Err(Error::request_cancelled()));
+            self.settle(QuestionId(number), Err::<(), _>(Error::request_cancelled()));
         } else {
             self.events.push_back(Event::Withdrawn(CallbackId { number, request }));
         }
     }
 
-    /// A turn's questions are answered `cancelled` when it is cancelled or over (CANCEL-4).
-    pub(super) fn cancel_questions(&mut self, key: SessionKey) {
-        let open = self.questions.iter().filter(|(_, question)| question.session == key);
-        for id in open.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.settle(id, Ok(CancelledPermissionOutcome::new().into()));
-        }
-    }
-
     fn serve(&mut self, id: CallbackId, bytes: usize, call: Call) -> Result<()> {
         match call {
-            Call::Permission(request) => self.ask(id, bytes, request),
+            Call::Permission(request) => self.receive_permission(id, bytes, request),
+            Call::Elicitation(request) => self.receive_elicitation(id, bytes, request),
             Call::Callback(session, callback) => self.call_back(id, &session, callback),
             Call::Custom(custom) => {
                 self.events.push_back(Event::CustomRequest(id, custom));
                 Ok(())
             }
-            Call::Update(_) => Err(Error::invalid_request("a notification takes no id")),
-        }
-    }
-
-    fn ask(
-        &mut self,
-        CallbackId { number, request }: CallbackId,
-        bytes: usize,
-        params: Box<RequestPermissionRequest>,
-    ) -> Result<()> {
-        // A rejection under an id that also allows would approve.
-        check_unique("option", params.options.iter().map(|option| option.option_id.as_str()))?;
-        // Nobody can be asked while a session is being opened, and the agent may wait for the answer
-        // before it finishes that.
-        let session = self.keys.get(&params.session_id).copied().filter(|key| {
-            let phase = self.sessions.get(key).map(|session| &session.phase);
-            matches!(phase, Some(Phase::Idle | Phase::Turn { state: TurnState::Running, .. }))
-        });
-        let Some(session) = session else {
-            let cancelled = RequestPermissionResponse::new(CancelledPermissionOutcome::new());
-            self.rpc.respond(&request, Ok(cancelled));
-            return Ok(());
-        };
-        let options = params.options.iter().map(|option| option.option_id.clone()).collect();
-        self.questions.insert(QuestionId(number), Question { request, session, options });
-        self.push_event(session, SessionEvent::Permission(QuestionId(number), params), bytes);
-        Ok(())
-    }
-
-    fn settle(&mut self, id: QuestionId, outcome: Result<RequestPermissionOutcome>) {
-        if let Some(question) = self.questions.remove(&id) {
-            self.rpc.respond(&question.request, outcome.map(RequestPermissionResponse::new));
-            self.events.push_back(Event::Settled(id));
+            Call::Update(_) | Call::ElicitationCompleted(_) | Call::AuthStatus(_) => {
+                Err(Error::invalid_request("a notification takes no id"))
+            }
         }
     }
 
@@ -143,7 +81,7 @@ impl ClientMachine {
         session_id: &SessionId,
         mut callback: Box<Callback>,
     ) -> Result<()> {
-        let key = self.keys.get(session_id).copied().or_else(|| self.only_creation(session_id));
+        let key = self.stream_of(session_id).or_else(|| self.only_creation(session_id));
         let Some((&session, found)) = key
             .and_then(|key| self.sessions.get_key_value(&key))
             .filter(|(_, it)| !matches!(it.phase, Phase::Queued { .. } | Phase::Ended))
@@ -151,14 +89,21 @@ impl ClientMachine {
             return Err(Error::unknown_session(session_id));
         };
         let (roots, limits) = (found.roots.clone(), &self.rpc.limits);
+        // The agent chooses a subagent's folder, so that only says where paths start. What may be
+        // reached stays what the user opened: even a folder within that may be a link to elsewhere.
+        let start = self.subagents.cwd(session_id).filter(|_| !self.keys.contains_key(session_id));
+        let resolve = |path: &Path| match start {
+            Some(start) => paths::join(&roots.resolve(start), path),
+            None => roots.resolve(path),
+        };
         match &mut *callback {
-            Callback::ReadFile(read) => read.path = roots.resolve(&read.path),
+            Callback::ReadFile(read) => read.path = resolve(&read.path),
             Callback::WriteFile(write) => {
                 limits.check_file(&write.content)?;
-                write.path = roots.resolve(&write.path);
+                write.path = resolve(&write.path);
             }
             Callback::CreateTerminal(create) => {
-                create.cwd = Some(roots.resolve(create.cwd.take().unwrap_or_default()));
+                create.cwd = Some(resolve(&create.cwd.take().unwrap_or_default()));
                 // The agent's wish must not decide how much memory the client spends.
                 let wish = create.output_byte_limit.unwrap_or(limits.terminal_output_bytes as u64);
                 create.output_byte_limit = Some(wish.min(limits.file_bytes as u64));
@@ -172,8 +117,8 @@ impl ClientMachine {
     /// An agent may read files for a session before it has told us the id. With one `session/new`
     /// unanswered, an id that we do not know can only mean that one. A late request of a session that
     /// has ended must not be carried out in the new one's folder.
-    fn only_creation(&self, id: &SessionId) -> Option<SessionKey> {
-        if self.ended_ids.contains(id) {
+    pub(super) fn only_creation(&self, id: &SessionId) -> Option<SessionKey> {
+        if self.ended_ids.contains(id.as_str()) || self.subagents.was_forgotten(id) {
             return None;
         }
         let mut creations = self.rpc.pending.values().filter_map(|purpose| match purpose {

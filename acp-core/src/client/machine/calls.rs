@@ -1,39 +1,20 @@
 //! The client's calls, other than opening a session and prompting it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use acp_types::*;
 
+use super::command::{Command, WholeRequest};
 use super::encode::{CustomNotification, CustomRequest};
 use super::event::Event;
 use super::ids::{CallId, SessionKey};
-use super::state::{ClientMachine, Purpose};
-use crate::error::{Error, ErrorKind, Result};
+use super::state::{ClientMachine, Purpose, Scope};
+use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::paths::{check_absolute, without_verbatim_prefix};
+use crate::protocol::content::check_prompt;
 use crate::protocol::settings::not_offered;
 use crate::rpc::{Class, Reply};
-
-/// Something to [ask](ClientMachine::call) of the agent.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Command {
-    /// Log in by one of the methods that the agent offers.
-    Authenticate(AuthMethodId),
-    /// Forget the login.
-    Logout,
-    /// One page of the agent's sessions, answered with a [`ListSessionsResponse`].
-    ListSessions(ListSessionsRequest),
-    /// Remove a session from the agent's history. If it is open, it ends.
-    DeleteSession(SessionId),
-    /// Switch to one of a session's modes. The change also appears in its stream.
-    SetMode(SessionKey, SessionModeId),
-    /// Set an option to a value that it offers. The new options also appear in the stream.
-    SetConfig(SessionKey, SessionConfigId, SessionConfigValue),
-    /// Cancel a session's turn and close it. An agent that cannot close is only told to cancel.
-    Close(SessionKey),
-    /// Call a custom method.
-    Custom(CustomRequest),
-}
 
 impl ClientMachine {
     /// Starts a call, which ends with one [`Event::Answered`].
@@ -43,48 +24,30 @@ impl ClientMachine {
     /// If the agent did not offer what is asked for, the session is not open, too many calls are in
     /// flight or the connection has ended. Nothing is sent then.
     pub fn call(&mut self, command: Command, now: Duration) -> Result<CallId> {
-        match command {
-            Command::Authenticate(id) => {
-                let is_meant = |it: &_| matches!(it, AuthMethod::Agent(method) if method.id == id);
-                if !self.encoder.hello()?.auth_methods.iter().any(is_meant) {
-                    return Err(not_offered("login method", id.as_str()));
-                }
-                self.send_standard(&AuthenticateRequest::new(id), Purpose::Plain)
-            }
-            Command::Logout => {
-                self.check_served(Method::Logout)?;
-                self.send_standard(&LogoutRequest::new(), Purpose::Plain)
-            }
-            Command::ListSessions(mut request) => {
-                if let Some(cwd) = &mut request.cwd {
-                    *cwd = without_verbatim_prefix(cwd);
-                    check_absolute("cwd", cwd)?;
-                }
-                self.check_served(Method::SessionList)?;
-                self.send_standard(&request, Purpose::Plain)
-            }
-            Command::DeleteSession(id) => {
-                self.check_served(Method::SessionDelete)?;
-                let key = self.keys.get(&id).copied();
-                key.into_iter().for_each(|key| self.cancel_turn(key, now));
-                let purpose = key.map_or(Purpose::Plain, Purpose::Delete);
-                self.send_standard(&DeleteSessionRequest::new(id), purpose)
-            }
+        let request = match command {
+            Command::Authenticate(id) => AuthenticateRequest::new(id).into(),
+            Command::Logout => LogoutRequest::new().into(),
+            Command::ListSessions(request) => request.into(),
+            Command::DeleteSession(id) => DeleteSessionRequest::new(id).into(),
             Command::SetMode(key, mode) => {
-                let (id, session) = self.open_session(key)?;
-                session.settings.clone().set_mode(&mode)?;
-                let request = SetSessionModeRequest::new(id, &mode);
-                self.send_standard(&request, Purpose::SetMode(key, mode))
+                SetSessionModeRequest::new(self.open_session(key)?.0, mode).into()
             }
             Command::SetConfig(key, option, value) => {
                 let (id, session) = self.open_session(key)?;
                 session.settings.clone().set_option(&option, &value)?;
-                let request = SetSessionConfigOptionRequest::new(id, option, value);
-                self.send_standard(&request, Purpose::SetConfig(key))
+                SetSessionConfigOptionRequest::new(id, option, value).into()
             }
-            Command::Close(key) => self.close(key, now),
-            Command::Custom(CustomRequest(request)) => self.send_awaited(request, Purpose::Plain),
-        }
+            Command::Close(key) => match self.open_session(key) {
+                Ok((id, _)) => CloseSessionRequest::new(id).into(),
+                Err(_) => return Ok(self.close_unasked(key)),
+            },
+            Command::Steer(turn, prompt) => self.steering(turn, prompt)?.into(),
+            Command::Whole(request) => request,
+            Command::Custom(CustomRequest(request)) => {
+                return self.send_awaited(request, Purpose::Plain);
+            }
+        };
+        self.send_whole(request, now)
     }
 
     /// Nobody waits for this call any more. The agent is told, and no event follows. If the agent
@@ -95,6 +58,7 @@ impl ClientMachine {
                 self.rpc.pending.remove(&call.0);
             }
             self.rpc.withdraw(call.0);
+            self.cancel_questions(|_, question| question.scope == Scope::Call(call.0));
         }
     }
 
@@ -123,18 +87,86 @@ impl ClientMachine {
         Ok(&self.open_session(session)?.1.settings.options)
     }
 
-    fn close(&mut self, key: SessionKey, now: Duration) -> Result<CallId> {
-        if let (Ok((id, _)), Ok(())) =
-            (self.open_session(key), self.check_served(Method::SessionClose))
-        {
-            let request = CloseSessionRequest::new(id);
-            self.cancel_turn(key, now);
-            return self.send_standard(&request, Purpose::Close(key));
+    /// The agent's whole answer to the opening of a session. That to a load, a resume or a fork has the
+    /// same members.
+    pub fn opening_answer(&self, session: SessionKey) -> Option<&Arc<NewSessionResponse>> {
+        self.sessions.get(&session)?.opening_answer.as_ref()
+    }
+
+    fn send_whole(&mut self, request: WholeRequest, now: Duration) -> Result<CallId> {
+        match request {
+            WholeRequest::Authenticate(request) => {
+                check_login(&request.method_id, &self.encoder.hello()?.auth_methods)?;
+                self.send_standard(&request, Purpose::Plain)
+            }
+            WholeRequest::Logout(request) => self.send_standard(&request, Purpose::Plain),
+            WholeRequest::AuthStatus(request) => self.send_standard(&request, Purpose::Plain),
+            WholeRequest::ListSessions(mut request) => {
+                if let Some(cwd) = &mut request.cwd {
+                    *cwd = without_verbatim_prefix(cwd);
+                    check_absolute("cwd", cwd)?;
+                }
+                self.send_standard(&request, Purpose::Plain)
+            }
+            WholeRequest::DeleteSession(request) => {
+                self.check_served(Method::SessionDelete)?;
+                let key = self.keys.get(&request.session_id).copied();
+                key.into_iter().for_each(|key| self.cancel_turn(key, now));
+                self.send_standard(&request, key.map_or(Purpose::Plain, Purpose::Delete))
+            }
+            WholeRequest::SetTitle(request) => {
+                let key = self.keys.get(&request.session_id).copied();
+                self.send_standard(&request, key.map_or(Purpose::Plain, Purpose::SetTitle))
+            }
+            WholeRequest::SetMode(request) => {
+                let (key, session) = self.named_session(&request.session_id)?;
+                session.settings.clone().set_mode(&request.mode_id)?;
+                self.send_standard(&request, Purpose::SetMode(key, request.mode_id.clone()))
+            }
+            WholeRequest::SetConfig(request) => self.set_config(request),
+            WholeRequest::SetModel(request) => {
+                let (key, _) = self.named_session(&request.session_id)?;
+                self.send_standard(&request, Purpose::SetModel(key, request.model_id.clone()))
+            }
+            WholeRequest::Steer(request) => {
+                self.named_session(&request.session_id)?;
+                let agent = &self.encoder.hello()?.agent_capabilities;
+                check_prompt(&request.prompt, &agent.prompt_capabilities)?;
+                self.send_standard(&request, Purpose::Plain)
+            }
+            WholeRequest::Close(request) => self.close(&request, now),
         }
+    }
+
+    fn set_config(&mut self, request: SetSessionConfigOptionRequest) -> Result<CallId> {
+        let (key, session) = self.named_session(&request.session_id)?;
+        match request.value.as_str() {
+            Some(model) if session.stands_for_models(&request.config_id) => {
+                let mut set_model = SetSessionModelRequest::new(&request.session_id, model);
+                set_model.meta = request.meta;
+                self.send_standard(&set_model, Purpose::SetModelOption(key, model.into()))
+            }
+            _ => self.send_standard(&request, Purpose::SetConfig(key)),
+        }
+    }
+
+    fn close(&mut self, request: &CloseSessionRequest, now: Duration) -> Result<CallId> {
+        let Some(&key) = self.keys.get(&request.session_id) else {
+            return self.send_standard(request, Purpose::Plain);
+        };
+        if self.open_session(key).is_err() || self.check_served(Method::SessionClose).is_err() {
+            return Ok(self.close_unasked(key));
+        }
+        self.cancel_turn(key, now);
+        self.send_standard(request, Purpose::Close(key))
+    }
+
+    /// Closes a session for which no answer of the agent's can be awaited.
+    fn close_unasked(&mut self, key: SessionKey) -> CallId {
         self.walk_away(key, &Error::cancelled("the session was closed"));
         let call = CallId(self.rpc.ids.next());
         self.events.push_back(Event::Answered(call, Ok(Reply::null())));
-        Ok(call)
+        call
     }
 
     /// Takes the answer to a close or a delete. Returns whether the agent is rid of the session.
@@ -163,7 +195,34 @@ impl ClientMachine {
         Ok(reply)
     }
 
+    /// Puts the model that an answer confirmed into the stream, as the value of its option.
+    pub(super) fn model_set(&mut self, key: SessionKey, model: ModelId) {
+        if let Some(options) = self.sessions.get_mut(&key).and_then(|it| it.set_model(model)) {
+            self.push_update(key, ConfigOptionUpdate::new(options).into(), None, 0);
+        }
+    }
+
+    /// The answer to `session/set_model`, for a caller who has set a config option.
+    pub(super) fn as_config_answer(&self, key: SessionKey, reply: &Reply) -> Result<Reply> {
+        let options = self.config_options(key).unwrap_or_default();
+        let mut answer = SetSessionConfigOptionResponse::new(options.to_vec());
+        if let Ok(SetSessionModelResponse { meta, unknown, .. }) = reply.parse() {
+            (answer.meta, answer.unknown) = (meta, unknown);
+        }
+        Reply::of(&answer)
+    }
+
+    /// Puts the title that the agent has stored into the stream. It may differ from the one sent.
+    pub(super) fn retitled(&mut self, key: SessionKey, reply: &Reply, bytes: usize) {
+        if let Ok(SetSessionTitleResponse { title, .. }) = reply.parse() {
+            let mut update = SessionInfoUpdate::new();
+            update.title = Patch::Set(title);
+            self.push_update(key, update.into(), None, bytes);
+        }
+    }
+
     fn send_standard<R: Request>(&mut self, params: &R, purpose: Purpose) -> Result<CallId> {
+        Method::from_name(R::METHOD).into_iter().try_for_each(|it| self.check_served(it))?;
         self.send_awaited(self.encoder.standard(params)?, purpose)
     }
 
@@ -172,5 +231,17 @@ impl ClientMachine {
         self.rpc.send_request(request, Class::Call, purpose)?;
         self.awaited.insert(call);
         Ok(call)
+    }
+}
+
+/// Only a login that the agent carries out itself is asked of it.
+fn check_login(id: &AuthMethodId, offered: &[AuthMethod]) -> Result<()> {
+    match offered.iter().find(|method| method.id() == Some(id)) {
+        Some(AuthMethod::Agent(_)) => Ok(()),
+        Some(_) => Err(Error::invalid_params(format!(
+            "the login method {} is a command to run in a terminal",
+            quoted(id.as_str())
+        ))),
+        None => Err(not_offered("login method", id.as_str())),
     }
 }

@@ -6,6 +6,7 @@ use acp_types::*;
 
 use super::event::Callback;
 use crate::error::{Error, Result};
+use crate::extensions::session_of;
 use crate::limits::Limits;
 use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Payload};
 use crate::transport::Inbound;
@@ -25,6 +26,8 @@ pub struct Decoder {
 pub struct Received {
     pub(super) input: Input<Call>,
     pub(super) frame_bytes: usize,
+    /// The session that a custom notification names.
+    pub(super) session: Option<SessionId>,
 }
 
 impl Decoder {
@@ -38,7 +41,8 @@ impl Decoder {
         let line = match inbound.frame(&self.limits) {
             Ok(line) => line,
             Err(discarded) => {
-                return Some(Received { input: Input::Malformed(discarded), frame_bytes: 0 });
+                let input = Input::Malformed(discarded);
+                return Some(Received { input, frame_bytes: 0, session: None });
             }
         };
         let frame = line.slice_ref(self.output.frame_in(line));
@@ -47,7 +51,13 @@ impl Decoder {
             Input::Response { .. } if !self.output.is_answer(&frame) => return None,
             input => input,
         };
-        Some(Received { input, frame_bytes: frame.len() })
+        let session = match &input {
+            Input::CustomNotification { call, .. } => {
+                session_of(Payload::new(call.params.as_str()))
+            }
+            _ => None,
+        };
+        Some(Received { input, frame_bytes: frame.len(), session })
     }
 }
 
@@ -57,6 +67,9 @@ pub(super) enum Call {
     /// It is large, and is handed on many times before it is read.
     Update(Box<SessionNotification>),
     Permission(Box<RequestPermissionRequest>),
+    Elicitation(Arc<CreateElicitationRequest>),
+    ElicitationCompleted(Box<CompleteElicitationNotification>),
+    AuthStatus(Box<AuthStatusUpdateNotification>),
     Callback(SessionId, Box<Callback>),
     Custom(CustomCall),
 }
@@ -89,6 +102,9 @@ impl Decode for Call {
         Ok(match method {
             Method::SessionUpdate => Self::Update(params.parse()?),
             Method::SessionRequestPermission => Self::Permission(params.parse()?),
+            Method::ElicitationCreate => Self::Elicitation(Arc::new(params.parse()?)),
+            Method::ElicitationComplete => Self::ElicitationCompleted(params.parse()?),
+            Method::AuthStatusUpdate => Self::AuthStatus(params.parse()?),
             Method::FsReadTextFile => callback!(ReadFile, ReadTextFileRequest),
             Method::FsWriteTextFile => callback!(WriteFile, WriteTextFileRequest),
             Method::TerminalCreate => callback!(CreateTerminal, CreateTerminalRequest),

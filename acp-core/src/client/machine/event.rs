@@ -23,7 +23,7 @@ pub enum Event {
     Readable(SessionKey),
     /// A sender that found no [room](super::ClientMachine::has_room) may try again.
     Writable,
-    /// A permission request needs no more answer, so its dialog can be taken down.
+    /// A permission request or an elicitation needs no more answer, so its dialog can be taken down.
     Settled(QuestionId),
     /// The agent wants something of a session's files or terminals, and waits for a
     /// [response](super::ClientMachine::respond).
@@ -32,7 +32,7 @@ pub enum Event {
         id: CallbackId,
         /// Whose files or terminals are meant.
         session: SessionKey,
-        /// That session's folders.
+        /// That session's folders. A subagent has those of the session that it works for.
         roots: Arc<Roots>,
         /// What to do.
         callback: Box<Callback>,
@@ -82,8 +82,19 @@ pub enum SessionEvent {
         /// The notification's `_meta`.
         meta: Option<Meta>,
     },
-    /// The agent waits for the user's [decision](super::ClientMachine::decide).
+    /// News from one of the session's subagents, at any depth.
+    SubagentUpdate(Box<SessionNotification>, Origin),
+    /// The agent or a subagent waits for the user's [decision](super::ClientMachine::decide).
     Permission(QuestionId, Box<RequestPermissionRequest>),
+    /// The agent or a subagent waits for the user's [answer](super::ClientMachine::answer_elicitation).
+    Elicitation(QuestionId, Arc<CreateElicitationRequest>),
+    /// What the user was sent to a URL for is done.
+    ElicitationCompleted(Box<CompleteElicitationNotification>),
+    /// A custom notification whose `sessionId` names the session or one of its subagents. It is also
+    /// among [all of them](super::ClientMachine::next_notification).
+    Notification(CustomCall),
+    /// The login has changed. Only the [listener](super::ClientMachine::listen) gets this.
+    AuthStatus(Box<AuthStatusUpdateNotification>),
     /// A turn is over. Each prompt that was sent leads to exactly one of these.
     TurnEnded(Result<PromptResponse>),
     /// The history of a [streamed load](super::Opening::StreamedLoad) ends here.

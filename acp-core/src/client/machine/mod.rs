@@ -3,20 +3,24 @@
 
 mod callbacks;
 mod calls;
+mod command;
 mod decode;
 mod encode;
-mod ended;
 mod event;
 mod ids;
 mod inbox;
+mod listener;
 mod opening;
+mod questions;
 mod receive;
+mod recent;
 mod session;
 mod state;
 mod stream;
+mod subagents;
 mod turn;
 
-pub use self::calls::Command;
+pub use self::command::{Command, WholeRequest};
 pub use self::decode::{Decoder, Received};
 pub use self::encode::{CustomNotification, CustomRequest, Encoder, Prompt, Response};
 pub use self::event::{Callback, Event, Origin, SessionEvent};

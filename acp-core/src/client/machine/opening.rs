@@ -7,14 +7,12 @@ use acp_types::*;
 
 use super::event::{Event, SessionEvent};
 use super::ids::{CallId, SessionKey};
-use super::inbox::Inbox;
-use super::session::{Phase, Session, Way, drop_unknown};
-use super::state::{ClientMachine, Purpose};
+use super::session::{Phase, Session, Way};
+use super::state::{ClientMachine, Purpose, Scope};
 use crate::error::{Error, Result, quoted};
 use crate::files::Roots;
 use crate::paths::{check_absolute, without_verbatim_prefix};
-use crate::protocol::content::{check_mcp_transport, check_roots};
-use crate::protocol::settings::Settings;
+use crate::protocol::content::{check_mcp_transport, check_roots, check_system_prompt};
 use crate::rpc::{Class, Reply};
 
 /// Which session to [open](ClientMachine::open), and how.
@@ -23,6 +21,8 @@ use crate::rpc::{Class, Reply};
 pub enum Opening {
     /// A new one.
     New,
+    /// A new one that starts with the history of this one. The protocol has not made that stable.
+    Fork(SessionId),
     /// An earlier one, without its history.
     Resume(SessionId),
     /// An earlier one, whose history is kept until the load is over. The load fails if that passes
@@ -48,13 +48,14 @@ impl ClientMachine {
         now: Duration,
     ) -> Result<SessionKey> {
         let roots = Arc::new(self.check_setup(&mut setup)?);
+        let request = self.encode_opening(&opening, setup)?;
         let (way, id) = match opening {
             Opening::New => (Way::New, None),
+            Opening::Fork(_) => (Way::Fork, None),
             Opening::Resume(id) => (Way::Resume, Some(id)),
             Opening::Load(id) => (Way::Load, Some(id)),
             Opening::StreamedLoad(id) => (Way::StreamedLoad, Some(id)),
         };
-        let request = self.encode_opening(way, id.as_ref(), setup)?;
         id.iter().try_for_each(|id| self.check_vacant(id))?;
         self.rpc.check_open()?;
 
@@ -69,9 +70,7 @@ impl ClientMachine {
             Some(id) => _ = self.keys.insert(id.clone(), key),
             None => _ = self.creating.insert(key),
         }
-        let (settings, inbox) = (Settings::default(), Inbox::default());
-        let session = Session { id, phase, roots, settings, inbox, is_reader_waiting: false };
-        self.sessions.insert(key, session);
+        self.sessions.insert(key, Session::new(id, phase, roots));
         Ok(key)
     }
 
@@ -91,6 +90,7 @@ impl ClientMachine {
         }
         let roots = Roots::new(&setup.cwd, setup.additional_directories.iter().cloned());
         check_roots(&roots, agent)?;
+        setup.system_prompt.iter().try_for_each(|prompt| check_system_prompt(prompt, agent))?;
         for (index, server) in setup.mcp_servers.iter().enumerate() {
             check_mcp_transport(server, agent)?;
             if let McpServer::Stdio(stdio) = server {
@@ -100,24 +100,28 @@ impl ClientMachine {
         Ok(roots)
     }
 
-    fn encode_opening(
-        &self,
-        way: Way,
-        id: Option<&SessionId>,
-        setup: NewSessionRequest,
-    ) -> Result<(i64, String)> {
-        let Some(id) = id else { return self.encoder.standard(&setup) };
-        let NewSessionRequest { cwd, additional_directories, mcp_servers, meta, .. } = setup;
-        if way == Way::Resume {
-            self.check_served(Method::SessionResume)?;
-            let mut request = ResumeSessionRequest::new(id, cwd).with_mcp_servers(mcp_servers);
-            (request.additional_directories, request.meta) = (additional_directories, meta);
-            self.encoder.standard(&request)
-        } else {
-            self.check_served(Method::SessionLoad)?;
-            let mut request = LoadSessionRequest::new(mcp_servers, cwd, id);
-            (request.additional_directories, request.meta) = (additional_directories, meta);
-            self.encoder.standard(&request)
+    fn encode_opening(&self, opening: &Opening, setup: NewSessionRequest) -> Result<(i64, String)> {
+        // These requests have the members of `session/new`, and the id of a session.
+        macro_rules! with_setup {
+            ($method:ident, $request:expr) => {{
+                self.check_served(Method::$method)?;
+                let mut request = $request;
+                request.mcp_servers = setup.mcp_servers;
+                request.additional_directories = setup.additional_directories;
+                request.system_prompt = setup.system_prompt;
+                (request.meta, request.unknown) = (setup.meta, setup.unknown);
+                self.encoder.standard(&request)
+            }};
+        }
+        match opening {
+            Opening::New => self.encoder.standard(&setup),
+            Opening::Fork(id) => with_setup!(SessionFork, ForkSessionRequest::new(id, setup.cwd)),
+            Opening::Resume(id) => {
+                with_setup!(SessionResume, ResumeSessionRequest::new(id, setup.cwd))
+            }
+            Opening::Load(id) | Opening::StreamedLoad(id) => {
+                with_setup!(SessionLoad, LoadSessionRequest::new([], setup.cwd, id))
+            }
         }
     }
 
@@ -131,7 +135,10 @@ impl ClientMachine {
 
     fn send_opening(&mut self, key: SessionKey, request: (i64, String), way: Way) -> Result<Phase> {
         let id = request.0;
-        let purpose = if way == Way::New { Purpose::Create(key) } else { Purpose::Reopen(key) };
+        let purpose = match way {
+            Way::New | Way::Fork => Purpose::Create(key),
+            Way::Resume | Way::Load | Way::StreamedLoad => Purpose::Reopen(key),
+        };
         self.rpc.send_request(request, Class::Call, purpose)?;
         if way != Way::StreamedLoad {
             self.awaited.insert(CallId(id));
@@ -174,50 +181,49 @@ impl ClientMachine {
         }
     }
 
-    /// Takes the answer to `session/new`.
+    /// Takes the answer to `session/new` or to a fork, which have the same members.
     pub(super) fn created(&mut self, key: SessionKey, result: Result<Reply>) {
-        let created = result.and_then(|reply| reply.parse::<NewSessionResponse>());
-        let NewSessionResponse { session_id: id, modes, config_options, .. } =
-            match created.and_then(|it| self.check_vacant(&it.session_id).map(|()| it)) {
-                Ok(created) => created,
-                Err(error) => return self.end_session(key, &error),
-            };
+        let answer = result.and_then(|reply| reply.parse::<NewSessionResponse>());
+        let answer = match answer.and_then(|it| self.check_vacant(&it.session_id).map(|()| it)) {
+            Ok(answer) => answer,
+            Err(error) => return self.end_session(key, &error),
+        };
+        let id = answer.session_id.clone();
         let Some(session) = self.sessions.get_mut(&key).filter(|session| !session.has_ended())
         else {
-            self.ended_ids.insert(&id, self.rpc.limits.sessions);
+            self.ended_ids.insert(id.as_str(), ());
             return self.send_close(&id);
         };
+        let is_fork = matches!(session.phase, Phase::Opening { way: Way::Fork, .. });
         session.id = Some(id.clone());
         self.keys.insert(id, key);
-        self.opened(key, modes, config_options);
+        if is_fork {
+            // What comes before a fork's answer is its history, as with a load.
+            self.stop_creating(key);
+        }
+        self.opened(key, answer);
         self.stop_creating(key);
     }
 
-    /// Takes the answer to a load or a resume, which have the same members.
+    /// Takes the answer to a load or a resume.
     pub(super) fn reopened(&mut self, key: SessionKey, result: Result<Reply>) {
-        match result.and_then(|reply| reply.parse::<LoadSessionResponse>()) {
-            Ok(response) => self.opened(key, response.modes, response.config_options),
+        let Some(id) = self.sessions.get(&key).and_then(|session| session.id.clone()) else {
+            return;
+        };
+        match result.and_then(|reply| with_session_id(&reply, id)) {
+            Ok(answer) => self.opened(key, answer),
             Err(error) => self.end_session(key, &error),
         }
     }
 
-    fn opened(
-        &mut self,
-        key: SessionKey,
-        modes: Option<SessionModeState>,
-        options: Option<Vec<SessionConfigOption>>,
-    ) {
-        let Some(Session { id: Some(id), phase: Phase::Opening { .. }, settings, .. }) =
+    fn opened(&mut self, key: SessionKey, answer: NewSessionResponse) {
+        let Some(session @ Session { phase: Phase::Opening { .. }, .. }) =
             self.sessions.get_mut(&key)
         else {
             return;
         };
-        settings.modes = modes;
-        if let Some(mut options) = options {
-            drop_unknown(&mut options);
-            settings.options = options;
-        }
-        self.events.push_back(Event::Opened(key, Ok(id.clone())));
+        self.events.push_back(Event::Opened(key, Ok(answer.session_id.clone())));
+        session.note_opening_answer(answer);
         if let Some(Phase::Opening { way: Way::StreamedLoad, .. }) = self.enter(key, Phase::Idle) {
             self.push_event(key, SessionEvent::Loaded(Ok(())), 0);
         }
@@ -232,7 +238,7 @@ impl ClientMachine {
             Phase::Queued { .. } | Phase::Ended => id = None,
             Phase::Opening { request, way } => {
                 self.rpc.withdraw(request);
-                // A `session/new` stays as it is, since only its answer says what to close.
+                // A `session/new` or a fork stays as it is, since only its answer says what to close.
                 match (way, &id) {
                     (Way::Load | Way::StreamedLoad, Some(id)) => {
                         self.rpc.pending.insert(request, Purpose::AbandonedLoad(id.clone()));
@@ -265,10 +271,14 @@ impl ClientMachine {
         };
         if let Some(id) = &session.id {
             self.keys.remove(id);
-            self.ended_ids.insert(id, self.rpc.limits.sessions);
+            self.ended_ids.insert(id.as_str(), ());
         }
+        self.subagents.forget_all(key);
+        self.listener.take_if(|listener| *listener == key);
+        let mut opening = None;
         if let Phase::Opening { request, .. } = session.phase {
             self.awaited.remove(&CallId(request));
+            opening = Some(Scope::Call(request));
         }
         match session.phase {
             Phase::Queued { way, .. } | Phase::Opening { way, .. } => {
@@ -288,7 +298,7 @@ impl ClientMachine {
         self.enter(key, Phase::Ended);
         self.timers.clear(&key);
         self.stop_creating(key);
-        self.cancel_questions(key);
+        self.cancel_questions(|_, it| it.session == key || Some(&it.scope) == opening.as_ref());
         self.wake_reader(key);
         self.events.push_back(Event::Ended(key));
     }
@@ -304,4 +314,13 @@ impl ClientMachine {
         }
         Some(previous)
     }
+}
+
+/// The answer to a load or a resume, which is that to `session/new` without the id.
+fn with_session_id(reply: &Reply, id: SessionId) -> Result<NewSessionResponse> {
+    let LoadSessionResponse { modes, models, config_options, meta, unknown, .. } = reply.parse()?;
+    let mut answer = NewSessionResponse::new(id);
+    (answer.modes, answer.models, answer.config_options) = (modes, models, config_options);
+    (answer.meta, answer.unknown) = (meta, unknown);
+    Ok(answer)
 }

@@ -8,7 +8,7 @@ use acp_types::*;
 use super::decode::{Call, Received};
 use super::event::Event;
 use super::ids::{CallId, CallbackId};
-use super::state::{ClientMachine, Purpose};
+use super::state::{ClientMachine, News, Purpose, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::rpc::{Input, Reply};
 
@@ -20,12 +20,21 @@ impl ClientMachine {
         }
         match received.input {
             Input::Notification { bytes, call: Call::Update(update) } => {
-                self.receive_update(*update, bytes, now);
+                self.receive_update(update, bytes, now);
+            }
+            Input::Notification { bytes, call: Call::ElicitationCompleted(completion) } => {
+                self.receive_completion(completion, bytes);
+            }
+            Input::Notification { bytes, call: Call::AuthStatus(status) } => {
+                self.receive_auth_status(status, bytes);
             }
             Input::Request { id, method, bytes, call } => {
                 self.receive_request(id, method, bytes, call);
             }
             Input::CustomNotification { bytes, call } => {
+                if let Some(session) = received.session {
+                    self.receive_news(News::Custom(session, call.clone()), bytes);
+                }
                 if self.rpc.queue_notification(call, bytes) {
                     self.events.push_back(Event::Notified);
                 }
@@ -92,6 +101,7 @@ impl ClientMachine {
     fn complete(&mut self, id: i64, result: Result<Reply>, bytes: usize) {
         let Some(purpose) = self.rpc.pending.remove(&id) else { return };
         let is_awaited = self.awaited.remove(&CallId(id));
+        self.cancel_questions(|_, question| question.scope == Scope::Call(id));
         let result = match purpose {
             Purpose::Initialize => return self.initialized(result),
             Purpose::Create(key) => return self.created(key, result),
@@ -104,6 +114,12 @@ impl ClientMachine {
             Purpose::SetMode(key, mode) => result
                 .inspect(|_| self.push_update(key, CurrentModeUpdate::new(mode).into(), None, 0)),
             Purpose::SetConfig(key) => result.and_then(|reply| self.configured(key, reply, bytes)),
+            Purpose::SetModel(key, model) => result.inspect(|_| self.model_set(key, model)),
+            Purpose::SetModelOption(key, model) => result.and_then(|reply| {
+                self.model_set(key, model);
+                self.as_config_answer(key, &reply)
+            }),
+            Purpose::SetTitle(key) => result.inspect(|reply| self.retitled(key, reply, bytes)),
             // A session that the agent does not know is as good as closed (GAP-5).
             Purpose::Close(key) if self.left(key, &result) => result.or(Ok(Reply::null())),
             Purpose::Close(_) => result,

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use acp_types::{SessionConfigKind, SessionConfigOption, SessionId, SessionUpdate};
+use acp_types::*;
 
 use super::event::Origin;
 use super::inbox::Inbox;
 use crate::files::Roots;
 use crate::protocol::settings::Settings;
+
+/// The id of the config option that stands for an agent's `models`.
+const MODEL_OPTION: &str = "model";
 
 #[derive(Debug)]
 pub(super) struct Session {
@@ -15,7 +18,12 @@ pub(super) struct Session {
     pub(super) id: Option<SessionId>,
     pub(super) phase: Phase,
     pub(super) roots: Arc<Roots>,
+    pub(super) opening_answer: Option<Arc<NewSessionResponse>>,
     pub(super) settings: Settings,
+    /// The older way to offer models, which the user sees as a config option.
+    models: Option<SessionModelState>,
+    /// Whether the last of the options is that one, because the agent has none for its models.
+    has_model_stand_in: bool,
     pub(super) inbox: Inbox,
     /// Whether the last read found nothing, and nothing has come since.
     pub(super) is_reader_waiting: bool,
@@ -51,6 +59,7 @@ pub(super) enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Way {
     New,
+    Fork,
     Resume,
     Load,
     StreamedLoad,
@@ -65,8 +74,26 @@ pub(super) enum TurnState {
 }
 
 impl Session {
+    pub(super) fn new(id: Option<SessionId>, phase: Phase, roots: Arc<Roots>) -> Self {
+        Self {
+            id,
+            phase,
+            roots,
+            opening_answer: None,
+            settings: Settings::default(),
+            models: None,
+            has_model_stand_in: false,
+            inbox: Inbox::default(),
+            is_reader_waiting: false,
+        }
+    }
+
     pub(super) fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Idle | Phase::Turn { .. })
+    }
+
+    pub(super) fn takes_questions(&self) -> bool {
+        matches!(self.phase, Phase::Idle | Phase::Turn { state: TurnState::Running, .. })
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -76,7 +103,7 @@ impl Session {
     /// What an update that comes now is part of.
     pub(super) fn origin(&self) -> Origin {
         match self.phase {
-            Phase::Opening { way: Way::Load | Way::StreamedLoad, .. } => Origin::Replay,
+            Phase::Opening { way: Way::Load | Way::StreamedLoad | Way::Fork, .. } => Origin::Replay,
             Phase::Turn { state: TurnState::Running | TurnState::Cancelled, .. } => Origin::Turn,
             _ => Origin::Idle,
         }
@@ -94,15 +121,55 @@ impl Session {
                 self.settings.set_mode(&update.current_mode_id).ok();
             }
             SessionUpdate::ConfigOptionUpdate(update) => {
-                drop_unknown(&mut update.config_options);
-                self.settings.options.clone_from(&update.config_options);
+                self.set_options(std::mem::take(&mut update.config_options));
+                update.config_options.clone_from(&self.settings.options);
             }
             _ => {}
         }
     }
+
+    pub(super) fn note_opening_answer(&mut self, answer: NewSessionResponse) {
+        self.settings.modes.clone_from(&answer.modes);
+        self.models.clone_from(&answer.models);
+        let options = answer.config_options.as_ref().unwrap_or(&self.settings.options);
+        self.set_options(options.clone());
+        self.opening_answer = Some(Arc::new(answer));
+    }
+
+    /// Whether setting `option` takes `session/set_model`.
+    pub(super) fn stands_for_models(&self, option: &SessionConfigId) -> bool {
+        self.has_model_stand_in && option.as_str() == MODEL_OPTION
+    }
+
+    /// If an option stands for the models, returns the agent's own options, to report them anew.
+    pub(super) fn set_model(&mut self, model: ModelId) -> Option<Vec<SessionConfigOption>> {
+        self.models.as_mut()?.current_model_id = model;
+        let (_, own) = self.settings.options.split_last().filter(|_| self.has_model_stand_in)?;
+        Some(own.to_vec())
+    }
+
+    fn set_options(&mut self, mut options: Vec<SessionConfigOption>) {
+        // An option of a type that a client does not know is ignored (CONF-11).
+        options.retain(|option| !matches!(option.kind, SessionConfigKind::Unknown(_)));
+        let has_own = options.iter().any(|option| {
+            option.category == Some(SessionConfigOptionCategory::Model)
+                || option.id.as_str() == MODEL_OPTION
+        });
+        let stand_in = self.models.as_ref().filter(|_| !has_own).map(model_option);
+        self.has_model_stand_in = stand_in.is_some();
+        options.extend(stand_in);
+        self.settings.options = options;
+    }
 }
 
-/// An option of a type that a client does not know is ignored (CONF-11).
-pub(super) fn drop_unknown(options: &mut Vec<SessionConfigOption>) {
-    options.retain(|option| !matches!(option.kind, SessionConfigKind::Unknown(_)));
+fn model_option(models: &SessionModelState) -> SessionConfigOption {
+    let choices = models.available_models.iter().map(|model| {
+        let mut choice = SessionConfigSelectOption::new(model.model_id.as_str(), &model.name);
+        (choice.description, choice.meta) = (model.description.clone(), model.meta.clone());
+        choice
+    });
+    let select =
+        SessionConfigSelect::new(models.current_model_id.as_str(), choices.collect::<Vec<_>>());
+    SessionConfigOption::new(MODEL_OPTION, "Model", select)
+        .with_category(SessionConfigOptionCategory::Model)
 }

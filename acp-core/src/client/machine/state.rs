@@ -7,16 +7,17 @@ use std::time::Duration;
 use acp_types::*;
 
 use super::encode::Encoder;
-use super::ended::EndedIds;
 use super::event::Event;
 use super::ids::{CallId, QuestionId, SessionKey};
+use super::recent::RecentIds;
 use super::session::Session;
+use super::subagents::Subagents;
 use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::peer::Principal;
 use crate::protocol::capabilities::agent_lacks;
-use crate::rpc::{Class, Endpoint};
+use crate::rpc::{Class, CustomCall, Endpoint};
 use crate::timers::Timers;
 
 /// The client's side of one connection. It does no I/O, reads no clock and runs no user code.
@@ -102,15 +103,22 @@ pub struct ClientMachine {
     pub(super) sessions: BTreeMap<SessionKey, Session>,
     /// The sessions that have an id and have not ended.
     pub(super) keys: BTreeMap<SessionId, SessionKey>,
-    pub(super) ended_ids: EndedIds,
+    /// The sessions that ended last, in which the agent may still be at work.
+    pub(super) ended_ids: RecentIds,
+    pub(super) subagents: Subagents,
+    /// The one among `sessions` that is no session, but the stream of what belongs to none.
+    pub(super) listener: Option<SessionKey>,
+    pub(super) unheard_auth_status: Option<(Box<AuthStatusUpdateNotification>, usize)>,
     /// The sessions whose id the agent has yet to tell us.
     pub(super) creating: BTreeSet<SessionKey>,
-    pub(super) early_updates: Vec<EarlyUpdate>,
+    pub(super) early_news: Vec<EarlyNews>,
     pub(super) questions: BTreeMap<QuestionId, Question>,
+    /// The stream that each URL elicitation went to, until it is complete.
+    pub(super) url_elicitations: RecentIds<SessionKey>,
     /// When a cancelled turn must have ended, or a queued opening waits no longer.
     pub(super) timers: Timers<SessionKey>,
 
-    /// What `early_updates` and all inboxes hold.
+    /// What `early_news` and all inboxes hold.
     pub(super) unread_bytes: usize,
     /// The requests whose answer somebody waits for, other than by reading a session.
     pub(super) awaited: BTreeSet<CallId>,
@@ -132,25 +140,63 @@ pub(super) enum Purpose {
     Prompt(SessionKey),
     SetMode(SessionKey, SessionModeId),
     SetConfig(SessionKey),
+    SetModel(SessionKey, ModelId),
+    /// The same request, for a caller who has set the option that stands for the models.
+    SetModelOption(SessionKey, ModelId),
+    SetTitle(SessionKey),
     Close(SessionKey),
     Delete(SessionKey),
 }
 
-/// An update for an id that may turn out to be a new session's (GAP-11).
+/// A notification that names a session or a subagent.
 #[derive(Debug)]
-pub(super) struct EarlyUpdate {
-    pub(super) notification: SessionNotification,
+pub(super) enum News {
+    Update(Box<SessionNotification>),
+    Custom(SessionId, CustomCall),
+}
+
+impl News {
+    pub(super) fn session(&self) -> &SessionId {
+        match self {
+            Self::Update(notification) => &notification.session_id,
+            Self::Custom(session, _) => session,
+        }
+    }
+}
+
+/// News for an id that may turn out to be a new session's (GAP-11).
+#[derive(Debug)]
+pub(super) struct EarlyNews {
+    pub(super) news: News,
     pub(super) bytes: usize,
     /// The last session that had been asked for when it came. It cannot be for a later one.
     pub(super) newest: SessionKey,
 }
 
-/// A permission request that waits for the user.
+/// A permission request or an elicitation that waits for the user.
 #[derive(Debug)]
 pub(super) struct Question {
     pub(super) request: RequestId,
+    /// Whose stream it is in.
     pub(super) session: SessionKey,
-    pub(super) options: Vec<PermissionOptionId>,
+    pub(super) scope: Scope,
+    pub(super) kind: QuestionKind,
+}
+
+/// What a question is part of, and so ends with.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    Session,
+    Subagent(SessionId),
+    /// The client's request of this id.
+    Call(i64),
+}
+
+/// What a question's answer must fit.
+#[derive(Debug)]
+pub(super) enum QuestionKind {
+    Permission(Vec<PermissionOptionId>),
+    Elicitation(Arc<CreateElicitationRequest>),
 }
 
 impl ClientMachine {
@@ -168,7 +214,8 @@ impl ClientMachine {
             limits.request_bytes,
         );
         let mut rpc = Endpoint::new(limits.clone(), account);
-        let encoder = Encoder { ids: rpc.ids.clone(), limits, hello: Arc::default() };
+        let encoder =
+            Encoder { ids: rpc.ids.clone(), limits: limits.clone(), hello: Arc::default() };
         let request = encoder.standard(&hello)?;
         let awaited = BTreeSet::from([CallId(request.0)]);
         rpc.send_request(request, Class::Call, Purpose::Initialize)?;
@@ -180,10 +227,14 @@ impl ClientMachine {
             last_number: 0,
             sessions: BTreeMap::new(),
             keys: BTreeMap::new(),
-            ended_ids: EndedIds::default(),
+            ended_ids: RecentIds::new(limits.sessions),
+            subagents: Subagents::new(limits.sessions),
+            listener: None,
+            unheard_auth_status: None,
             creating: BTreeSet::new(),
-            early_updates: Vec::new(),
+            early_news: Vec::new(),
             questions: BTreeMap::new(),
+            url_elicitations: RecentIds::new(limits.requests),
             timers: Timers::new(),
             unread_bytes: 0,
             awaited,
@@ -261,6 +312,18 @@ impl ClientMachine {
     pub(super) fn check_served(&self, method: Method) -> Result<()> {
         let missing = agent_lacks(method, &self.encoder.hello()?.agent_capabilities);
         missing.map_or(Ok(()), |capability| Err(Error::unsupported(capability)))
+    }
+
+    /// The session in whose stream the session or subagent `id` speaks.
+    pub(super) fn stream_of(&self, id: &SessionId) -> Option<SessionKey> {
+        self.keys.get(id).copied().or_else(|| self.subagents.root(id))
+    }
+
+    /// The [open session](Self::open_session) that has this id now.
+    pub(super) fn named_session(&self, id: &SessionId) -> Result<(SessionKey, &Session)> {
+        self.rpc.check_open()?;
+        let key = *self.keys.get(id).ok_or_else(|| Error::unknown_session(id))?;
+        Ok((key, self.open_session(key)?.1))
     }
 
     /// A session that takes prompts and settings, and its id.

@@ -9,7 +9,7 @@ use super::event::{Event, Origin, SessionEvent};
 use super::ids::SessionKey;
 use super::inbox::EVENT_BYTES;
 use super::session::{Phase, Way};
-use super::state::{ClientMachine, EarlyUpdate};
+use super::state::{ClientMachine, EarlyNews, News};
 use crate::error::Error;
 
 impl ClientMachine {
@@ -22,7 +22,8 @@ impl ClientMachine {
         while let Some((event, bytes)) = session.inbox.pop() {
             self.unread_bytes -= bytes;
             // A question that is already settled is not put to the user.
-            if !matches!(&event, SessionEvent::Permission(id, _) if !self.questions.contains_key(id))
+            if !matches!(&event, SessionEvent::Permission(id, _) | SessionEvent::Elicitation(id, _)
+                if !self.questions.contains_key(id))
             {
                 return Poll::Ready(Some(event));
             }
@@ -63,53 +64,75 @@ impl ClientMachine {
         self.unread_bytes
     }
 
-    /// Updates may come outside any turn (GAP-10), after a cancel (CANCEL-6), and before the answer
-    /// that gives a new session's id (GAP-11).
+    /// Updates may come outside any turn (GAP-10), and after a cancel (CANCEL-6).
     pub(super) fn receive_update(
         &mut self,
-        notification: SessionNotification,
+        notification: Box<SessionNotification>,
         bytes: usize,
         now: Duration,
     ) {
-        if let Some(&key) = self.keys.get(&notification.session_id) {
-            if self.poll_deadline().is_some()
-                && self
-                    .sessions
-                    .get(&key)
-                    .is_some_and(|it| matches!(it.phase, Phase::Queued { .. }))
-            {
-                // This is the history of the load that was given up.
-                return self.extend_queued_opening(key, now);
-            }
-            self.push_update(key, notification.update, notification.meta, bytes);
+        let Some(&key) = self.keys.get(&notification.session_id) else {
+            return self.receive_news(News::Update(notification), bytes);
+        };
+        if self.poll_deadline().is_some() && self.is_queued(key) {
+            // This is the history of the load that was given up.
+            return self.extend_queued_opening(key, now);
+        }
+        self.push_update(key, notification.update, notification.meta, bytes);
+    }
+
+    /// News may come before the answer that gives a new session's id (GAP-11).
+    pub(super) fn receive_news(&mut self, news: News, bytes: usize) {
+        if let Some(key) = self.stream_of(news.session()) {
+            self.push_news(key, news, bytes);
         } else if let Some(&newest) = self.creating.last()
             // The rest of a history that was given up could pass the limit, and fail the new session.
-            && self.abandoned_load(&notification.session_id).is_none()
+            && self.abandoned_load(news.session()).is_none()
         {
             self.unread_bytes += EVENT_BYTES + bytes;
-            self.early_updates.push(EarlyUpdate { notification, bytes, newest });
+            self.early_news.push(EarlyNews { news, bytes, newest });
         }
     }
 
-    /// Gives a session the updates that came before its id, and drops those that no session can get.
+    /// Gives a session the news that came before its id, and drops what no session can get.
     pub(super) fn stop_creating(&mut self, key: SessionKey) {
         if !self.creating.remove(&key) {
             return;
         }
-        let id = self.sessions.get(&key).and_then(|session| session.id.clone());
-        for early in std::mem::take(&mut self.early_updates) {
-            let is_ours =
-                key <= early.newest && id.as_ref() == Some(&early.notification.session_id);
+        for early in std::mem::take(&mut self.early_news) {
+            let is_ours = key <= early.newest && self.stream_of(early.news.session()) == Some(key);
             if !is_ours && self.creating.first().is_some_and(|oldest| *oldest <= early.newest) {
-                self.early_updates.push(early);
+                self.early_news.push(early);
                 continue;
             }
             self.unread_bytes -= EVENT_BYTES + early.bytes;
             if is_ours {
-                let SessionNotification { update, meta, .. } = early.notification;
-                self.push_update(key, update, meta, early.bytes);
+                self.push_news(key, early.news, early.bytes);
             }
         }
+    }
+
+    fn is_queued(&self, key: SessionKey) -> bool {
+        self.sessions.get(&key).is_some_and(|it| matches!(it.phase, Phase::Queued { .. }))
+    }
+
+    fn push_news(&mut self, key: SessionKey, news: News, bytes: usize) {
+        let Some(session) = self.sessions.get(&key).filter(|_| !self.is_queued(key)) else {
+            return;
+        };
+        let event = match news {
+            News::Custom(_, call) => SessionEvent::Notification(call),
+            News::Update(own) if session.id.as_ref() == Some(&own.session_id) => {
+                return self.push_update(key, own.update, own.meta, bytes);
+            }
+            News::Update(notification) => {
+                if let SessionUpdate::SubagentUpdate(child) = &notification.update {
+                    self.subagents.note(key, Some(&notification.session_id), child);
+                }
+                SessionEvent::SubagentUpdate(notification, session.origin())
+            }
+        };
+        self.push_event(key, event, bytes);
     }
 
     pub(super) fn push_update(
@@ -120,7 +143,10 @@ impl ClientMachine {
         bytes: usize,
     ) {
         if let Some(session) = self.sessions.get_mut(&key).filter(|session| !session.has_ended()) {
-            session.note_settings(&mut update);
+            match &update {
+                SessionUpdate::SubagentUpdate(child) => self.subagents.note(key, None, child),
+                _ => session.note_settings(&mut update),
+            }
             let origin = session.origin();
             self.push_event(key, SessionEvent::Update { update, origin, meta }, bytes);
         }
@@ -166,9 +192,9 @@ impl ClientMachine {
 
     /// The session that is being opened and has the most unread, if any has some.
     fn largest_opening(&self) -> Option<SessionKey> {
-        let early = self.early_updates.iter().map(|early| EVENT_BYTES + early.bytes).sum();
+        let early = self.early_news.iter().map(|early| EVENT_BYTES + early.bytes).sum();
         let sizes = self.sessions.iter().filter_map(|(key, session)| match session.phase {
-            Phase::Opening { way: Way::New, .. } => Some((early, *key)),
+            Phase::Opening { way: Way::New | Way::Fork, .. } => Some((early, *key)),
             Phase::Opening { .. } => Some((session.inbox.bytes(), *key)),
             _ => None,
         });

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use acp_types::{CancelNotification, ErrorCode, PromptResponse, StopReason};
+use acp_types::*;
 
 use super::encode::Prompt;
 use super::event::SessionEvent;
 use super::ids::{SessionKey, TurnId};
 use super::session::{Phase, Session, TurnState};
-use super::state::{ClientMachine, Purpose};
+use super::state::{ClientMachine, Purpose, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::rpc::Class;
 
@@ -35,36 +35,93 @@ impl ClientMachine {
         Ok(TurnId { session, request })
     }
 
-    /// Asks the agent to stop `turn`, if that is still running, and answers its permission requests
-    /// `cancelled`. The agent has [`Limits::peer_settle`](crate::Limits::peer_settle) to end it.
+    /// Asks the agent to stop `turn`, if that is still running, and answers its and its subagents'
+    /// questions `cancelled`. The agent has [`Limits::peer_settle`](crate::Limits::peer_settle) to end it.
     pub fn cancel(&mut self, turn: TurnId, now: Duration) {
-        let phase = self.sessions.get(&turn.session).map(|session| &session.phase);
-        if matches!(phase, Some(Phase::Turn { request, .. }) if *request == turn.request) {
+        if self.is_running(turn) {
             self.cancel_turn(turn.session, now);
         }
+    }
+
+    /// Sends `cancel` as it is, for whatever runs in the open session that it names, or for a subagent
+    /// alone. Their questions are answered `cancelled`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such session, or the subagent does not offer to be cancelled.
+    pub fn cancel_whole(&mut self, cancel: &CancelNotification, now: Duration) -> Result<()> {
+        let id = &cancel.session_id;
+        if self.keys.contains_key(id) || self.subagents.root(id).is_none() {
+            let (key, _) = self.named_session(id)?;
+            if self.stop_work(key, cancel) {
+                self.await_end_of_turn(key, now);
+            }
+            return Ok(());
+        }
+        self.subagents.check_cancel(id)?;
+        self.rpc.notify(cancel);
+        self.cancel_questions(|machine, question| {
+            matches!(&question.scope, Scope::Subagent(asker) if machine.subagents.is_under(asker, id))
+        });
+        Ok(())
+    }
+
+    /// The request that adds `prompt` to `turn`.
+    pub(super) fn steering(
+        &self,
+        turn: TurnId,
+        prompt: Vec<ContentBlock>,
+    ) -> Result<SteeringRequest> {
+        let (id, _) = self.open_session(turn.session)?;
+        if !self.is_running(turn) {
+            return Err(Error::turn_is_over());
+        }
+        // Otherwise, if the turn ends first, some agents start another that the client knows nothing of.
+        let meta = serde_json::json!({ "steering": { "idleBehavior": "promptRequired" } });
+        Ok(SteeringRequest::new(id, prompt).with_meta(Meta::new(&meta)?))
     }
 
     /// Cancels whichever turn is running, and waits for its end.
     pub(super) fn cancel_turn(&mut self, key: SessionKey, now: Duration) {
         if self.send_cancel(key) {
-            self.timers.set(key, now.saturating_add(self.rpc.limits.peer_settle()));
+            self.await_end_of_turn(key, now);
         }
     }
 
-    /// Returns whether there was a turn to cancel.
+    /// Cancels a session's turn, or the subagents that have worked on after one. Returns whether there
+    /// was a turn to cancel.
     pub(super) fn send_cancel(&mut self, key: SessionKey) -> bool {
-        let Some(Session {
-            id: Some(id),
-            phase: Phase::Turn { state: state @ TurnState::Running, .. },
-            ..
-        }) = self.sessions.get_mut(&key)
+        let Some(Session { id: Some(id), phase, .. }) = self.sessions.get(&key) else {
+            return false;
+        };
+        let is_at_work = match phase {
+            Phase::Turn { state, .. } => *state == TurnState::Running,
+            Phase::Idle => self.subagents.may_be_at_work(key),
+            _ => false,
+        };
+        is_at_work && self.stop_work(key, &CancelNotification::new(id))
+    }
+
+    /// Cancels a session's work, its subagents' too. Returns whether a turn was running.
+    fn stop_work(&mut self, key: SessionKey, cancel: &CancelNotification) -> bool {
+        self.rpc.notify(cancel);
+        self.cancel_questions(|_, question| question.session == key);
+        let Some(Phase::Turn { state: state @ TurnState::Running, .. }) =
+            self.sessions.get_mut(&key).map(|session| &mut session.phase)
         else {
             return false;
         };
         *state = TurnState::Cancelled;
-        self.rpc.notify(&CancelNotification::new(&*id));
-        self.cancel_questions(key);
         true
+    }
+
+    fn await_end_of_turn(&mut self, key: SessionKey, now: Duration) {
+        self.timers.set(key, now.saturating_add(self.rpc.limits.peer_settle()));
+    }
+
+    fn is_running(&self, turn: TurnId) -> bool {
+        let phase = self.sessions.get(&turn.session).map(|session| &session.phase);
+        matches!(phase, Some(Phase::Turn { request, state: TurnState::Running }) if *request == turn.request)
     }
 
     pub(super) fn time_out_turn(&mut self, key: SessionKey) {
@@ -85,7 +142,8 @@ impl ClientMachine {
     ) {
         let Some(Phase::Turn { state, .. }) = self.enter(key, Phase::Idle) else { return };
         self.timers.clear(&key);
-        self.cancel_questions(key);
+        // A subagent may work on after a turn that was not cancelled.
+        self.cancel_questions(|_, it| it.session == key && it.scope == Scope::Session);
         let result = match (state, result) {
             (TurnState::TimedOut, _) => return,
             // Some agents confirm a cancel with an error.

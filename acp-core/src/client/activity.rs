@@ -1,0 +1,73 @@
+use acp_types::*;
+
+use super::elicitation::Elicitation;
+use super::event::Event;
+use super::machine::{Origin, SessionEvent};
+use super::permission::PermissionRequest;
+use super::question::Question;
+use super::shared::AgentHandle;
+use crate::error::Result;
+use crate::rpc::CustomCall;
+
+/// Anything that an agent says or asks, in the order that it was sent: each [`Event`], and what a
+/// plain client can do without.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Activity {
+    /// An update of the session itself, a permission request or the end of a turn.
+    Event(Event),
+    /// News from a subagent, at any depth. Its parent has announced it with a [`SubagentUpdate`].
+    Subagent {
+        /// The subagent's session id.
+        id: SessionId,
+        /// What happened.
+        update: SessionUpdate,
+        /// When it was sent, as seen from the session that the subagent works for.
+        origin: Origin,
+        /// The notification's `_meta`.
+        meta: Option<Meta>,
+    },
+    /// The agent or a subagent waits for the user to fill in a form or visit a URL.
+    Elicitation(Elicitation),
+    /// What the user was sent to a URL for is done.
+    ElicitationCompleted(CompleteElicitationNotification),
+    /// A custom notification whose `sessionId` names the session or one of its subagents. A handler in
+    /// the client's [`Extensions`](crate::Extensions) gets it too.
+    Notification(CustomCall),
+    /// The load that [`start_loading`](super::Connection::start_loading) began is over.
+    Loaded(Result<()>),
+    /// The login has changed. Only a [`Listener`](super::Listener) gets this.
+    AuthStatus(AuthStatusUpdateNotification),
+}
+
+impl Activity {
+    #[inline]
+    pub(super) fn new(event: SessionEvent, agent: &AgentHandle) -> Self {
+        let question = |id| Question { agent: agent.clone(), id };
+        match event {
+            SessionEvent::Update { update, origin, meta } => {
+                Self::Event(Event::Update { update, origin, meta })
+            }
+            SessionEvent::Permission(id, request) => {
+                Self::Event(Event::Permission(PermissionRequest {
+                    question: question(id),
+                    request,
+                }))
+            }
+            SessionEvent::TurnEnded(result) => Self::Event(Event::TurnEnded(result)),
+            SessionEvent::SubagentUpdate(notification, origin) => {
+                let SessionNotification { session_id: id, update, meta, .. } = *notification;
+                Self::Subagent { id, update, origin, meta }
+            }
+            SessionEvent::Elicitation(id, request) => {
+                Self::Elicitation(Elicitation { question: question(id), request })
+            }
+            SessionEvent::ElicitationCompleted(completion) => {
+                Self::ElicitationCompleted(*completion)
+            }
+            SessionEvent::Notification(call) => Self::Notification(call),
+            SessionEvent::Loaded(result) => Self::Loaded(result),
+            SessionEvent::AuthStatus(status) => Self::AuthStatus(*status),
+        }
+    }
+}
