@@ -165,6 +165,34 @@ fn allow_never_widens_to_always_and_says_so() {
 }
 
 #[test]
+fn a_subagent_is_answered_and_watched_like_its_parent() {
+    let update = |session: &str, body: &str| {
+        format!(
+            r#""method":"session/update","params":{{"sessionId":"{session}","update":{{{body}}}}}"#
+        )
+    };
+    let announced = update("s", r#""sessionUpdate":"subagent_update","sessionId":"kid""#);
+    let question = |session: &str| {
+        format!(
+            r#""id":"q","method":"session/request_permission","params":{{"sessionId":"{session}","toolCall":{{"toolCallId":"t"}},"options":[{{"optionId":"yes","name":"","kind":"allow_once"}}]}}"#
+        )
+    };
+    let edited = update(
+        "kid",
+        r#""sessionUpdate":"tool_call","toolCallId":"t","title":"Edit","kind":"edit","status":"completed""#,
+    );
+    let (created, ended) =
+        (r#""id":1,"result":{"sessionId":"s"}"#, r#""id":2,"result":{"stopReason":"end_turn"}"#);
+
+    let (_, log) = scripted("allow", &[&[created], &[&announced, &question("kid")], &[ended]]);
+    assert!(log.contains(r#""optionId":"yes""#), "{log}");
+    // The parent's question is about another call of the same id.
+    let (status, log) =
+        scripted("deny", &[&[created], &[&announced, &question("s")], &[&edited], &[ended]]);
+    assert!(status == 1 && log.contains("was cancelled: Edit"), "{log}");
+}
+
+#[test]
 fn ctrl_c_cancels_the_turn_and_waits_for_its_clean_up() {
     let folder = tempfile::tempdir().unwrap();
     let mut child = local(&["prompt", &format!("/cleanup 50 {}/clean", folder.path().display())])

@@ -3,12 +3,17 @@
 mod output;
 mod permission;
 
+use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acp_core::client::{Client, Connection, Event, Origin, Session, TurnHandle, UnaskedChanges};
-use acp_core::types::{AuthMethod, PromptResponse, StopReason};
+use acp_core::client::{
+    Activity, Client, Connection, Event, Origin, Session, TurnHandle, UnaskedChanges,
+};
+use acp_core::types::{
+    AuthMethod, PromptResponse, RequestPermissionRequest, SessionId, SessionUpdate, StopReason,
+};
 use acp_core::{ErrorKind, Limits};
 use acp_workspace::{Disk, Processes};
 use anyhow::{Context, Result, anyhow, bail};
@@ -152,36 +157,48 @@ async fn follow(
     output: &mut Output,
     policy: Policy,
 ) -> Result<PromptResponse> {
-    let (mut watch, mut unasked) = (UnaskedChanges::default(), Vec::new());
+    // Each subagent has tool calls of its own, whose ids may be the same as another's.
+    let mut watches = HashMap::<SessionId, UnaskedChanges>::new();
+    let mut unasked = Vec::new();
     loop {
         // What has arrived together is written together, and nothing waits for more to arrive.
-        let event = match session.next().now_or_never() {
-            Some(event) => event,
+        let activity = match session.next_activity().now_or_never() {
+            Some(activity) => activity,
             None => {
                 output.flush().await?;
-                session.next().await
+                session.next_activity().await
             }
         };
-        let event = event.context("the session ended")?;
-        output.show(&event).await?;
-        match event {
-            Event::Permission(request) => {
-                watch.note_question(request.params());
+        let activity = activity.context("the session ended")?;
+        output.show(&activity).await?;
+        let (speaker, update) = match &activity {
+            Activity::Event(Event::Permission(request)) => {
+                let RequestPermissionRequest { session_id: asker, tool_call, .. } =
+                    request.params();
+                watches.entry(asker.clone()).or_default().note_question(request.params());
                 output.flush().await?;
-                policy.decide(&request, output.tool_call(&request.tool_call().tool_call_id)).await;
+                policy.decide(request, output.tool_call(asker, &tool_call.tool_call_id)).await;
+                continue;
             }
-            Event::TurnEnded(ended) if unasked.is_empty() => return Ok(ended?),
-            Event::TurnEnded(_) => bail!(
+            Activity::Event(Event::TurnEnded(ended)) if unasked.is_empty() => {
+                return Ok(ended.clone()?);
+            }
+            Activity::Event(Event::TurnEnded(_)) => bail!(
                 "the agent changed files without asking, so its turn was cancelled: {}",
                 unasked.join("; ")
             ),
-            Event::Update { update, origin: Origin::Turn, .. } if policy == Policy::Deny => {
-                if let Some(title) = watch.note_update(&update) {
-                    turn.cancel();
-                    unasked.push(text::line(&title));
-                }
+            Activity::Event(Event::Update { update, origin: Origin::Turn, .. }) => {
+                (session.id(), update)
             }
-            Event::Update { .. } => {}
+            Activity::Subagent { id, update, origin: Origin::Turn, .. } => (id, update),
+            _ => continue,
+        };
+        if policy == Policy::Deny
+            && matches!(update, SessionUpdate::ToolCall(_) | SessionUpdate::ToolCallUpdate(_))
+            && let Some(title) = watches.entry(speaker.clone()).or_default().note_update(update)
+        {
+            turn.cancel();
+            unasked.push(text::line(&title));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use acp_core::client::{Event, Origin, Session, SessionView};
+use acp_core::client::{Activity, Event, Origin, Session, SessionView};
 use acp_core::types::*;
 use tokio::io::{AsyncWriteExt, Stdout};
 
@@ -11,6 +11,7 @@ use crate::text::{self, Prose};
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) struct Output {
+    session: SessionId,
     stdout: Stdout,
     buffer: String,
     is_json: bool,
@@ -24,6 +25,7 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn new(session: &Session, is_json: bool, can_continue: bool) -> Self {
         let mut output = Self {
+            session: session.id().clone(),
             stdout: tokio::io::stdout(),
             buffer: String::new(),
             is_json,
@@ -43,43 +45,62 @@ impl Output {
         output
     }
 
-    pub(super) fn tool_call(&self, id: &ToolCallId) -> Option<&ToolCall> {
-        self.view.tool_call(id)
+    /// A tool call of the session or the subagent `owner`.
+    pub(super) fn tool_call(&self, owner: &SessionId, id: &ToolCallId) -> Option<&ToolCall> {
+        self.view.subagent(owner).map_or(&self.view, |subagent| &subagent.view).tool_call(id)
     }
 
-    pub(super) async fn show(&mut self, event: &Event) -> io::Result<()> {
-        let tool = match event {
-            Event::Update { update: SessionUpdate::ToolCall(call), .. } => Some(&call.tool_call_id),
-            Event::Update { update: SessionUpdate::ToolCallUpdate(call), .. } => {
-                Some(&call.tool_call_id)
-            }
-            Event::Permission(request) => Some(&request.tool_call().tool_call_id),
-            _ => None,
-        };
-        let before = tool.and_then(|id| self.tool_line(id));
-        if tool.is_some() {
-            self.view.apply(event);
-        }
-        match event {
-            _ if self.is_json => self.push_json(&as_json(event)?),
-            Event::Update { update: SessionUpdate::AgentMessageChunk(chunk), .. } => {
-                self.say(chunk).await?
-            }
-            Event::Update { update: SessionUpdate::Plan(plan), .. } => {
+    pub(super) async fn show(&mut self, activity: &Activity) -> io::Result<()> {
+        let tool_news = self.follow_tools(activity);
+        match activity {
+            Activity::Event(event) if self.is_json => self.push_json(&as_json(event)?),
+            Activity::Event(Event::Update {
+                update: SessionUpdate::AgentMessageChunk(chunk),
+                ..
+            }) => self.say(chunk).await?,
+            Activity::Event(Event::Update { update: SessionUpdate::Plan(plan), .. }) => {
                 for entry in &plan.entries {
                     self.note(&format!("[plan] {} ({})", entry.content, entry.status)).await?;
                 }
             }
-            _ => {
-                if let Some(line) = tool
-                    .and_then(|id| self.tool_line(id))
-                    .filter(|line| Some(line) != before.as_ref())
-                {
-                    self.note(&line).await?;
-                }
-            }
+            _ if let Some(line) = tool_news.filter(|_| !self.is_json) => self.note(&line).await?,
+            _ => {}
         }
         if self.buffer.len() > BUFFER_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    /// Keeps the tool calls up to date, and returns the line of one if that has changed.
+    fn follow_tools(&mut self, activity: &Activity) -> Option<String> {
+        let (owner, update) = match activity {
+            Activity::Event(Event::Update { update, .. }) => (None, update),
+            Activity::Subagent { id, update, .. } => (Some(id), update),
+            Activity::Event(Event::Permission(request)) => {
+                let owner = &request.params().session_id;
+                return self.change_tool(owner, &request.tool_call().tool_call_id, activity);
+            }
+            _ => return None,
+        };
+        let id = match update {
+            SessionUpdate::ToolCall(call) => &call.tool_call_id,
+            SessionUpdate::ToolCallUpdate(call) => &call.tool_call_id,
+            SessionUpdate::SubagentUpdate(_) => {
+                self.view.apply_activity(activity);
+                return None;
+            }
+            _ => return None,
+        };
+        self.change_tool(&owner.unwrap_or(&self.session).clone(), id, activity)
+    }
+
+    fn change_tool(
+        &mut self,
+        owner: &SessionId,
+        id: &ToolCallId,
+        change: &Activity,
+    ) -> Option<String> {
+        let before = self.tool_line(owner, id);
+        self.view.apply_activity(change);
+        self.tool_line(owner, id).filter(|line| Some(line) != before.as_ref())
     }
 
     pub(super) async fn flush(&mut self) -> io::Result<()> {
@@ -114,8 +135,8 @@ impl Output {
         Ok(())
     }
 
-    fn tool_line(&self, id: &ToolCallId) -> Option<String> {
-        let call = self.view.tool_call(id)?;
+    fn tool_line(&self, owner: &SessionId, id: &ToolCallId) -> Option<String> {
+        let call = self.tool_call(owner, id)?;
         let title = if call.title.is_empty() { id.as_str() } else { &call.title };
         Some(format!(
             "[tool] {title} ({})",
