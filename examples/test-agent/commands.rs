@@ -2,18 +2,17 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use acp_core::agent::{Permission, Tool, ToolOutput, Turn};
-use acp_core::types::{
-    AvailableCommand, ContentBlock, StopReason, ToolKind, UnstructuredCommandInput,
-};
+use acp_core::types::*;
 use acp_core::{AUTH_KEY_VARIABLE, Error, Result};
 use tokio::process::Command;
 use tokio::time::sleep;
 
 /// Each with its name, what follows that, and what it does.
-const COMMANDS: [[&str; 3]; 12] = [
+const COMMANDS: [[&str; 3]; 19] = [
     ["stream", "N BYTES", "Say N chunks"],
     ["sleep", "MS", "Wait"],
     ["tick", "PATH", "Append to a file until cancelled"],
@@ -23,7 +22,14 @@ const COMMANDS: [[&str; 3]; 12] = [
     ["block", "MS", "Block a thread"],
     ["cleanup", "MS PATH", "Wait, and clean up slowly"],
     ["spawn", "PROGRAM ARGS…", "Run a program"],
+    ["steps", "N MS", "Say N chunks, with pauses"],
+    ["tools", "N", "Relay N edits"],
     ["show", "N", "Run a tool that shows N lines"],
+    ["choose", "", "Ask with options of the agent's own"],
+    ["later", "MS TEXT", "Say something after the turn"],
+    ["form", "", "Ask for a name in a form"],
+    ["notice", "TEXT", "Send a warning"],
+    ["child", "TEXT", "Have a subagent say something"],
     ["fail", "", "Fail the turn"],
     ["panic", "", "Panic in the handler"],
 ];
@@ -135,9 +141,82 @@ async fn command(turn: &Turn, words: &[&str]) -> Result<()> {
             turn.tool_call(Tool::new("Show lines", &count)).await?.run_unasked(show).await?;
             turn.say("done").await
         }
+        ["/steps", count, time] => {
+            for step in 0..number(count)? {
+                if step > 0 {
+                    sleep(millis(time)?).await;
+                }
+                turn.say(format!("{step} ")).await?;
+            }
+            Ok(())
+        }
+        ["/tools", count] => relay_edits(turn, number(count)?).await,
+        ["/choose"] => choose(turn).await,
+        ["/later", time, ref text @ ..] => {
+            let (time, text) = (millis(time)?, text.join(" "));
+            turn.session().background(async move |later: Turn| {
+                sleep(time).await;
+                later.say(text).await
+            })
+        }
+        ["/form"] => ask_name(turn).await,
+        ["/notice", ref title @ ..] => {
+            turn.update(Notice::new(NoticeSeverity::Warning, title.join(" "))).await
+        }
+        ["/child", ref text @ ..] => {
+            turn.subagent("Child", async |child: Turn| child.say(text.join(" ")).await).await?;
+            turn.say("done").await
+        }
         ["/fail"] => Err(Error::other("the handler failed, as it was asked to")),
         ["/panic"] => panic!("as the handler was asked to"),
         _ => echo(turn).await,
+    }
+}
+
+/// Reports edits as an engine does that runs its own tools.
+async fn relay_edits(turn: &Turn, count: usize) -> Result<()> {
+    static LAST_ID: AtomicU64 = AtomicU64::new(0);
+    const SOURCE_BYTES: usize = 1024;
+    let source = |line: &str| line.repeat(SOURCE_BYTES / line.len() + 1)[..SOURCE_BYTES].to_owned();
+    let old = source("    println!(\"{} items\", list.len());\n");
+    let new = source("    eprintln!(\"{} entries\", list.len());\n");
+    let path = turn.session().roots().cwd.join("main.rs");
+    let input =
+        Json::new(&serde_json::json!({ "path": "main.rs", "old": "items", "new": "entries" }))?;
+    for _ in 0..count {
+        let id = format!("edit-{}", LAST_ID.fetch_add(1, Ordering::Relaxed));
+        let call = ToolCall::new(&*id, "Edit main.rs").with_kind(ToolKind::Edit);
+        turn.update(
+            call.with_locations([ToolCallLocation::new(&path)]).with_raw_input(input.clone()),
+        )
+        .await?;
+        let diff = Diff::new(&path, &new).with_old_text(&old);
+        let done = ToolCallUpdate::new(id).with_status(ToolCallStatus::Completed);
+        turn.update(done.with_content([diff.into()])).await?;
+    }
+    turn.say("done").await
+}
+
+async fn choose(turn: &Turn) -> Result<()> {
+    let options = [
+        PermissionOption::new("once", "This time", PermissionOptionKind::AllowOnce),
+        PermissionOption::new("host", "Always for this host", PermissionOptionKind::AllowAlways),
+        PermissionOption::new("explain", "Explain first", PermissionOptionKind::RejectOnce),
+    ];
+    let choice = turn.tool_call(Tool::new("Fetch a page", &())).await?.ask_with(options).await?;
+    if let Permission::Allowed(approved) = choice.permission {
+        approved.run(async |_| Ok(())).await?;
+    }
+    turn.say(choice.option.as_ref().map_or("none", PermissionOptionId::as_str)).await
+}
+
+async fn ask_name(turn: &Turn) -> Result<()> {
+    let form = ElicitationSchema::new().with_required_property("name", StringPropertySchema::new());
+    match turn.form("What is your name?", form).await {
+        Ok(answer) => {
+            turn.say(answer.value("name").and_then(|it| it.as_str()).unwrap_or("declined")).await
+        }
+        Err(error) => turn.say(format!("error: {error}")).await,
     }
 }
 

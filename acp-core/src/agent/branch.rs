@@ -15,7 +15,9 @@ pub(super) struct Branch(Turn);
 impl Branch {
     /// For a branch that the machine has just begun, with one hold. That lasts until its clean-ups run.
     pub(super) fn new(session: &SessionHandle, ticket: Ticket) -> Self {
-        let turn = Turn::new(session.clone(), ticket, PromptRequest::new(session.id(), []));
+        let subagent = session.shared.read(|machine| machine.subagent_of(ticket));
+        let no_prompt = PromptRequest::new(session.id(), []);
+        let turn = Turn::new(session.clone(), ticket, no_prompt, subagent);
         let hold = turn.adopt_hold();
         let ending = async move {
             hold.stopped().await;

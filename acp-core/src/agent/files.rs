@@ -233,7 +233,7 @@ impl Files<'_> {
 
     async fn store(self, path: &Path, text: &str) -> Result<()> {
         self.0.limits().check_file(text)?;
-        let request = WriteTextFileRequest::new(self.0.session().id(), path, text);
+        let request = WriteTextFileRequest::new(self.0.session_id(), path, text);
         match self.local(path).await? {
             Some(_) if self.0.is_cancelled() => Err(self.0.stopped().await),
             Some((files, roots)) => files.write(&roots, request).await,
@@ -258,7 +258,7 @@ impl Files<'_> {
     }
 
     fn read_request(self, path: &Path) -> ReadTextFileRequest {
-        ReadTextFileRequest::new(self.0.session().id(), self.resolve(path))
+        ReadTextFileRequest::new(self.0.session_id(), self.resolve(path))
     }
 
     /// The local backend and its bounds, if `path` is for that rather than for the client.

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
-use acp_types::{Json, McpServer, Meta, SessionConfigId, SessionConfigValue, StopReason};
+use acp_types::{
+    Json, McpServer, Meta, SessionConfigId, SessionConfigValue, SessionId, StopReason,
+};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
@@ -103,6 +105,10 @@ pub trait Agent: Send + Sync + 'static {
     ) -> Result<()> {
         Ok(())
     }
+
+    /// Hears that the client has cancelled a subagent that the agent [relays](Turn::relay). One that
+    /// [runs here](Turn::subagent) is stopped without this.
+    async fn cancel_subagent(&self, _session: &SessionHandle, _subagent: &SessionId) {}
 
     /// Frees `session` when it is closed, taken over or disconnected. Its next owner waits for this.
     async fn close(&self, _session: Self::Session) {}
@@ -216,6 +222,11 @@ pub(super) trait AnyAgent: Send + Sync {
         option: &'a SessionConfigId,
         value: &'a SessionConfigValue,
     ) -> BoxFuture<'a, Result<()>>;
+    fn cancel_subagent<'a>(
+        &'a self,
+        session: &'a SessionHandle,
+        id: &'a SessionId,
+    ) -> BoxFuture<'a, ()>;
     fn close(&self, session: AnySession) -> BoxFuture<'_, ()>;
 }
 
@@ -250,6 +261,14 @@ impl<A: Agent> AnyAgent for A {
         value: &'a SessionConfigValue,
     ) -> BoxFuture<'a, Result<()>> {
         Agent::configured(self, session, option, value)
+    }
+
+    fn cancel_subagent<'a>(
+        &'a self,
+        session: &'a SessionHandle,
+        id: &'a SessionId,
+    ) -> BoxFuture<'a, ()> {
+        Agent::cancel_subagent(self, session, id)
     }
 
     fn close(&self, session: AnySession) -> BoxFuture<'_, ()> {

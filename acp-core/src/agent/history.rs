@@ -111,6 +111,15 @@ impl Replay {
         self.send_from(None, update.into()).await
     }
 
+    /// As [`send`](Self::send), for a subagent that an earlier update has announced.
+    pub async fn send_as(
+        &self,
+        subagent: &SessionId,
+        update: impl Into<SessionUpdate>,
+    ) -> Result<()> {
+        self.send_from(Some(subagent), update.into()).await
+    }
+
     async fn send_from(
         &self,
         speaker: Option<&SessionId>,

@@ -113,7 +113,7 @@ impl RunningJob {
             match started.into_parts() {
                 (Job::Prompt(request), Some(handle)) => {
                     let span = tracing::info_span!(parent: &self.session.span, "turn", ?ticket);
-                    self.take_turn(Turn::new(handle, ticket, request)).instrument(span).await;
+                    self.take_turn(Turn::new(handle, ticket, request, None)).instrument(span).await;
                 }
                 _ => self.finish(Err(Error::no_longer_open())),
             }
@@ -204,6 +204,10 @@ impl RunningJob {
             Job::Configure(option, value) => {
                 let session = handle()?;
                 self.while_wanted(server.agent.configured(&session, &option, &value)).await?;
+                Outcome::Done
+            }
+            Job::CancelSubagent(subagent) => {
+                server.agent.cancel_subagent(&handle()?, &subagent).await;
                 Outcome::Done
             }
             Job::Append(epoch, batch) => {

@@ -12,7 +12,8 @@ use futures_util::FutureExt;
 use futures_util::future::Shared;
 
 use super::display;
-use crate::history::updates::{terminal_of, tool_content, tool_status};
+use crate::history::updates::{terminal_of, tool_content};
+use crate::protocol::ongoing::tool_status;
 
 /// The terminals that one turn has created.
 #[derive(Debug, Default)]

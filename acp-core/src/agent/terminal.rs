@@ -53,7 +53,7 @@ impl Turn {
     /// Starts `command` in a terminal of the client's, and returns without waiting for it.
     pub async fn terminal(&self, command: Command) -> Result<Terminal> {
         let Command(mut request) = command;
-        request.session_id = self.session().id().clone();
+        request.session_id = self.session_id().clone();
         request.cwd = Some(self.session().roots().resolve(request.cwd.unwrap_or_default()));
         request.output_byte_limit.get_or_insert(self.limits().terminal_output_bytes as u64);
         tool_effect::note_further_work();
@@ -124,7 +124,7 @@ impl Terminal {
     /// The output so far, with the exit status once there is one.
     pub async fn output(&self) -> Result<TerminalOutputResponse> {
         let had_exited = self.turn.shown_terminals().has_exited(&self.id);
-        let request = TerminalOutputRequest::new(self.turn.session().id(), &self.id);
+        let request = TerminalOutputRequest::new(self.turn.session_id(), &self.id);
         let response = self.turn.call(request).await?;
         let is_complete = had_exited || response.exit_status.is_some();
         self.turn.shown_terminals().note_output(&self.id, &response.output, is_complete);
@@ -133,7 +133,7 @@ impl Terminal {
 
     /// Waits for the command to end, with no deadline.
     pub async fn wait(&self) -> Result<WaitForTerminalExitResponse> {
-        let request = WaitForTerminalExitRequest::new(self.turn.session().id(), &self.id);
+        let request = WaitForTerminalExitRequest::new(self.turn.session_id(), &self.id);
         let response = self.turn.call(request).await?;
         self.turn.shown_terminals().note_exit(&self.id);
         Ok(response)
@@ -155,7 +155,7 @@ impl Terminal {
 
     /// Ends the command. Its output stays readable.
     pub async fn kill(&self) -> Result<()> {
-        self.turn.call(KillTerminalRequest::new(self.turn.session().id(), &self.id)).await.map(drop)
+        self.turn.call(KillTerminalRequest::new(self.turn.session_id(), &self.id)).await.map(drop)
     }
 }
 

@@ -41,6 +41,12 @@ impl Tool {
         self
     }
 
+    /// The tool's name as the model knows it, such as `read_file`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.call.name = Some(name.into());
+        self
+    }
+
     /// Sets the call's `_meta`.
     pub fn meta(mut self, meta: Meta) -> Self {
         self.call.meta = Some(meta);
@@ -123,27 +129,6 @@ impl Turn {
         match self.tool_call(tool).await?.ask().await? {
             Permission::Allowed(approved) => approved.run(run).await.map(Some),
             Permission::Denied => Ok(None),
-        }
-    }
-
-    /// Puts a backend's own question to the user, about a tool call that the backend runs and that this
-    /// turn only [relays](Self::update). The request's session id does not matter.
-    ///
-    /// The answer is one of the request's options, or else `cancelled`. An
-    /// [unattended](super::AgentServer::unattended) agent gets the first that allows once.
-    ///
-    /// # Errors
-    ///
-    /// As for [`ToolCallHandle::ask`], and if two options have one id.
-    pub async fn request_permission(
-        &self,
-        request: &RequestPermissionRequest,
-    ) -> Result<RequestPermissionResponse> {
-        let (session, turn) = (self.session(), self.shared.ticket);
-        let answer = session.shared.ask_client(|machine| machine.ask_with_options(turn, request));
-        match session.yielding(answer.await).await? {
-            Answer::Choice(choice) => Ok(*choice),
-            _ => Err(Error::other("a question was answered as another")),
         }
     }
 }

@@ -52,6 +52,8 @@ pub(super) struct SharedTurn {
     session: SessionHandle,
     pub(super) ticket: Ticket,
     request: PromptRequest,
+    /// The subagent that its requests name, in place of the session.
+    subagent: Option<SessionId>,
     /// `None` once they have been taken to be run.
     pub(super) cleanups: Mutex<Option<Vec<Cleanup>>>,
     // Most turns need none of these.
@@ -61,11 +63,17 @@ pub(super) struct SharedTurn {
 }
 
 impl Turn {
-    pub(super) fn new(session: SessionHandle, ticket: Ticket, request: PromptRequest) -> Self {
+    pub(super) fn new(
+        session: SessionHandle,
+        ticket: Ticket,
+        request: PromptRequest,
+        subagent: Option<SessionId>,
+    ) -> Self {
         let shared = SharedTurn {
             session,
             ticket,
             request,
+            subagent,
             cleanups: Mutex::new(Some(Vec::new())),
             terminals: OnceLock::new(),
             threads: OnceLock::new(),
@@ -110,24 +118,23 @@ impl Turn {
         self.session().send(|machine| machine.send(self.fence, update)).await
     }
 
-    /// Sends any update, such as a [`Plan`], a [`UsageUpdate`] or a chunk with an image.
+    /// Sends any update, such as a [`Plan`], a [`Notice`] or a chunk with an image. A client that has not
+    /// advertised an update gets a plainer form of it: a notice as a message, a compaction as a tool call.
     ///
-    /// It also relays the tool calls of a backend that runs its own. Their ids must be unique in the
+    /// It also reports the tool calls of a backend that runs its own. Their ids must be unique in the
     /// session, and those still open when the turn ends are marked as failed. A diff that
     /// would not fit in a frame is cut down to its changed lines.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.update_with_meta(update, None).await
+        self.update_in(Context::default(), update.into()).await
     }
 
-    /// As [`update`](Self::update), with `_meta` for the notification. The history does not keep that.
-    pub async fn update_with_meta(
+    pub(super) async fn update_in(
         &self,
-        update: impl Into<SessionUpdate>,
-        meta: Option<&Meta>,
+        context: Context<'_>,
+        mut update: SessionUpdate,
     ) -> Result<()> {
-        let mut update = update.into();
         self.resolve_terminals(&mut update).await;
-        self.session().send_update(self.fence, update, Context { speaker: None, meta }).await
+        self.session().send_update(self.fence, update, context).await
     }
 
     /// For a backend that reports the whole text so far, rather than what is new.
@@ -148,6 +155,11 @@ impl Turn {
         self.edit_response(|response| response.meta = Some(meta));
     }
 
+    /// Adds the tokens that the turn has used to its response. The protocol has not made this stable.
+    pub fn set_usage(&self, usage: Usage) {
+        self.edit_response(|response| response.usage = Some(usage));
+    }
+
     /// Makes `response` the turn's, as for relaying a backend's. Only its stop reason is left out, which
     /// is what the handler returns, or `cancelled`.
     pub fn set_response(&self, response: PromptResponse) {
@@ -156,6 +168,11 @@ impl Turn {
 
     fn edit_response(&self, edit: impl FnOnce(&mut PromptResponse)) {
         self.session().shared.with(|machine| machine.response_mut(self.shared.ticket).map(edit));
+    }
+
+    /// The session that the turn's requests name.
+    pub(super) fn session_id(&self) -> &SessionId {
+        self.shared.subagent.as_ref().unwrap_or(self.session().id())
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -202,8 +219,12 @@ impl Turn {
 pub(super) fn parse_reply<T: DeserializeOwned>(answer: Answer) -> Result<T> {
     match answer {
         Answer::Reply(reply) => reply.parse(),
-        _ => Err(Error::other("a call was answered as a question")),
+        _ => Err(mismatched_answer()),
     }
+}
+
+pub(super) fn mismatched_answer() -> Error {
+    Error::other("a request was answered as one of another kind")
 }
 
 impl fmt::Debug for Turn {

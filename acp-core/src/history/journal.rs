@@ -8,6 +8,7 @@ use super::diff;
 use super::entry::{write_turn_end, write_update};
 use super::updates::{self, Text};
 use crate::protocol::event::{Event, ToolKey};
+use crate::protocol::ongoing::is_open;
 use crate::store::{Batch, Record, Snapshot};
 
 /// A text entry is written again as it grows, until it has this size. So a slow stream makes neither
@@ -25,13 +26,19 @@ pub(crate) struct Journal {
     /// The tool calls that may still change, each with the number of its entry.
     tools: HashMap<ToolKey, (u64, ToolCall)>,
     changed_tools: BTreeSet<ToolKey>,
-    /// The entries of this turn's plan and usage, of which only the latest counts.
-    plan: Option<u64>,
-    usage: Option<u64>,
+    /// The entries of this turn that a later update replaces, by speaker.
+    replaceable: BTreeMap<(Option<SessionId>, Replaceable), u64>,
     items_kept: u64,
     items: Vec<Json>,
     state: Option<Json>,
     most_text_bytes: usize,
+}
+
+/// What only the latest form of counts.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Replaceable {
+    Plan(Option<PlanId>),
+    Usage,
 }
 
 impl Journal {
@@ -42,8 +49,7 @@ impl Journal {
             text: None,
             tools: HashMap::new(),
             changed_tools: BTreeSet::new(),
-            plan: None,
-            usage: None,
+            replaceable: BTreeMap::new(),
             items_kept: stored.items.len() as u64,
             items: Vec::new(),
             state: None,
@@ -64,7 +70,7 @@ impl Journal {
                     let chunk = ContentChunk::new(block.clone()).with_message_id(&message);
                     self.push(write_update(None, &SessionUpdate::UserMessageChunk(chunk)));
                 }
-                (self.plan, self.usage) = (None, None);
+                self.replaceable.clear();
             }
             Event::Update(news) if let Some(text) = Text::of(news) => self.record_text(text),
             Event::Update(news) => {
@@ -75,7 +81,7 @@ impl Journal {
             Event::TurnEnded(result) => {
                 self.serialize_changes();
                 // Those that are still open run in the background.
-                self.tools.retain(|_, (_, call)| call.status.as_ref().is_none_or(updates::is_open));
+                self.tools.retain(|_, (_, call)| call.status.as_ref().is_none_or(is_open));
                 self.tools.shrink_to_fit();
                 self.push(write_turn_end(result));
             }
@@ -101,14 +107,18 @@ impl Journal {
                 self.keep_tool(speaker, number, call);
             }
             SessionUpdate::ToolCallUpdate(change) => self.change_tool(speaker, change.clone()),
-            SessionUpdate::Plan(_) if speaker.is_none() => {
-                self.plan = Some(self.replace(self.plan, update));
+            SessionUpdate::Plan(_) => self.replace(speaker, Replaceable::Plan(None), update),
+            SessionUpdate::PlanUpdate(it) if let Some(id) = it.plan.plan_id() => {
+                self.replace(speaker, Replaceable::Plan(Some(id.clone())), update);
             }
-            SessionUpdate::UsageUpdate(_) if speaker.is_none() => {
-                self.usage = Some(self.replace(self.usage, update));
+            SessionUpdate::PlanRemoved(it) => {
+                let plan = Replaceable::Plan(Some(it.plan_id.clone()));
+                self.replaceable.remove(&(speaker.cloned(), plan));
+                self.push(write_update(speaker, update));
             }
-            // Commands are announced afresh whenever a session is opened.
-            SessionUpdate::AvailableCommandsUpdate(_) => {}
+            SessionUpdate::UsageUpdate(_) => self.replace(speaker, Replaceable::Usage, update),
+            // Commands are announced afresh whenever a session is opened, and a notice is no history.
+            SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::Notice(_) => {}
             other => drop(self.push(write_update(speaker, other))),
         }
     }
@@ -132,7 +142,7 @@ impl Journal {
     /// A call that has ended is kept only while it shows a terminal, whose output is yet to come.
     fn keep_tool(&mut self, speaker: Option<&SessionId>, number: u64, call: ToolCall) {
         let shows_terminal = call.content.iter().any(|item| updates::terminal_of(item).is_some());
-        if shows_terminal || call.status.as_ref().is_none_or(updates::is_open) {
+        if shows_terminal || call.status.as_ref().is_none_or(is_open) {
             let key = (speaker.cloned(), call.tool_call_id.clone());
             self.changed_tools.insert(key.clone());
             self.tools.insert(key, (number, call));
@@ -141,10 +151,11 @@ impl Journal {
         }
     }
 
-    fn replace(&mut self, number: Option<u64>, update: &SessionUpdate) -> u64 {
-        let number = number.unwrap_or_else(|| self.next_number());
-        self.unsaved.insert(number, write_update(None, update));
-        number
+    fn replace(&mut self, speaker: Option<&SessionId>, what: Replaceable, update: &SessionUpdate) {
+        let key = (speaker.cloned(), what);
+        let number = self.replaceable.get(&key).copied().unwrap_or_else(|| self.next_number());
+        self.unsaved.insert(number, write_update(speaker, update));
+        self.replaceable.insert(key, number);
     }
 
     fn push(&mut self, entry: String) -> u64 {
@@ -179,7 +190,8 @@ impl Journal {
     /// Takes back the entries from `length` on, which could not be stored and never took effect.
     pub(crate) fn truncate(&mut self, length: u64) {
         self.unsaved.split_off(&length);
-        (self.length, self.text, self.plan, self.usage) = (length, None, None, None);
+        self.replaceable.clear();
+        (self.length, self.text) = (length, None);
     }
 
     pub(crate) fn add_items(&mut self, items: impl IntoIterator<Item = Json>) {

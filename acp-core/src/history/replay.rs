@@ -2,24 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use acp_types::*;
-
 use super::entry::{Entry, is_turn_end};
 use super::updates::{self, Text};
-use crate::protocol::event::ToolKey;
+use crate::protocol::ongoing::{Ongoing, OngoingKey};
 
-/// Joins the pieces of each message, and ends the tool calls that a crash left open.
+/// Joins the pieces of each message, and ends what a crash left open.
 #[derive(Debug)]
 pub(crate) struct Replayer {
     text: Option<Text<String>>,
-    open_tools: BTreeSet<ToolKey>,
+    open: BTreeSet<OngoingKey>,
     most_text_bytes: usize,
 }
 
 impl Replayer {
     pub(crate) fn new(frame_bytes: usize) -> Self {
         let most_text_bytes = updates::most_joined_bytes(frame_bytes);
-        Self { text: None, open_tools: BTreeSet::new(), most_text_bytes }
+        Self { text: None, open: BTreeSet::new(), most_text_bytes }
     }
 
     /// Takes the next entry, and gives the updates that are ready. `None` if it is damaged.
@@ -42,18 +40,16 @@ impl Replayer {
     }
 
     fn note_open(&mut self, Entry { speaker, update }: &Entry) {
-        if let Some((id, Some(is_open))) = updates::tool_status(update) {
-            let key = (speaker.clone(), id.clone());
-            _ = if is_open { self.open_tools.insert(key) } else { self.open_tools.remove(&key) };
+        if let Some((ongoing, is_open)) = Ongoing::of(update) {
+            let key = (speaker.clone(), ongoing);
+            _ = if is_open { self.open.insert(key) } else { self.open.remove(&key) };
         }
     }
 
     /// The updates that remain after the last entry.
     pub(crate) fn finish(self) -> impl Iterator<Item = Entry> {
-        let failed = |(speaker, id)| Entry {
-            speaker,
-            update: ToolCallUpdate::new(id).with_status(ToolCallStatus::Failed).into(),
-        };
-        self.text.map(Text::into_entry).into_iter().chain(self.open_tools.into_iter().map(failed))
+        let ends =
+            self.open.into_iter().map(|(speaker, it)| Entry { speaker, update: it.cut_off() });
+        self.text.map(Text::into_entry).into_iter().chain(ends)
     }
 }

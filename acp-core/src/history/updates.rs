@@ -5,23 +5,6 @@ use acp_types::*;
 use super::entry::Entry;
 use crate::protocol::event::{News, Update};
 
-/// The call that `update` is about, and whether it leaves that call open, if it says.
-pub(crate) fn tool_status(update: &SessionUpdate) -> Option<(&ToolCallId, Option<bool>)> {
-    match update {
-        SessionUpdate::ToolCall(call) => {
-            Some((&call.tool_call_id, Some(call.status.as_ref().is_none_or(is_open))))
-        }
-        SessionUpdate::ToolCallUpdate(call) => {
-            Some((&call.tool_call_id, call.status.as_ref().map(is_open)))
-        }
-        _ => None,
-    }
-}
-
-pub(crate) fn is_open(status: &ToolCallStatus) -> bool {
-    !matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed)
-}
-
 /// The content of a tool call or of an update to one.
 pub(crate) fn tool_content(update: &mut SessionUpdate) -> Option<&mut Vec<ToolCallContent>> {
     match update {
@@ -42,48 +25,63 @@ pub(crate) fn terminal_of(item: &ToolCallContent) -> Option<&TerminalId> {
 #[derive(Clone, Debug)]
 pub(crate) struct Text<T> {
     pub(crate) speaker: Option<SessionId>,
-    pub(crate) is_thought: bool,
-    pub(crate) message: Option<MessageId>,
+    pub(crate) part_of: Whole,
     pub(crate) text: T,
+}
+
+/// What a piece of text belongs to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Whole {
+    Message(Option<MessageId>),
+    Thought(Option<MessageId>),
+    Summary(CompactionId),
+    SessionMessage(MessageId),
 }
 
 impl<'a> Text<&'a str> {
     pub(crate) fn of(news: News<'a>) -> Option<Self> {
-        let plain = |is_thought, text| Self {
-            speaker: news.speaker.cloned(),
-            is_thought,
-            message: None,
-            text,
+        let (part_of, text) = match news.update {
+            Update::Message(text) => (Whole::Message(None), text),
+            Update::Thought(text) => (Whole::Thought(None), text),
+            Update::Other(update) => plain_chunk(update)?,
         };
-        let (chunk, is_thought) = match news.update {
-            Update::Message(text) => return Some(plain(false, text)),
-            Update::Thought(text) => return Some(plain(true, text)),
-            Update::Other(SessionUpdate::AgentMessageChunk(chunk)) => (chunk, false),
-            Update::Other(SessionUpdate::AgentThoughtChunk(chunk)) => (chunk, true),
-            Update::Other(_) => return None,
-        };
-        let ContentBlock::Text(TextContent {
-            text, annotations: None, meta: None, unknown, ..
-        }) = &chunk.content
-        else {
-            return None;
-        };
-        let is_plain = chunk.meta.is_none() && chunk.unknown.is_empty() && unknown.is_empty();
-        is_plain.then(|| Self { message: chunk.message_id.clone(), ..plain(is_thought, text) })
+        Some(Self { speaker: news.speaker.cloned(), part_of, text })
     }
 
     pub(crate) fn into_owned(self) -> Text<String> {
-        let Self { speaker, is_thought, message, text } = self;
-        Text { speaker, is_thought, message, text: text.to_owned() }
+        let Self { speaker, part_of, text } = self;
+        Text { speaker, part_of, text: text.to_owned() }
     }
+}
+
+fn plain_chunk(update: &SessionUpdate) -> Option<(Whole, &str)> {
+    let (whole, content, meta, unknown) = match update {
+        SessionUpdate::AgentMessageChunk(it) => {
+            (Whole::Message(it.message_id.clone()), &it.content, &it.meta, &it.unknown)
+        }
+        SessionUpdate::AgentThoughtChunk(it) => {
+            (Whole::Thought(it.message_id.clone()), &it.content, &it.meta, &it.unknown)
+        }
+        SessionUpdate::CompactionSummaryChunk(it) => {
+            (Whole::Summary(it.compaction_id.clone()), &it.content, &it.meta, &it.unknown)
+        }
+        SessionUpdate::SessionMessageChunk(it) => {
+            (Whole::SessionMessage(it.message_id.clone()), &it.content, &it.meta, &it.unknown)
+        }
+        _ => return None,
+    };
+    let ContentBlock::Text(text @ TextContent { annotations: None, meta: None, .. }) = content
+    else {
+        return None;
+    };
+    (meta.is_none() && unknown.is_empty() && text.unknown.is_empty()).then_some((whole, &text.text))
 }
 
 impl Text<String> {
     /// Adds `more` if it continues this message and the whole stays within `most_bytes`.
     pub(crate) fn extend(&mut self, more: &Text<&str>, most_bytes: usize) -> bool {
         let fits = self.text.len() + more.text.len() <= most_bytes
-            && (&self.speaker, self.is_thought, &self.message)
-                == (&more.speaker, more.is_thought, &more.message);
+            && (&self.speaker, &self.part_of) == (&more.speaker, &more.part_of);
         if fits {
             self.text += more.text;
         }
@@ -91,11 +89,16 @@ impl Text<String> {
     }
 
     pub(crate) fn into_entry(self) -> Entry {
-        let mut chunk = ContentChunk::new(self.text);
-        chunk.message_id = self.message;
-        let update = match self.is_thought {
-            true => SessionUpdate::AgentThoughtChunk(chunk),
-            false => SessionUpdate::AgentMessageChunk(chunk),
+        let chunk = |text: String, message| {
+            let mut chunk = ContentChunk::new(text);
+            chunk.message_id = message;
+            chunk
+        };
+        let update = match self.part_of {
+            Whole::Message(id) => SessionUpdate::AgentMessageChunk(chunk(self.text, id)),
+            Whole::Thought(id) => SessionUpdate::AgentThoughtChunk(chunk(self.text, id)),
+            Whole::Summary(id) => CompactionSummaryChunk::new(id, self.text).into(),
+            Whole::SessionMessage(id) => SessionMessageChunk::new(id, self.text).into(),
         };
         Entry { speaker: self.speaker, update }
     }

@@ -66,3 +66,23 @@ pub(crate) fn shows_boolean_options(client: &ClientCapabilities) -> bool {
         .and_then(|session| session.config_options.as_ref()?.boolean.as_ref())
         .is_some()
 }
+
+pub(crate) fn shows_notices(client: &ClientCapabilities) -> bool {
+    client.session.as_ref().is_some_and(|session| session.notices.is_some())
+}
+
+pub(crate) fn shows_compaction(client: &ClientCapabilities) -> bool {
+    client.session.as_ref().is_some_and(|session| session.compaction.is_some())
+}
+
+/// Whether the client advertises nothing that is newer than schema v1.19.0. It may then fail on
+/// whatever that schema lacks, gated or not.
+pub(crate) fn is_baseline(client: &ClientCapabilities) -> bool {
+    let has_newer = client.elicitation.is_some()
+        || client.plan.is_some()
+        || client.subagents.is_some()
+        || client.auth.terminal
+        || shows_notices(client)
+        || shows_compaction(client);
+    !has_newer
+}

@@ -98,6 +98,35 @@ pub(crate) fn check_update(update: &SessionUpdate) -> Result<()> {
         {
             Err(Error::invalid_params("cost.amount: must be a finite number"))
         }
+        SessionUpdate::Notice(notice) if notice.title.is_empty() => {
+            Err(Error::invalid_params("title: must not be empty"))
+        }
+        SessionUpdate::CompactionSummaryChunk(CompactionSummaryChunk { content, .. })
+        | SessionUpdate::SessionMessageChunk(SessionMessageChunk { content, .. }) => {
+            check_block(content)
+        }
+        SessionUpdate::CompactionUpdate(CompactionUpdate {
+            summary: Patch::Set(blocks), ..
+        })
+        | SessionUpdate::SessionMessage(SessionMessage { content: Patch::Set(blocks), .. }) => {
+            blocks.iter().try_for_each(check_block)
+        }
+        SessionUpdate::PlanUpdate(PlanUpdate {
+            plan: PlanUpdateContent::Markdown(plan), ..
+        }) => plan.path.iter().try_for_each(|path| check_absolute("plan.path", path)),
+        SessionUpdate::SubagentUpdate(subagent) => check_subagent(subagent),
+        _ => Ok(()),
+    }
+}
+
+fn check_subagent(subagent: &SubagentUpdate) -> Result<()> {
+    if let Patch::Set(cwd) = &subagent.cwd {
+        check_absolute("cwd", cwd)?;
+    }
+    match &subagent.additional_directories {
+        Patch::Set(roots) => {
+            roots.iter().try_for_each(|it| check_absolute("additionalDirectories", it))
+        }
         _ => Ok(()),
     }
 }

@@ -7,12 +7,26 @@ use acp_types::*;
 use regex_lite::RegexBuilder;
 
 use crate::error::{Error, Result, quoted};
+use crate::rpc::Reply;
 
 /// The most memory that a compiled pattern may take. The time to match grows with it too.
 const PATTERN_BYTES: usize = 256 << 10;
 
 /// What a value must be and is not, such as "must be a string".
 type Verdict = Result<(), String>;
+
+/// The client's answer, if it fits `request`. One that does not is the client's fault, so its error
+/// must not read as a refusal of the prompt.
+pub(crate) fn read_answer(
+    request: &CreateElicitationRequest,
+    reply: &Reply,
+) -> Result<CreateElicitationResponse> {
+    let answer = reply.parse()?;
+    match check_answer(request, &answer) {
+        Ok(()) => Ok(answer),
+        Err(cause) => Err(Error::other(format_args!("the answer does not fit the form: {cause}"))),
+    }
+}
 
 /// Holds the content of an accepted form to its schema. Any other answer passes.
 ///

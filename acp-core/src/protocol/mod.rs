@@ -4,6 +4,7 @@ pub(crate) mod capabilities;
 pub(crate) mod content;
 pub(crate) mod event;
 pub(crate) mod form;
+pub(crate) mod ongoing;
 pub(crate) mod request;
 pub(crate) mod settings;
 pub(crate) mod v1;

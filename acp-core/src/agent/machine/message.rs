@@ -86,6 +86,8 @@ pub(super) enum ToSession {
     Request(RequestId, Operation),
     /// `session/cancel`.
     Cancel,
+    /// `session/cancel` with an id that may be that of one of the session's subagents.
+    CancelSubagent(SessionId),
     /// `$/cancel_request`.
     CancelRequest(RequestId),
     Answer(CallId, CallKind, Result<Reply>),
@@ -161,6 +163,8 @@ pub(super) enum ToConnection {
     },
     Withdraw(CallId),
     NeedCredit(SessionId),
+    /// The session has announced its first subagent.
+    HasSubagents(SessionId),
     Attached(Arc<Attachment>),
     Detached(Arc<Attachment>),
 }
@@ -199,9 +203,12 @@ impl CallKind {
         match Method::from_name(method) {
             Some(Method::FsWriteTextFile) => Self::Write,
             Some(Method::TerminalCreate) => Self::CreateTerminal,
-            Some(Method::TerminalWaitForExit | Method::SessionRequestPermission) | None => {
-                Self::NoDeadline
-            }
+            Some(
+                Method::TerminalWaitForExit
+                | Method::SessionRequestPermission
+                | Method::ElicitationCreate,
+            )
+            | None => Self::NoDeadline,
             Some(_) => Self::Timed,
         }
     }

@@ -46,6 +46,10 @@ struct BorrowedNotification<'a> {
 }
 
 impl Codec {
+    pub(crate) fn capabilities(&self) -> &ClientCapabilities {
+        &self.hello.client_capabilities
+    }
+
     pub(crate) fn update(&self, session: &SessionId, news: News<'_>) -> Result<String> {
         let session_id = news.speaker.unwrap_or(session);
         let frame = match news.update {
@@ -78,10 +82,18 @@ impl Codec {
         params: &impl Serialize,
     ) -> Result<(i64, String)> {
         let missing = Method::from_name(method)
-            .and_then(|method| capabilities::client_lacks(method, &self.hello.client_capabilities));
+            .and_then(|method| capabilities::client_lacks(method, self.capabilities()));
         match missing {
             Some(capability) => Err(Error::unsupported(capability)),
             None => self.ids.encode(method, params, &self.limits),
+        }
+    }
+
+    /// As [`call`](Self::call). Each mode of elicitation is advertised by itself.
+    pub(crate) fn elicitation(&self, request: &CreateElicitationRequest) -> Result<(i64, String)> {
+        match capabilities::client_lacks_mode(request, self.capabilities()) {
+            Some(capability) => Err(Error::unsupported(capability)),
+            None => self.call(request),
         }
     }
 
@@ -201,7 +213,7 @@ impl Codec {
     /// (CONF-2, CONF-3).
     fn visible_options(&self, settings: &Settings) -> Vec<SessionConfigOption> {
         let mut options = settings.with_mode_option();
-        if !capabilities::shows_boolean_options(&self.hello.client_capabilities) {
+        if !capabilities::shows_boolean_options(self.capabilities()) {
             options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));
         }
         options

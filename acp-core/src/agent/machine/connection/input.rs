@@ -51,12 +51,7 @@ impl Connection {
                     self.rpc.fail(&id, &error);
                 }
             }
-            // With no prompt it does nothing, and nothing is kept for the next one (GAP-9).
-            Input::Notification { call: ClientCall::Cancel(session), .. } => {
-                if self.routes.contains_key(&session) {
-                    self.tell(session, ToSession::Cancel);
-                }
-            }
+            Input::Notification { call: ClientCall::Cancel(session), .. } => self.cancel(session),
             Input::CustomNotification { bytes, call } => {
                 if self.client.is_some() && self.rpc.queue_notification(call, bytes) {
                     self.events.push_back(ConnectionEvent::Notifications);
@@ -77,6 +72,17 @@ impl Connection {
                 }
             }
             Input::Notification { .. } | Input::Response { .. } => {}
+        }
+    }
+
+    /// With no prompt it does nothing, and nothing is kept for the next one (GAP-9).
+    fn cancel(&mut self, id: SessionId) {
+        if self.routes.contains_key(&id) {
+            return self.tell(id, ToSession::Cancel);
+        }
+        let parents = self.routes.iter().filter(|(_, route)| route.has_subagents);
+        for session in parents.map(|(session, _)| session.clone()).collect::<Vec<_>>() {
+            self.tell(session, ToSession::CancelSubagent(id.clone()));
         }
     }
 

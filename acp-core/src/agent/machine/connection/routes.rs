@@ -38,6 +38,9 @@ impl Connection {
                 self.needing_credit.push_back((self.rpc.outbox.mark(), session));
                 self.give_credit();
             }
+            ToConnection::HasSubagents(session) => {
+                self.routes.entry(session).and_modify(|route| route.has_subagents = true);
+            }
             ToConnection::Attached(attachment) => {
                 if let Some(route) = self.routes.get_mut(&attachment.session) {
                     route.repeat_commands_at = now().saturating_add(REPEAT_COMMANDS_AFTER);

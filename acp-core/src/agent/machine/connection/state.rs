@@ -121,6 +121,7 @@ pub(super) struct Route {
     /// When its commands are announced again, and the latest frame that did.
     pub(super) repeat_commands_at: Duration,
     pub(super) commands: Option<String>,
+    pub(super) has_subagents: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,6 +3,8 @@
 //! A branch does whatever a turn does, under a ticket of its own, and ends as a turn does: it stops,
 //! its holds and writes are waited for, and what it has left open is ended. Nobody gets an answer.
 
+use std::task::Poll;
+
 use acp_types::*;
 
 use super::job::{Fence, Ticket};
@@ -28,6 +30,13 @@ impl Session {
     pub fn stop_branch(&mut self, branch: Ticket) {
         self.stop_one_branch(branch);
         self.advance();
+    }
+
+    /// Ready once a branch has stopped and all that it left open has been ended.
+    pub fn poll_ended(&mut self, branch: Ticket) -> Poll<()> {
+        let exists = self.branches.contains_key(&branch);
+        self.has_blocked |= exists;
+        if exists { Poll::Pending } else { Poll::Ready(()) }
     }
 
     /// Has an open tool call of `work` end with `branch` or, without one, with the session.
@@ -59,7 +68,8 @@ impl Session {
         speaker: Option<SessionId>,
     ) -> Ticket {
         let ticket = self.new_ticket();
-        self.branches.insert(ticket, Branch { parent, speaker, is_running: true, holds: 1 });
+        self.branches
+            .insert(ticket, Branch { parent, speaker, is_running: true, ending: None, holds: 1 });
         ticket
     }
 
@@ -97,6 +107,9 @@ impl Session {
         let is_answered = self.check_fence(Fence::Hold(ticket)).is_err();
         self.end_outstanding(ticket, is_answered);
         let Some(branch) = self.branches.remove(&ticket) else { return };
+        if let (Some(parent), Some(subagent)) = (branch.parent, branch.speaker) {
+            self.report_idle(parent, subagent, branch.ending, is_answered);
+        }
         if let Some(outstanding) = &mut self.outstanding {
             // A turn waits for the release of its subagents' terminals too.
             outstanding.calls.retain(|_, call| match branch.parent {

@@ -9,6 +9,7 @@ use super::job::{Answer, Effect, Fence, Ticket};
 use super::state::{Call, Outstanding, Purpose, Session};
 use crate::agent::machine::message::{CallId, CallKind, ClientInfo, ToConnection};
 use crate::error::{Error, Result};
+use crate::protocol::form;
 use crate::rpc::Reply;
 
 impl Session {
@@ -72,7 +73,7 @@ impl Session {
 
     /// The session that the client knows as `speaker`'s.
     pub(super) fn id_for(&self, speaker: Option<&SessionId>) -> SessionId {
-        speaker.unwrap_or(&self.id).clone()
+        speaker.filter(|_| self.shows_subagents()).unwrap_or(&self.id).clone()
     }
 
     pub(super) fn send_call(&mut self, (id, frame): (i64, String), call: Call) -> CallId {
@@ -103,6 +104,9 @@ impl Session {
             Purpose::Reply | Purpose::LastOutput => result.map(Answer::Reply),
             Purpose::Question(scope) => self.decide(client, scope, result),
             Purpose::Choice(offered) => Self::choose(client, &offered, result),
+            Purpose::Elicitation(request) => result
+                .and_then(|reply| form::read_answer(&request, &reply))
+                .map(|answer| Answer::Elicitation(Box::new(answer))),
         };
         self.effects.push_back(Effect::Answered(id, answer));
     }

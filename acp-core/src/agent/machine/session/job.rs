@@ -78,6 +78,8 @@ pub enum Job {
     },
     /// Ask the agent whether an option may have a new value. [`Outcome::Done`].
     Configure(SessionConfigId, SessionConfigValue),
+    /// Stop a subagent that the agent only relays. [`Outcome::Done`].
+    CancelSubagent(SessionId),
     /// Write to the store. [`Outcome::Appended`].
     Append(Epoch, Arc<Batch>),
     /// Free the agent's state. [`Outcome::Done`].
@@ -124,6 +126,8 @@ pub enum Answer {
     Permission(bool),
     /// The answer to a question with [the agent's own options](super::Session::ask_with_options).
     Choice(Box<RequestPermissionResponse>),
+    /// The answer to an [elicitation](super::Session::elicit). It fits the form.
+    Elicitation(Box<CreateElicitationResponse>),
 }
 
 /// On whose authority something is sent. It is checked together with the sending, so nothing gets

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::limits::at_most;
 use crate::protocol::content;
 use crate::protocol::event::{Event, News, Update};
+use crate::protocol::v1::plain_forms;
 
 impl Session {
     /// Sends an update, and records it in the history. It is pending while the client or the store is
@@ -22,13 +23,13 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// If the fence has ended, the update breaks a rule of the
-    /// protocol, its frame is too large, or the store has failed.
+    /// If the fence has ended, the update breaks a rule of the protocol, its frame is too large, or the
+    /// store has failed.
     pub fn send(&mut self, fence: Fence, update: Update<'_>) -> Poll<Result<()>> {
         self.send_news(fence, update.into(), true)
     }
 
-    /// As [`send`](Self::send). The speaker is that of the fence, unless this is a replay. A new tool
+    /// As [`send`](Self::send). The speaker is that of the fence, unless `news` names one. A new tool
     /// call whose id is random need not be remembered to be unique.
     pub(crate) fn send_news(
         &mut self,
@@ -36,9 +37,12 @@ impl Session {
         news: News<'_>,
         remembers_id: bool,
     ) -> Poll<Result<()>> {
-        let speaker = self.speaker(fence.ticket());
-        let news = News { speaker: speaker.as_ref().or(news.speaker), ..news };
         let is_live = !matches!(fence, Fence::Replay(_));
+        if is_live {
+            self.check_speaker(news)?;
+        }
+        let speaker = self.speaker(fence.ticket());
+        let news = News { speaker: news.speaker.or(speaker.as_ref()), ..news };
         match news.other().filter(|_| news.speaker.is_none()) {
             // The answer to a load gives the present settings.
             Some(SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_))
@@ -73,6 +77,16 @@ impl Session {
         }
     }
 
+    /// Whether the agent has announced a tool call under this id of its own.
+    pub(crate) fn has_announced(
+        &self,
+        work: Ticket,
+        speaker: Option<&SessionId>,
+        id: ToolCallId,
+    ) -> bool {
+        self.tool_ids.contains(&(speaker.cloned().or(self.speaker(work)), id))
+    }
+
     fn send_live(&mut self, work: Ticket, news: News<'_>, remembers_id: bool) -> Result<()> {
         let new_id = match news.other() {
             Some(SessionUpdate::ToolCall(call)) if remembers_id => {
@@ -84,7 +98,7 @@ impl Session {
             return Err(Error::invalid_params("toolCallId: already used in this session"));
         }
         self.append(news)?;
-        self.note_tool_status(work, news);
+        self.note_ongoing(work, news);
         self.tool_ids.extend(new_id);
         self.write_if_due();
         Ok(())
@@ -94,7 +108,9 @@ impl Session {
     pub(super) fn append(&mut self, news: News<'_>) -> Result<()> {
         let bytes = self.deliver(news, true)?;
         match (news.other(), &mut self.saving) {
-            (Some(SessionUpdate::AvailableCommandsUpdate(_)), _) => return Ok(()),
+            (Some(SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::Notice(_)), _) => {
+                return Ok(());
+            }
             (Some(SessionUpdate::SessionInfoUpdate(info)), Some(saving))
                 if news.speaker.is_none() =>
             {
@@ -106,11 +122,31 @@ impl Session {
         Ok(())
     }
 
-    /// Gives an update to the owner alone, and returns its size.
+    /// Gives an update to the owner alone, in a form that it knows. Returns the size of its own form,
+    /// which is what the history keeps.
     pub(super) fn deliver(&mut self, news: News<'_>, is_live: bool) -> Result<usize> {
         let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
-        let frame = owner.attachment.client.codec.update(&self.id, news)?;
+        let codec = &owner.attachment.client.codec;
+        let frame = codec.update(&self.id, news)?;
         let bytes = frame.len();
+        if plain_forms::is_needed(news, codec.capabilities()) {
+            let updates = owner.plain_forms.get_or_insert_default().of(news, codec.capabilities());
+            let speaker = news.speaker.filter(|_| self.shows_subagents());
+            for update in &updates {
+                let news = News { meta: news.meta, ..News::of(speaker, update) };
+                self.queue_frame(self.client()?.codec.update(&self.id, news)?, news, is_live)?;
+            }
+        } else {
+            self.queue_frame(frame, news, is_live)?;
+        }
+        if let Some(SessionUpdate::SubagentUpdate(subagent)) = news.other() {
+            self.note_subagent(subagent);
+        }
+        Ok(bytes)
+    }
+
+    fn queue_frame(&mut self, frame: String, news: News<'_>, is_live: bool) -> Result<()> {
+        let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
         let (message, may_precede_answer) = match news.other() {
             Some(SessionUpdate::AvailableCommandsUpdate(_)) if news.speaker.is_none() => {
                 (ToConnection::Commands(self.id.clone(), frame), false)
@@ -125,7 +161,7 @@ impl Session {
             }
             _ => self.send_on_credit(message),
         }
-        Ok(bytes)
+        Ok(())
     }
 
     /// Sends to the owner. When that uses its credit up, more is asked for.

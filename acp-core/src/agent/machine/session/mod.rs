@@ -11,6 +11,7 @@ mod questions;
 mod queue;
 mod saving;
 mod state;
+mod subagents;
 mod transition;
 mod turn;
 mod work;

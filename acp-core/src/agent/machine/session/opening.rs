@@ -130,6 +130,8 @@ impl Session {
             is_sealed: self.owner.as_ref().map_or(was_sealed, |claimed| claimed.is_sealed),
             grants: same.map_or_else(BTreeMap::new, |same| same.grants.clone()),
             presence: transition.requester.presence,
+            subagents: BTreeMap::new(),
+            plain_forms: None,
         });
         self.restore_stored_values();
         if let Some(commands) = &self.config.clone().commands {

@@ -1,15 +1,16 @@
-//! Asking the user for permission.
+//! Asking the user: for permission, to fill in a form, or to visit a URL.
 
 use std::task::{Poll, ready};
 
 use acp_types::*;
 
 use super::job::{Answer, Effect, Fence, Ticket};
-use super::state::{Purpose, Session};
+use super::state::{Call, Purpose, Session};
 use crate::agent::machine::message::{CallId, CallKind, ClientInfo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::content;
 use crate::protocol::event::Question;
+use crate::protocol::v1::plain_forms;
 use crate::rpc::Reply;
 
 impl Session {
@@ -36,8 +37,9 @@ impl Session {
         Poll::Ready(self.put_question(turn, request, Purpose::Question(scope.map(String::from))))
     }
 
-    /// Asks a question with the agent's own options, whatever session `request` names. Its
-    /// [`Answer::Choice`] comes as an effect, and is one of those options or `cancelled`.
+    /// Asks a question with the agent's own options. Its [`Answer::Choice`] comes as an effect, and is
+    /// one of those options or `cancelled`. The request's session id counts only if it is that of a
+    /// subagent that has been announced.
     ///
     /// Where [`ask`](Self::ask) would approve unasked, the first option that allows once is chosen.
     ///
@@ -62,6 +64,36 @@ impl Session {
         Poll::Ready(self.put_question(turn, request.clone(), Purpose::Choice(offered)))
     }
 
+    /// Asks the user to fill in a form or to visit a URL. The [`Answer::Elicitation`] comes as an effect.
+    /// Of the request's scope, only the tool call counts, and a subagent as for
+    /// [`ask_with_options`](Self::ask_with_options).
+    ///
+    /// # Errors
+    ///
+    /// As for [`call`](Self::call). The answer is an error if it does not fit the form.
+    pub fn elicit(
+        &mut self,
+        turn: Ticket,
+        request: &CreateElicitationRequest,
+    ) -> Poll<Result<CallId>> {
+        ready!(self.poll_room(Fence::Turn(turn)))?;
+        let speaker = self.asker(turn, request.session_id());
+        let (codec, mut request) = (&self.client()?.codec, Box::new(request.clone()));
+        let hidden = plain_forms::hidden_speaker(speaker.as_ref(), codec.capabilities());
+        let mut scope = ElicitationSessionScope::new(self.id_for(speaker.as_ref()));
+        scope.tool_call_id = request.tool_call_id().map(|id| plain_forms::tool_id(hidden, &id));
+        request.set_scope(scope);
+        let frame = codec.elicitation(&request)?;
+        let purpose = Purpose::Elicitation(request);
+        let call = Call { work: turn, speaker, kind: CallKind::NoDeadline, purpose };
+        Poll::Ready(Ok(self.send_call(frame, call)))
+    }
+
+    /// The subagent in whose name a question is asked.
+    fn asker(&self, work: Ticket, named: Option<SessionId>) -> Option<SessionId> {
+        named.filter(|id| self.knows_subagent(id)).or_else(|| self.speaker(work))
+    }
+
     fn asks(&self) -> bool {
         self.config.is_attended || self.owner.as_ref().is_none_or(|owner| owner.is_sealed)
     }
@@ -78,10 +110,11 @@ impl Session {
         mut request: RequestPermissionRequest,
         purpose: Purpose,
     ) -> Result<CallId> {
-        let call = self.call_of(turn, CallKind::NoDeadline, purpose);
-        request.session_id = self.id_for(call.speaker.as_ref());
-        let request = self.client()?.codec.call(&request)?;
-        Ok(self.send_call(request, call))
+        let (speaker, codec) = (self.asker(turn, Some(request.session_id)), &self.client()?.codec);
+        request.session_id = self.id_for(speaker.as_ref());
+        plain_forms::simplify_tool(&mut request.tool_call, speaker.as_ref(), codec.capabilities());
+        let frame = codec.call(&request)?;
+        Ok(self.send_call(frame, Call { work: turn, speaker, kind: CallKind::NoDeadline, purpose }))
     }
 
     pub(super) fn decide(

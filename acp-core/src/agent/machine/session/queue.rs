@@ -32,6 +32,7 @@ impl Session {
                 }
             }
             ToSession::Cancel => self.cancel_prompts(from),
+            ToSession::CancelSubagent(id) => self.cancel_subagent(from, id),
             // For a prompt, that is the same as `session/cancel` (GAP-15).
             ToSession::CancelRequest(request) => {
                 self.cancel_where(from, |id, _| id == Some(&request));

@@ -12,8 +12,10 @@ use crate::agent::machine::message::{
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
 use crate::protocol::event::ToolKey;
+use crate::protocol::ongoing::OngoingKey;
 use crate::protocol::request::Change;
 use crate::protocol::settings::Settings;
+use crate::protocol::v1::plain_forms::PlainForms;
 use crate::rpc;
 use crate::store::{Batch, Epoch};
 
@@ -78,6 +80,18 @@ pub(super) struct Owner {
     pub(super) is_sealed: bool,
     /// The user's answers for always, by scope.
     pub(super) grants: BTreeMap<String, bool>,
+    /// The subagents that it has been told of.
+    pub(super) subagents: BTreeMap<SessionId, KnownSubagent>,
+    pub(super) plain_forms: Option<Box<PlainForms>>,
+}
+
+#[derive(Debug)]
+pub(super) struct KnownSubagent {
+    /// Later for one that there was later news of.
+    pub(super) last_news: Ticket,
+    pub(super) is_working: bool,
+    /// Whether the client has cancelled it since that news.
+    pub(super) is_cancelled: bool,
 }
 
 #[derive(Debug)]
@@ -190,6 +204,8 @@ pub(super) struct Branch {
     /// The subagent in whose name it speaks.
     pub(super) speaker: Option<SessionId>,
     pub(super) is_running: bool,
+    /// How a subagent has ended, unless it was cancelled.
+    pub(super) ending: Option<Box<IdleStateUpdate>>,
     pub(super) holds: usize,
 }
 
@@ -200,8 +216,8 @@ pub(super) struct Outstanding {
     pub(super) calls: BTreeMap<CallId, Call>,
     /// With the session that each was created for.
     pub(super) terminals: BTreeMap<TerminalId, (Ticket, SessionId)>,
-    /// With whether each has had its effect, in case it is cut off.
-    pub(super) tools: BTreeMap<ToolKey, (Ticket, bool)>,
+    /// With whether each has had its effect, in case it is cut off. Only a tool call can have.
+    pub(super) ongoing: BTreeMap<OngoingKey, (Ticket, bool)>,
 }
 
 /// A return, an error, a panic, a cancel, a close, a takeover and a disconnect all take the same way.
@@ -237,13 +253,15 @@ pub(super) struct Call {
     pub(super) purpose: Purpose,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Purpose {
     Reply,
     /// With the scope that an answer for always would cover.
     Question(Option<String>),
     /// With the options that the agent has offered.
     Choice(Vec<PermissionOptionId>),
+    /// With the request, which the answer must fit.
+    Elicitation(Box<CreateElicitationRequest>),
     /// A terminal's output just before its release, which a cancel must not withdraw.
     LastOutput,
     /// Nobody waits for the answer any more.
@@ -316,6 +334,13 @@ impl Requester {
 
     pub(super) fn connection(&self) -> ConnectionId {
         self.client.connection
+    }
+}
+
+impl Branch {
+    /// Work that a subagent has put in the background speaks in its name too, but has no parent.
+    pub(super) fn is_subagent(&self, id: &SessionId) -> bool {
+        self.parent.is_some() && self.speaker.as_ref() == Some(id)
     }
 }
 

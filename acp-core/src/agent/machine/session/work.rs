@@ -5,8 +5,8 @@ use acp_types::*;
 use super::job::{Effect, Ticket};
 use super::state::{Call, Session, Turn, TurnStage};
 use crate::agent::machine::message::{CallId, CallKind};
-use crate::history::updates::tool_status;
 use crate::protocol::event::{Event, News};
+use crate::protocol::ongoing::Ongoing;
 
 impl Session {
     /// Keeps a turn from being answered, or a branch from ending, until
@@ -39,8 +39,8 @@ impl Session {
         work: Ticket,
         tool: &ToolCallId,
     ) -> Option<&mut (Ticket, bool)> {
-        let key = (self.speaker(work), tool.clone());
-        self.outstanding.as_mut()?.tools.get_mut(&key).filter(|(of, _)| *of == work)
+        let key = (self.speaker(work), Ongoing::Tool(tool.clone()));
+        self.outstanding.as_mut()?.ongoing.get_mut(&key).filter(|(of, _)| *of == work)
     }
 
     fn holds_mut(&mut self, work: Ticket) -> Option<&mut usize> {
@@ -73,27 +73,30 @@ impl Session {
         self.stop_branches(|branch| branch.parent == Some(work));
     }
 
-    /// A call stays with the work that opened it, whichever work reports on it later.
-    pub(super) fn note_tool_status(&mut self, work: Ticket, news: News<'_>) {
-        let Some((id, Some(is_open))) = news.other().and_then(tool_status) else { return };
-        let key = (news.speaker.cloned(), id.clone());
+    /// A tool call or the like stays with the work that opened it, whichever work reports on it later.
+    pub(super) fn note_ongoing(&mut self, work: Ticket, news: News<'_>) {
+        let Some((ongoing, is_open)) = news.other().and_then(Ongoing::of) else { return };
+        let key = (news.speaker.cloned(), ongoing);
         if is_open {
-            self.outstanding.get_or_insert_default().tools.entry(key).or_insert((work, false));
+            self.outstanding.get_or_insert_default().ongoing.entry(key).or_insert((work, false));
         } else if let Some(outstanding) = &mut self.outstanding {
-            outstanding.tools.remove(&key);
+            outstanding.ongoing.remove(&key);
         }
     }
 
-    /// Ends the work's tool calls that are still open, and releases its terminals (TERM-1).
+    /// Ends what the work has left open, and releases its terminals (TERM-1).
     pub(super) fn end_outstanding(&mut self, work: Ticket, is_answered: bool) {
         let Some(outstanding) = &mut self.outstanding else { return };
-        let tools: Vec<_> = outstanding.tools.extract_if(.., |_, it| it.0 == work).collect();
+        let open: Vec<_> = outstanding.ongoing.extract_if(.., |_, it| it.0 == work).collect();
         let terminals: Vec<_> =
             outstanding.terminals.extract_if(.., |_, it| it.0 == work).collect();
-        for ((speaker, tool), (_, has_had_effect)) in tools {
-            let status =
-                if has_had_effect { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
-            let ended = ToolCallUpdate::new(tool).with_status(status).into();
+        for ((speaker, ongoing), (_, has_had_effect)) in open {
+            let ended = match ongoing {
+                Ongoing::Tool(tool) if has_had_effect => {
+                    ToolCallUpdate::new(tool).with_status(ToolCallStatus::Completed).into()
+                }
+                other => other.cut_off(),
+            };
             self.report_end(News::of(speaker.as_ref(), &ended), is_answered);
         }
         for (terminal, (_, session)) in terminals {
@@ -113,6 +116,6 @@ impl Session {
     /// An idle session keeps no room from its last turn.
     pub(super) fn free_empty_tables(&mut self) {
         self.outstanding
-            .take_if(|it| it.calls.is_empty() && it.terminals.is_empty() && it.tools.is_empty());
+            .take_if(|it| it.calls.is_empty() && it.terminals.is_empty() && it.ongoing.is_empty());
     }
 }

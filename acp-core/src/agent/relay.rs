@@ -1,0 +1,80 @@
+//! Passing on what a backend says and asks, when that runs its own tools.
+
+use acp_types::*;
+
+use super::machine::Answer;
+use super::session::Context;
+use super::turn::{Turn, mismatched_answer};
+use crate::error::Result;
+use crate::files::Roots;
+
+impl Turn {
+    /// As [`update`](Self::update), for a backend's whole notification. Its session id must be this
+    /// session's, or that of a subagent which a [`SubagentUpdate`] has announced. Its own `_meta` is sent
+    /// and not stored.
+    ///
+    /// What engines often get wrong is mended: a tool call that is announced again becomes an update to
+    /// it, and a relative path starts at the session's `cwd`.
+    pub async fn relay(&self, notification: SessionNotification) -> Result<()> {
+        let SessionNotification { session_id, update, meta, .. } = notification;
+        let (session, ticket) = (self.session(), self.shared.ticket);
+        let speaker = Some(&session_id).filter(|id| *id != session.id());
+        let is_known =
+            |id| session.shared.read(|machine| machine.has_announced(ticket, speaker, id));
+        let mut update = match update {
+            SessionUpdate::ToolCall(call) if is_known(call.tool_call_id.clone()) => {
+                ToolCallUpdate::from(call).into()
+            }
+            other => other,
+        };
+        match &mut update {
+            SessionUpdate::ToolCall(call) => {
+                resolve_paths(session.roots(), &mut call.content, &mut call.locations);
+            }
+            SessionUpdate::ToolCallUpdate(call) => resolve_update(session.roots(), call),
+            _ => {}
+        }
+        self.update_in(Context { speaker, meta: meta.as_ref() }, update).await
+    }
+
+    /// Puts a backend's own question to the user, about a tool call that this turn only
+    /// [relays](Self::relay). The request's session id counts only if it is that of a subagent.
+    ///
+    /// The answer is one of the request's options, or else `cancelled`. An
+    /// [unattended](super::AgentServer::unattended) agent gets the first that allows once.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ask`](super::ToolCallHandle::ask), and if two options have one id.
+    pub async fn request_permission(
+        &self,
+        request: &RequestPermissionRequest,
+    ) -> Result<RequestPermissionResponse> {
+        let (session, turn, mut request) = (self.session(), self.shared.ticket, request.clone());
+        resolve_update(session.roots(), &mut request.tool_call);
+        let answer = session.shared.ask_client(|machine| machine.ask_with_options(turn, &request));
+        match session.yielding(answer.await).await? {
+            Answer::Choice(choice) => Ok(*choice),
+            _ => Err(mismatched_answer()),
+        }
+    }
+}
+
+fn resolve_update(roots: &Roots, call: &mut ToolCallUpdate) {
+    let (content, locations) = (call.content.as_deref_mut(), call.locations.as_deref_mut());
+    resolve_paths(roots, content.unwrap_or_default(), locations.unwrap_or_default());
+}
+
+fn resolve_paths(
+    roots: &Roots,
+    content: &mut [ToolCallContent],
+    locations: &mut [ToolCallLocation],
+) {
+    let diffs = content.iter_mut().filter_map(|item| match item {
+        ToolCallContent::Diff(diff) => Some(&mut diff.path),
+        _ => None,
+    });
+    for path in diffs.chain(locations.iter_mut().map(|location| &mut location.path)) {
+        *path = roots.resolve(&*path);
+    }
+}
