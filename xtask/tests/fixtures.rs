@@ -1,34 +1,73 @@
 //! The fixtures' labels, confirmed by a validator that shares nothing with their generator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use acp_testkit::Schema;
 use acp_types::*;
 use serde_json::{Value, json};
+
+const BASELINE: &str = include_str!("../../schemas/schema.json");
+const CURRENT: &str = include_str!("../../schemas/current.json");
 
 fn cases() -> Vec<Value> {
     let files = [
         include_str!("../../schemas/fixtures/messages/methods.json"),
+        include_str!("../../schemas/fixtures/messages/objects.json"),
         include_str!("../../schemas/fixtures/messages/variants.json"),
     ];
     files.into_iter().flat_map(|file| serde_json::from_str::<Vec<Value>>(file).unwrap()).collect()
 }
 
+fn valid_cases() -> impl Iterator<Item = Value> {
+    cases().into_iter().filter(|case| case["case"] != "invalid")
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// What is not stable has no one file, so our own types' schemas stand for it.
+fn validator(schema: &str, name: &str) -> jsonschema::Validator {
+    let vendored = |file| {
+        let mut schema: Value = serde_json::from_str(file).unwrap();
+        schema["$ref"] = json!(format!("#/$defs/{name}"));
+        schema
+    };
+    let schema = match schema {
+        "baseline" => vendored(BASELINE),
+        "current" => vendored(CURRENT),
+        _ => own_schema(name),
+    };
+    jsonschema::validator_for(&schema).unwrap()
+}
+
 #[test]
 fn every_label_is_right() {
-    let (mut schema, mut validators) = (
-        serde_json::from_str::<Value>(include_str!("../../schemas/schema.json")).unwrap(),
-        BTreeMap::new(),
-    );
+    let mut validators = BTreeMap::new();
     for case in cases() {
-        let name = case["type"].as_str().unwrap();
-        schema["$ref"] = json!(format!("#/$defs/{name}"));
+        let (schema, name) = (text(&case["schema"]), text(&case["type"]));
         let validator = validators
-            .entry(name.to_owned())
-            .or_insert_with(|| jsonschema::validator_for(&schema).unwrap());
+            .entry((name.to_owned(), schema.to_owned()))
+            .or_insert_with(|| validator(schema, name));
         assert_eq!(validator.is_valid(&case["value"]), case["case"] != "invalid", "{case}");
         assert_eq!(case["reason"].is_string(), case["case"] == "invalid", "{case}");
     }
-    assert!(Method::ALL.iter().all(|method| validators.contains_key(method.params_type())));
+    for method in Method::ALL {
+        assert!(validators.keys().any(|(name, _)| name == method.params_type()), "{method}");
+    }
+}
+
+#[test]
+fn the_testkit_judges_as_the_vendored_schemas_do() {
+    let schemas = [(Schema::Baseline, "baseline"), (Schema::Current, "current")];
+    let vendored = schemas.map(|(ours, name)| (ours, validator(name, "SessionNotification")));
+    for case in cases().iter().filter(|case| case["type"] == "SessionUpdate") {
+        let params = json!({ "sessionId": "s", "update": case["value"] });
+        for (ours, vendored) in &vendored {
+            let checked = ours.check_params(Method::SessionUpdate, &params);
+            assert_eq!(checked.is_ok(), vendored.is_valid(&params), "{ours:?}: {case}");
+        }
+    }
 }
 
 /// Whether `whole` has all that `part` has. Defaults may have been added.
@@ -44,16 +83,62 @@ fn covers(whole: &Value, part: &Value) -> bool {
     }
 }
 
+#[test]
+fn our_types_read_every_valid_example_and_lose_nothing() {
+    for case in valid_cases() {
+        let (again, _) = decode(&case);
+        assert!(covers(&again, &case["value"]), "{case} became {again}");
+    }
+}
+
+/// With the next test, this shows that all that the current schema defines is typed.
+#[test]
+fn nothing_that_a_schema_defines_is_left_unknown() {
+    for case in valid_cases() {
+        let (_, shown) = decode(&case);
+        let signs = ["unknown: {\"", "UnknownVariant", "UnknownValue", "Other("];
+        // The schema's own name for a value that it leaves open.
+        let is_undefined = case["variant"] == "other" && case["value"] != "other";
+        assert_eq!(signs.iter().any(|sign| shown.contains(sign)), is_undefined, "{case}: {shown}");
+    }
+}
+
+#[test]
+fn every_member_and_variant_of_the_current_schema_has_an_example() {
+    let current: Value = serde_json::from_str(CURRENT).unwrap();
+    let all: Vec<_> = valid_cases().collect();
+    for name in TYPES {
+        let Some(definition) = current["$defs"].get(name) else { continue };
+        let examples = || all.iter().filter(|case| case["type"] == *name);
+        for member in definition["properties"].as_object().into_iter().flat_map(|it| it.keys()) {
+            assert!(examples().any(|it| it["value"].get(member).is_some()), "{name}.{member}");
+        }
+        let variants = definition["oneOf"].as_array().or(definition["anyOf"].as_array());
+        let labels: BTreeSet<_> = examples().filter_map(|it| it["variant"].as_str()).collect();
+        assert_eq!(labels.len(), variants.map_or(0, Vec::len), "{name}");
+    }
+}
+
 macro_rules! each_type {
     ($($name:ident)*) => {
-        #[test]
-        fn our_types_read_every_valid_example_and_lose_nothing() {
-            for case in cases().iter().filter(|case| case["case"] != "invalid") {
-                let again = match case["type"].as_str().unwrap() {
-                    $(stringify!($name) => json!(serde_json::from_value::<$name>(case["value"].clone()).unwrap()),)*
-                    other => panic!("{other} is not a type"),
-                };
-                assert!(covers(&again, &case["value"]), "{case} became {again}");
+        const TYPES: &[&str] = &[$(stringify!($name)),*];
+
+        /// The case's value as our type writes it again, and as `Debug` shows it.
+        fn decode(case: &Value) -> (Value, String) {
+            match text(&case["type"]) {
+                $(stringify!($name) => {
+                    let decoded = serde_json::from_str::<$name>(&case["value"].to_string());
+                    let decoded = decoded.unwrap_or_else(|error| panic!("{case}: {error}"));
+                    (json!(decoded), format!("{decoded:?}"))
+                })*
+                other => panic!("{other} is not a type"),
+            }
+        }
+
+        fn own_schema(name: &str) -> Value {
+            match name {
+                $(stringify!($name) => schemars::schema_for!($name).to_value(),)*
+                other => panic!("{other} is not a type"),
             }
         }
     };

@@ -8,15 +8,20 @@ use super::policy;
 use crate::vendor;
 
 /// The baseline's definitions, with each addition marked by its [`Origin`].
-pub(crate) fn definitions() -> Result<Map<String, Value>> {
+pub(super) fn definitions() -> Result<Map<String, Value>> {
     let mut merged = vendor::definitions(vendor::BASELINE)?;
     let current = vendor::definitions(vendor::CURRENT)?;
     extends(&merged, &current).context("the newer schema does more than add to the baseline")?;
     add(&mut merged, current, Origin::Newer)?;
+    with_unstable(merged)
+}
+
+/// A stable schema's definitions, and what is typed though it is not stable.
+pub(crate) fn with_unstable(mut stable: Map<String, Value>) -> Result<Map<String, Value>> {
     for file in [vendor::UNSTABLE, vendor::UNOFFICIAL] {
-        add(&mut merged, vendor::definitions(file)?, Origin::Unstable)?;
+        add(&mut stable, vendor::definitions(file)?, Origin::Unstable)?;
     }
-    Ok(merged)
+    Ok(stable)
 }
 
 /// Fails unless `newer` has every definition, member and variant of `base` as it is there.

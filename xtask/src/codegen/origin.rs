@@ -5,7 +5,7 @@ use serde_json::Value;
 const KEYWORD: &str = "x-origin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Origin {
+pub(super) enum Origin {
     Baseline,
     Newer,
     Unstable,
@@ -13,7 +13,7 @@ pub(crate) enum Origin {
 
 impl Origin {
     /// The mark on `schema`. A part without one is as old as the definition that holds it.
-    pub(crate) fn of(schema: &Value) -> Self {
+    pub(super) fn of(schema: &Value) -> Self {
         match schema[KEYWORD].as_str() {
             Some("newer") => Self::Newer,
             Some("unstable") => Self::Unstable,

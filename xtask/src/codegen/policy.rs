@@ -1,7 +1,7 @@
 //! Where the types depart from a literal reading of the schema. Fields are `Type.wireName`.
 
 /// JSON-RPC envelopes and custom methods, which `acp-core` handles without a type for each.
-pub(super) const DROPPED: &[&str] = &[
+pub(crate) const DROPPED: &[&str] = &[
     "AgentNotification",
     "AgentRequest",
     "AgentResponse",
