@@ -217,6 +217,39 @@ fn only_a_must_fails_the_run() {
     assert!(report.verdict("INIT-5") == Verdict::Fail && !report.has_failed());
 }
 
+#[test]
+fn an_agent_that_also_speaks_a_later_version_may_answer_in_its_shape() {
+    let later: Fault = |mut frame| {
+        if frame["result"].get("protocolVersion").is_some() {
+            frame["result"] = json!({ "protocolVersion": 2, "authMethods": [{ "methodId": "a" }] });
+        }
+        vec![frame]
+    };
+    let mut asking_for_more = scenarios();
+    asking_for_more.retain(|scenario| json!(scenario).to_string().contains("65535"));
+    let report = check(reference_agent, options(), later, &asking_for_more);
+    assert_eq!(["INIT-2", "RPC-1"].map(|rule| report.verdict(rule)), [Verdict::Pass; 2]);
+}
+
+#[test]
+fn a_newer_method_is_judged_by_its_gate() {
+    let status: Fault = |it| {
+        let params = json!({ "state": "authenticated" });
+        let news = json!({ "jsonrpc": "2.0", "method": "auth/status_update", "params": params });
+        add(it, KIND, "tool_call", news)
+    };
+    let form: Fault = |it| {
+        let params =
+            json!({ "sessionId": "s", "message": "Who?", "mode": "form", "requestedSchema": {} });
+        add(it, KIND, "tool_call", call(json!("e"), "elicitation/create", params))
+    };
+    for (fault, gate) in [(status, Verdict::Pass), (form, Verdict::Fail)] {
+        let report = check(reference_agent, options(), fault, &of_the_specification());
+        let verdicts = ["RPC-1", "EXT-4", "INIT-8"].map(|rule| report.verdict(rule));
+        assert_eq!(verdicts, [Verdict::Pass, Verdict::Pass, gate]);
+    }
+}
+
 fn minimal(_: Sim) -> AgentServer {
     AgentServer::new("minimal", "1", async |_: Turn| Ok(StopReason::EndTurn))
 }

@@ -118,6 +118,10 @@ impl Inspection<'_> {
         }
         let method = method.as_deref().and_then(Method::from_name);
         if let (Some(method), Some(result)) = (method, message.get("result")) {
+            // Asked for more than it has, an agent answers in the shape of its own latest version.
+            if method == Method::Initialize && result["protocolVersion"].as_u64() > Some(1) {
+                return;
+            }
             if method.is_request() {
                 self.judge_validity(Schema::Baseline.check_result(method, result));
             }
