@@ -24,6 +24,7 @@ fn survives<T: DeserializeOwned + Serialize>(text: &str) -> T {
     value
 }
 
+/// ELICIT-8
 #[test]
 fn a_form_keeps_the_order_of_its_fields_and_what_it_does_not_know() {
     let request: CreateElicitationRequest = survives(concat!(
@@ -36,6 +37,7 @@ fn a_form_keeps_the_order_of_its_fields_and_what_it_does_not_know() {
     assert!(fields.eq([("z", "string"), ("a", "colour"), ("m", "boolean")]));
 }
 
+/// ELICIT-8
 #[test]
 fn a_scope_is_read_and_replaced_in_every_mode() {
     for mode in [
@@ -62,6 +64,7 @@ fn a_scope_is_read_and_replaced_in_every_mode() {
     assert!(refusal::<CreateElicitationRequest>(unscoped).starts_with("sessionId: missing"));
 }
 
+/// ELICIT-6, ELICIT-8
 #[test]
 fn an_answer_is_read_by_name() {
     let answer: CreateElicitationResponse = read(
@@ -125,7 +128,7 @@ fn a_state_that_is_called_unknown_is_a_known_one() {
     assert_eq!(survives::<StateUpdate>(text), failed.into());
 }
 
-/// RPC-12
+/// RPC-12, SYS-3
 #[test]
 fn a_system_prompt_is_never_repaired() {
     let prompt = r#"{"mode":"append","content":[{"type":"text","text":"a","annotations":7}]}"#;
@@ -140,7 +143,7 @@ fn a_system_prompt_is_never_repaired() {
     }
 }
 
-/// GAP-21
+/// GAP-21, AUTH-13
 #[test]
 fn debug_hides_a_logins_environment_and_who_the_user_is() {
     let method: AuthMethod =
