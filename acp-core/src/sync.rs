@@ -1,9 +1,12 @@
 //! Locks, waits and panics, as the async layer deals with them everywhere.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
+use std::thread::LocalKey;
 
 use event_listener::{Event, listener};
 use futures_util::FutureExt;
@@ -50,6 +53,29 @@ impl<T, S: Future<Output = Error>, W: Future<Output = Result<T>>> Future for Unt
             Poll::Pending => this.work.poll(cx),
         }
     }
+}
+
+/// Runs `work` with `value` in `slot` for as long as it is being polled, on whichever thread that is.
+pub(crate) async fn with_local<V: Clone + 'static, T>(
+    slot: &'static LocalKey<RefCell<Option<V>>>,
+    value: &V,
+    work: impl Future<Output = T>,
+) -> T {
+    /// Puts the enclosing value back, after a panic too.
+    struct Enclosing<V: 'static>(&'static LocalKey<RefCell<Option<V>>>, Option<V>);
+
+    impl<V> Drop for Enclosing<V> {
+        fn drop(&mut self) {
+            self.0.set(self.1.take());
+        }
+    }
+
+    let mut work = pin!(work);
+    poll_fn(|cx| {
+        let _enclosing = Enclosing(slot, slot.replace(Some(value.clone())));
+        work.as_mut().poll(cx)
+    })
+    .await
 }
 
 /// Calls `attempt` now, and again whenever `event` is notified, until it gives a value.

@@ -33,7 +33,8 @@ async fn main() -> anyhow::Result<()> {
         .with_writer(std::io::stderr)
         .init();
     let agent = AgentServer::new("test-agent", "0.1.0", commands::prompt).commands(commands::all());
-    let agent = if options.no_history { agent.closable() } else { agent.store(MemoryStore::new()) };
+    let agent =
+        if options.no_history { agent.closable() } else { agent.store(MemoryStore::new()).forks() };
 
     let Some(listen) = options.listen.map(Listen::new) else {
         return Ok(acp_transport_stdio::serve(agent).await?);

@@ -1,19 +1,21 @@
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 
-use acp_types::{InitializeRequest, Json, Notification, Request};
+use acp_types::*;
 use futures_channel::oneshot;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::machine::{CallId, ClientInfo};
+use super::machine::{CallId, ClientInfo, Connection};
 use super::shared::{SharedConnection, ready_value};
 use crate::error::{Error, Result};
 use crate::extensions::{check_own_name, check_raw_name};
 use crate::peer::Peer;
+use crate::rpc::Reply;
 use crate::sync::{lock, wait_for};
 
-/// The client at the other end of a connection, for custom methods.
+/// The client at the other end of a connection: for custom methods, and for news that concerns no session.
 ///
 /// What is sent here belongs to no turn. To have a request end with its turn, use
 /// [`Turn::request`](super::Turn::request).
@@ -42,48 +44,76 @@ impl ClientHandle {
     /// Sends a custom request, whose name starts with `_`. Dropping the future cancels it.
     pub async fn request<R: Request>(&self, params: R) -> Result<R::Response> {
         check_own_name(R::METHOD)?;
-        self.call(R::METHOD, params).await
+        self.call_method(R::METHOD, params).await
     }
 
     /// Sends a custom notification, whose name starts with `_`.
     pub async fn notify<N: Notification>(&self, params: N) -> Result<()> {
         check_own_name(N::METHOD)?;
-        self.send(N::METHOD, params).await
+        self.send_method(N::METHOD, params).await
     }
 
     /// Sends a request of any name that the protocol does not reserve.
     pub async fn request_raw(&self, method: &str, params: &Json) -> Result<Json> {
         check_raw_name(method)?;
-        self.call(method, params).await
+        self.call_method(method, params).await
     }
 
     /// Sends a notification of any name that the protocol does not reserve.
     pub async fn notify_raw(&self, method: &str, params: &Json) -> Result<()> {
         check_raw_name(method)?;
-        self.send(method, params).await
+        self.send_method(method, params).await
     }
 
-    async fn send(&self, method: &str, params: impl Serialize) -> Result<()> {
+    /// Says that the user is done at the URL of an [elicitation](super::Turn::elicit).
+    pub async fn complete_elicitation(&self, done: CompleteElicitationNotification) -> Result<()> {
+        self.send_method(CompleteElicitationNotification::METHOD, done).await
+    }
+
+    /// Says that the [login's status](super::Login::status) has changed, as when a token has expired. A
+    /// client that advertises nothing newer than the baseline is told only if it has asked before.
+    pub async fn report_login(&self, status: AuthStatusUpdateNotification) -> Result<()> {
+        self.send(|machine| machine.report_login(&status)).await
+    }
+
+    async fn send_method(&self, method: &str, params: impl Serialize) -> Result<()> {
         // A user's `Serialize` must not run under the lock.
-        let (connection, params) = (&self.connection, Json::new(&params)?);
-        let send = || ready_value(connection.with(|state| state.machine.notify(method, &params)));
+        let params = Json::new(&params)?;
+        self.send(|machine| machine.notify(method, &params)).await
+    }
+
+    async fn call_method<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T> {
+        let params = Json::new(&params)?;
+        self.call(|machine| machine.request(method, &params)).await?.parse()
+    }
+
+    async fn send(&self, send: impl Fn(&mut Connection) -> Poll<Result<()>>) -> Result<()> {
+        let connection = &self.connection;
+        let send = || ready_value(connection.with(|state| send(&mut state.machine)));
         wait_for(&connection.unblocked, send).await?;
         connection.driver.pace().await;
         Ok(())
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: &str, params: impl Serialize) -> Result<T> {
-        let (connection, params) = (&*self.connection, Json::new(&params)?);
+    pub(super) async fn call(
+        &self,
+        call: impl Fn(&mut Connection) -> Poll<Result<CallId>>,
+    ) -> Result<Reply> {
+        let connection = &*self.connection;
         let sent = wait_for(&connection.unblocked, || {
             connection.with(|state| {
-                let id = ready_value(state.machine.request(method, &params))?;
+                let id = ready_value(call(&mut state.machine))?;
                 let (sender, receiver) = oneshot::channel();
                 Some(id.map(|id| (state.callers.insert(id, sender), id, receiver)))
             })
         });
         let (_, id, answer) = sent.await?;
         let _withdrawal = WithdrawOnDrop(connection, id);
-        answer.await.map_err(|_| Error::disconnected("the connection has ended"))??.parse()
+        answer.await.map_err(|_| Error::disconnected("the connection has ended"))?
     }
 }
 

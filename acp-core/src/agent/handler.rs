@@ -2,15 +2,13 @@
 
 use std::any::Any;
 
-use acp_types::{
-    Json, McpServer, Meta, SessionConfigId, SessionConfigValue, SessionId, StopReason,
-};
+use acp_types::*;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
 use super::session::SessionHandle;
 use super::turn::Turn;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::protocol::content;
 use crate::protocol::request::OpenKind;
 use crate::runtime::BoxFuture;
@@ -54,7 +52,7 @@ pub trait Agent: Send + Sync + 'static {
     /// What the agent keeps for each open session.
     type Session: Send + 'static;
 
-    /// Builds the state for a session that is new, loaded or resumed.
+    /// Builds the state for a session that is new, loaded, resumed or forked.
     ///
     /// A session never has two states in one server: if it is open, its old state is
     /// [closed](Self::close) first. If another process writes to it while this runs, the new state is
@@ -91,7 +89,8 @@ pub trait Agent: Send + Sync + 'static {
 
     /// Hears that the client wants `option`, which is `mode` for the mode, to have `value`.
     ///
-    /// The value is one that the option offers, and is not in force yet. This may run during a turn,
+    /// The value is not in force yet. It is one that the option offers, unless the server takes
+    /// [unlisted values](super::AgentServer::unlisted_values). This may run during a turn,
     /// but for only one change of a session at a time.
     ///
     /// # Errors
@@ -146,9 +145,40 @@ impl Setup {
         &self.session
     }
 
-    /// Whether the session is new, loaded or resumed.
+    /// Whether the session is new, loaded, resumed or forked.
     pub fn kind(&self) -> OpenKind {
         self.kind
+    }
+
+    /// For a [fork](super::AgentServer::forks), the session that it starts from.
+    pub fn forked_from(&self) -> Option<&SessionId> {
+        self.session.attachment.opening().source.as_ref().filter(|_| self.kind == OpenKind::Fork)
+    }
+
+    /// Gives a new session or a fork an id of the agent's own, such as its backend's, in place of a
+    /// random one.
+    ///
+    /// # Errors
+    ///
+    /// If the user has a session of this id, or this one is not new or has been given an id before. It
+    /// then keeps the id that it has.
+    pub async fn set_id(&self, id: impl Into<SessionId>) -> Result<()> {
+        let (session, id) = (&self.session.shared, id.into());
+        if session.host.is_stored(session, &id).await?
+            || !session.rename(self.session.fence, &id)?
+        {
+            return Err(Error::other(format_args!(
+                "the session id {} is taken",
+                quoted(id.as_str())
+            )));
+        }
+        Ok(())
+    }
+
+    /// The client's instructions for the model, if the server [accepts](super::AgentServer::system_prompts)
+    /// them. They are all text. A client need not repeat them with a load, and no store keeps them.
+    pub fn system_prompt(&self) -> Option<&SystemPrompt> {
+        self.session.attachment.opening().system_prompt.as_ref()
     }
 
     /// What [`Agent::save`] last gave the store, if anything.
@@ -191,7 +221,7 @@ impl Setup {
         })
     }
 
-    /// The request's `_meta`.
+    /// The request's `_meta`. To add to the answer, use [`CurrentRequest`](super::CurrentRequest).
     pub fn meta(&self) -> Option<&Meta> {
         self.session.attachment.opening().meta.as_ref()
     }

@@ -1,8 +1,6 @@
 use std::fmt;
 
-use acp_types::{
-    ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo, SessionUpdate, ToolCall,
-};
+use acp_types::*;
 
 use super::login::Callback;
 use super::machine::{Fence, Ticket};
@@ -31,6 +29,7 @@ pub struct OwnHistory {
     pub(super) replay: Option<Callback<Replay, ()>>,
     pub(super) list: Option<Callback<ListSessionsRequest, ListSessionsResponse>>,
     pub(super) delete: Option<Callback<SessionId, ()>>,
+    pub(super) set_title: Option<Callback<SetSessionTitleRequest, String>>,
 }
 
 impl OwnHistory {
@@ -40,7 +39,7 @@ impl OwnHistory {
         F: Future<Output = Result<Option<SessionInfo>>> + Send + 'static,
     {
         let find: Callback<_, _> = Box::new(move |who, id| Box::pin(find(who, id)));
-        Self { find, resumes: false, replay: None, list: None, delete: None }
+        Self { find, resumes: false, replay: None, list: None, delete: None, set_title: None }
     }
 
     /// Serves `session/resume`.
@@ -70,6 +69,20 @@ impl OwnHistory {
         F: Future<Output = Result<ListSessionsResponse>> + Send + 'static,
     {
         self.list = Some(Box::new(move |who, request| Box::pin(list(who, request))));
+        self
+    }
+
+    /// Serves `session/set_title`. `set_title` is called for a session of the principal's, open or not,
+    /// and returns the title as it has stored it.
+    #[must_use]
+    pub fn set_title<F>(
+        mut self,
+        set_title: impl Fn(Principal, SetSessionTitleRequest) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String>> + Send + 'static,
+    {
+        self.set_title = Some(Box::new(move |who, request| Box::pin(set_title(who, request))));
         self
     }
 

@@ -11,9 +11,12 @@ use acp_types::*;
 use futures_util::FutureExt;
 use tracing::Instrument;
 
+use super::client_handle::ClientHandle;
+use super::current_request::CurrentRequest;
 use super::handler::{AnySession, Setup};
 use super::history::Replay;
-use super::list::{delete_unused, is_same_folder};
+use super::history_jobs::SessionHistory;
+use super::list::is_same_folder;
 use super::machine::{HistoryKind, Job, Outcome, Ticket};
 use super::server::{AgentServer, History};
 use super::session::SessionHandle;
@@ -21,9 +24,7 @@ use super::shared::{Host, SharedServer, SharedSession, StartedJob};
 use super::turn::Turn;
 use crate::driver::sleep_fairly;
 use crate::error::{Error, Result};
-use crate::history::replay::Replayer;
 use crate::runtime::BoxFuture;
-use crate::store::{Claim, Epoch, SessionStore, StoreError};
 use crate::sync::{guarded, lock, until};
 
 impl Host for AgentServer {
@@ -45,6 +46,18 @@ impl Host for AgentServer {
                 Box::pin(running.run(job, handle).instrument(span))
             }
         });
+    }
+
+    fn is_stored<'a>(
+        &'a self,
+        session: &'a SharedSession,
+        id: &'a SessionId,
+    ) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let History::Store(store) = &self.history else { return Ok(false) };
+            let found = self.in_time(session.runtime.clone(), store.find(&session.principal, id));
+            Ok(found.await?.is_some())
+        })
     }
 }
 
@@ -149,52 +162,56 @@ impl RunningJob {
     }
 
     fn take_state(&self) -> Result<AnySession> {
-        lock(&self.session.agent_state)
-            .take()
-            .ok_or_else(|| Error::unknown_session(&self.session.id))
+        let state = lock(&self.session.agent_state).take();
+        state.ok_or_else(|| Error::unknown_session(&self.session.id()))
     }
 
     async fn run(mut self, job: Job, handle: Option<SessionHandle>) {
-        let outcome = guarded(self.perform(job, handle)).await;
+        let outcome = {
+            let work = pin!(guarded(self.perform(job, handle)));
+            match self.session.request_of(self.ticket) {
+                Some((connection, info, id)) => {
+                    CurrentRequest::serve(ClientHandle { connection, info }, id, work).await
+                }
+                None => work.await,
+            }
+        };
         self.finish(outcome);
     }
 
     async fn perform(&self, job: Job, handle: Option<SessionHandle>) -> Result<Outcome> {
         let Self { server, session, .. } = self;
-        let (principal, id) = (&session.principal, &session.id);
-        let handle = || handle.clone().ok_or_else(|| Error::unknown_session(id));
+        let history = SessionHistory { server, session };
+        let handle = || handle.clone().ok_or_else(Error::no_longer_open);
         Ok(match job {
             Job::CheckLogin => self
-                .while_wanted(server.check_login(principal.clone()))
+                .while_wanted(server.check_login(session.principal.clone()))
                 .await
                 .map(|()| Outcome::Done)?,
-            Job::Find => Outcome::Found(self.while_wanted(self.find()).await?.map(|info| info.cwd)),
+            Job::Find(id) => {
+                Outcome::Found(self.while_wanted(history.find(&id)).await?.map(|info| info.cwd))
+            }
             Job::CompareFolders(client, a, b) => {
                 let is_same =
                     is_same_folder(&server.shared, client.peer(), &*session.runtime, &a, &b);
                 Outcome::Same(self.while_wanted(is_same.map(Ok)).await?)
             }
-            Job::Read => {
-                let read = self.in_time(self.store()?.read(principal, id));
-                Outcome::Read(self.while_wanted(async { Ok(read.await?) }).await?.map(Box::new))
+            Job::Read(id) => {
+                Outcome::Read(self.while_wanted(history.read(&id)).await?.map(Box::new))
             }
             Job::Open { kind, state, items, .. } => {
                 let setup = Setup { session: handle()?, kind, saved: state, items };
                 let state = self.while_wanted(server.agent.open(&setup)).await?;
                 Outcome::Saved(self.keep_opened(state).await?)
             }
-            Job::Create(record, is_sealed) => {
-                let epoch =
-                    self.in_time(self.store()?.create(principal, &record, is_sealed)).await?;
-                self.tidy_store_now_and_then();
-                self.watch(Some(Claim::new(epoch, 0, is_sealed)))?
-            }
-            Job::Claim(seals) => {
-                self.watch(self.in_time(self.store()?.claim(principal, id, seals)).await?)?
-            }
+            Job::Create(record, is_sealed) => history.create(&record, is_sealed).await?,
+            Job::Copy { source, record, epoch } => Outcome::Copied(
+                self.while_wanted(Box::pin(history.copy(*source, *record, epoch))).await?,
+            ),
+            Job::Claim(seals) => history.claim(seals).await?,
             Job::Replay(epoch) => {
                 let replay = Replay { session: handle()?, ticket: self.ticket };
-                self.while_wanted(Box::pin(self.replay(epoch, replay)))
+                self.while_wanted(Box::pin(history.replay(epoch, replay)))
                     .await
                     .map(|()| Outcome::Done)?
             }
@@ -210,77 +227,11 @@ impl RunningJob {
                 server.agent.cancel_subagent(&handle()?, &subagent).await;
                 Outcome::Done
             }
-            Job::Append(epoch, batch) => {
-                Outcome::Appended(self.in_time(self.store()?.append(epoch, &batch)).await)
-            }
+            Job::Append(epoch, batch) => history.append(epoch, &batch).await?,
             Job::Close => server.agent.close(self.take_state()?).map(|()| Outcome::Done).await,
-            Job::Delete => self.delete().await.map(|()| Outcome::Done)?,
-            Job::Prompt(_) | Job::Sleep(_) => return Err(Error::unknown_session(id)),
+            Job::Delete => history.delete().await.map(|()| Outcome::Done)?,
+            Job::Prompt(_) | Job::Sleep(_) => return Err(Error::no_longer_open()),
         })
-    }
-
-    fn store(&self) -> Result<&dyn SessionStore> {
-        match &self.server.history {
-            History::Store(store) => Ok(&**store),
-            _ => Err(Error::other("the agent has no store")),
-        }
-    }
-
-    fn in_time<T>(
-        &self,
-        call: BoxFuture<'_, Result<T, StoreError>>,
-    ) -> impl Future<Output = Result<T, StoreError>> {
-        self.server.in_time(self.session.runtime.clone(), call)
-    }
-
-    async fn find(&self) -> Result<Option<SessionInfo>> {
-        let (principal, id) = (&self.session.principal, &self.session.id);
-        match &self.server.history {
-            History::Store(store) => Ok(self.in_time(store.find(principal, id)).await?),
-            History::Own(own) => (own.find)(principal.clone(), id.clone()).await,
-            History::None => Ok(None),
-        }
-    }
-
-    async fn delete(&self) -> Result<()> {
-        let (principal, id) = (&self.session.principal, &self.session.id);
-        match &self.server.history {
-            History::Store(store) => Ok(self.in_time(store.delete(principal, id)).await?),
-            History::Own(own) if let Some(delete) = &own.delete => {
-                delete(principal.clone(), id.clone()).await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// By chance, so that it needs no count for each principal, and also works for processes that
-    /// create one session each.
-    fn tidy_store_now_and_then(&self) {
-        const ONE_IN: u128 = 64;
-        let (server, principal) = (self.server.clone(), self.session.principal.clone());
-        let runtime = self.session.runtime.clone();
-        if runtime.random().is_multiple_of(ONE_IN) {
-            self.session.runtime.spawn(Box::pin(async move {
-                if let History::Store(store) = &server.history
-                    && let Err(error) = delete_unused(&server, &**store, &principal, &runtime).await
-                {
-                    tracing::warn!(%error, "cannot delete unused sessions");
-                }
-            }));
-        }
-    }
-
-    fn watch(&self, claim: Option<Claim>) -> Result<Outcome> {
-        if let Some(Claim { epoch, .. }) = claim {
-            let session = Arc::downgrade(&self.session);
-            let notify = move || {
-                if let Some(session) = session.upgrade() {
-                    session.with(|machine| machine.handle_lost(epoch));
-                }
-            };
-            self.store()?.watch(&self.session.id, epoch, Box::new(notify));
-        }
-        Ok(Outcome::Claimed(claim))
     }
 
     /// A state that cannot be saved is closed again, since the machine takes the opening as failed.
@@ -307,35 +258,5 @@ impl RunningJob {
         let is_stored = self.server.shared.config.history == HistoryKind::Store;
         guarded(async move { if is_stored { self.server.agent.save(state) } else { Ok(None) } })
             .await
-    }
-
-    async fn replay(&self, epoch: Option<Epoch>, replay: Replay) -> Result<()> {
-        let epoch = match (&self.server.history, epoch) {
-            (History::Own(own), _) if let Some(send) = &own.replay => {
-                return send(self.session.principal.clone(), replay).await;
-            }
-            (_, Some(epoch)) => epoch,
-            (_, None) => return Ok(()),
-        };
-        let (mut replayer, mut next) = (Replayer::new(self.server.current_limits().frame_bytes), 0);
-        loop {
-            let _permit = replay.session.connection.history_pages.acquire().await;
-            let page = self.in_time(self.store()?.replay(&self.session.id, epoch, next)).await?;
-            if page.is_empty() {
-                break;
-            }
-            for entry in page {
-                let damaged =
-                    || Error::other(format_args!("entry {next} of the stored history is damaged"));
-                for update in replayer.push(&entry).ok_or_else(damaged)? {
-                    replay.send_stored(update).await?;
-                }
-                next += 1;
-            }
-        }
-        for update in replayer.finish() {
-            replay.send_stored(update).await?;
-        }
-        Ok(())
     }
 }

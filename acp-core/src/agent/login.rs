@@ -1,6 +1,8 @@
 use std::fmt;
 
-use acp_types::{AuthMethodAgent, AuthenticateRequest};
+use acp_types::{
+    AuthMethod, AuthMethodAgent, AuthMethodTerminal, AuthStatusResponse, AuthenticateRequest,
+};
 
 use crate::error::Result;
 use crate::peer::Principal;
@@ -14,9 +16,10 @@ pub(super) type Callback<A, T> =
 /// Until they have, requests for sessions are answered -32000, which tells a client to offer the
 /// methods. This is not how a server admits connections: its transport does that.
 pub struct Login {
-    pub(super) methods: Vec<AuthMethodAgent>,
+    pub(super) methods: Vec<AuthMethod>,
     pub(super) authenticate: Callback<AuthenticateRequest, ()>,
     pub(super) is_logged_in: Option<Callback<(), bool>>,
+    pub(super) status: Option<Callback<(), AuthStatusResponse>>,
     pub(super) logout: Option<Callback<(), ()>>,
 }
 
@@ -32,9 +35,10 @@ impl Login {
         let authenticate: Callback<_, _> =
             Box::new(move |who, request| Box::pin(authenticate(who, request)));
         Self {
-            methods: methods.into_iter().collect(),
+            methods: methods.into_iter().map(Into::into).collect(),
             authenticate,
             is_logged_in: None,
+            status: None,
             logout: None,
         }
     }
@@ -46,6 +50,27 @@ impl Login {
         F: Future<Output = Result<bool>> + Send + 'static,
     {
         self.is_logged_in = Some(Box::new(move |who, ()| Box::pin(check(who))));
+        self
+    }
+
+    /// Also offers to log in by running this program again, in a terminal and with the method's further
+    /// arguments. Only a client that can do so is told of it.
+    ///
+    /// Nothing tells this process of such a login, so it needs [`remembered`](Self::remembered).
+    #[must_use]
+    pub fn terminal(mut self, method: AuthMethodTerminal) -> Self {
+        self.methods.push(method.into());
+        self
+    }
+
+    /// Serves `auth/status`. A connection that has yet to log in is told so, whatever state `status`
+    /// gives. Announce a change with [`report_login`](super::ClientHandle::report_login).
+    #[must_use]
+    pub fn status<F>(mut self, status: impl Fn(Principal) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<AuthStatusResponse>> + Send + 'static,
+    {
+        self.status = Some(Box::new(move |who, ()| Box::pin(status(who))));
         self
     }
 

@@ -6,12 +6,15 @@
 
 mod branch;
 mod client_handle;
+mod connection_requests;
+mod current_request;
 mod display;
 mod edit;
 mod elicitation;
 mod files;
 mod handler;
 mod history;
+mod history_jobs;
 mod jobs;
 mod list;
 mod login;
@@ -32,6 +35,7 @@ mod turn;
 mod work;
 
 pub use self::client_handle::ClientHandle;
+pub use self::current_request::CurrentRequest;
 pub use self::files::{Files, PlannedEdit};
 pub use self::handler::{Agent, Setup};
 pub use self::history::{OwnHistory, Replay};

@@ -2,13 +2,13 @@
 
 use acp_types::*;
 
-use super::machine::Answer;
-use super::session::Context;
+use super::machine::{Answer, Fence};
+use super::session::{Context, SessionHandle};
 use super::turn::{Turn, mismatched_answer};
 use crate::error::Result;
 use crate::files::Roots;
 
-impl Turn {
+impl SessionHandle {
     /// As [`update`](Self::update), for a backend's whole notification. Its session id must be this
     /// session's, or that of a subagent which a [`SubagentUpdate`] has announced. Its own `_meta` is sent
     /// and not stored.
@@ -17,24 +17,41 @@ impl Turn {
     /// it, and a relative path starts at the session's `cwd`.
     pub async fn relay(&self, notification: SessionNotification) -> Result<()> {
         let SessionNotification { session_id, update, meta, .. } = notification;
-        let (session, ticket) = (self.session(), self.shared.ticket);
-        let speaker = Some(&session_id).filter(|id| *id != session.id());
+        let context = Context { speaker: self.subagent_named(&session_id), meta: meta.as_ref() };
+        self.send_update(self.fence, self.mend(self.fence, context, update), context).await
+    }
+
+    fn subagent_named<'a>(&self, id: &'a SessionId) -> Option<&'a SessionId> {
+        Some(id).filter(|id| *id != self.id())
+    }
+
+    fn mend(&self, fence: Fence, context: Context<'_>, mut update: SessionUpdate) -> SessionUpdate {
+        match &mut update {
+            SessionUpdate::ToolCall(call) => {
+                resolve_paths(self.roots(), &mut call.content, &mut call.locations);
+            }
+            SessionUpdate::ToolCallUpdate(call) => resolve_update(self.roots(), call),
+            _ => {}
+        }
         let is_known =
-            |id| session.shared.read(|machine| machine.has_announced(ticket, speaker, id));
-        let mut update = match update {
+            |id| self.shared.read(|machine| machine.has_announced(fence, context.speaker, id));
+        match update {
             SessionUpdate::ToolCall(call) if is_known(call.tool_call_id.clone()) => {
                 ToolCallUpdate::from(call).into()
             }
             other => other,
-        };
-        match &mut update {
-            SessionUpdate::ToolCall(call) => {
-                resolve_paths(session.roots(), &mut call.content, &mut call.locations);
-            }
-            SessionUpdate::ToolCallUpdate(call) => resolve_update(session.roots(), call),
-            _ => {}
         }
-        self.update_in(Context { speaker, meta: meta.as_ref() }, update).await
+    }
+}
+
+impl Turn {
+    /// As [`SessionHandle::relay`], for what belongs to this turn. A tool call, a compaction or a subagent
+    /// that it leaves open is cut off when the turn ends.
+    pub async fn relay(&self, notification: SessionNotification) -> Result<()> {
+        let (session, SessionNotification { session_id, update, meta, .. }) =
+            (self.session(), notification);
+        let context = Context { speaker: session.subagent_named(&session_id), meta: meta.as_ref() };
+        self.update_in(context, session.mend(self.fence, context, update)).await
     }
 
     /// Puts a backend's own question to the user, about a tool call that this turn only

@@ -1,18 +1,18 @@
-//! Runs one connection: its driver, and the requests that concern no session.
+//! Runs one connection: its driver, and a task for each request that needs no open session.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use acp_types::{AuthenticateResponse, Json, LogoutResponse, RequestId};
+use acp_types::{Json, RequestId};
 use async_lock::Semaphore;
 use event_listener::Event;
 use futures_util::future::{AbortHandle, Abortable};
 use tracing::Instrument;
 
 use super::client_handle::ClientHandle;
-use super::list;
+use super::current_request::CurrentRequest;
 use super::machine::{Connection, ConnectionEvent, ConnectionRequest, Received};
 use super::server::AgentServer;
 use super::shared::{ConnectionState, SharedConnection};
@@ -142,8 +142,10 @@ impl Served {
                     let (handle, registration) = AbortHandle::new_pair();
                     state.tasks.insert(id.clone(), handle);
                     drop(state);
-                    let answer =
-                        Abortable::new(guarded(self.clone().answer(request)), registration);
+                    let answer = Abortable::new(
+                        guarded(self.clone().answer(id.clone(), request)),
+                        registration,
+                    );
                     self.spawn(self.clone().respond(id, answer));
                     state = lock(&self.connection.state);
                 }
@@ -164,30 +166,9 @@ impl Served {
         });
     }
 
-    async fn answer(self, request: ConnectionRequest) -> Result<Json> {
-        let (server, client) = (&self.server, ClientHandle::new(&self.connection)?);
-        let (login, principal) = (server.login.as_ref(), client.peer().principal().clone());
-        Ok(match request {
-            ConnectionRequest::Authenticate(request) => {
-                if let Some(login) = login {
-                    (login.authenticate)(principal, request).await?;
-                }
-                Json::new(&AuthenticateResponse::new())?
-            }
-            ConnectionRequest::Logout => {
-                if let Some(logout) = login.and_then(|login| login.logout.as_ref()) {
-                    logout(principal, ()).await?;
-                }
-                Json::new(&LogoutResponse::new())?
-            }
-            ConnectionRequest::List { request, checks_login } => {
-                if checks_login {
-                    server.check_login(principal).await?;
-                }
-                Json::new(&list::list(server, &client, request).await?)?
-            }
-            ConnectionRequest::Custom(call) => server.extensions.answer(client, call).await?,
-        })
+    async fn answer(self, id: RequestId, request: ConnectionRequest) -> Result<Json> {
+        let client = ClientHandle::new(&self.connection)?;
+        CurrentRequest::serve(client.clone(), id, self.server.answer(client, request)).await
     }
 
     async fn deliver_notifications(self) {

@@ -109,7 +109,11 @@ impl AgentServer {
         self
     }
 
-    fn with_history(mut self, history: History, [resume, load, list, delete]: [bool; 4]) -> Self {
+    fn with_history(
+        mut self,
+        history: History,
+        [resume, load, list, delete, title]: [bool; 5],
+    ) -> Self {
         self.config().history = match history {
             History::None => HistoryKind::None,
             History::Store(_) => HistoryKind::Store,
@@ -122,13 +126,14 @@ impl AgentServer {
             session.resume = resume.then(Default::default);
             session.list = list.then(Default::default);
             session.delete = delete.then(Default::default);
+            session.title = title.then(Default::default);
         })
     }
 
-    /// Keeps sessions in `store`, and serves load, resume, list, delete and close.
+    /// Keeps sessions in `store`, and serves load, resume, list, delete, close and `session/set_title`.
     #[must_use]
     pub fn store(self, store: impl SessionStore) -> Self {
-        self.with_history(History::Store(Arc::new(store)), [true; 4])
+        self.with_history(History::Store(Arc::new(store)), [true; 5])
     }
 
     /// Finds sessions in the agent's own backend, in place of a store, and serves close.
@@ -139,8 +144,42 @@ impl AgentServer {
             history.replay.is_some(),
             history.list.is_some(),
             history.delete.is_some(),
+            history.set_title.is_some(),
         ];
         self.with_history(History::Own(history), serves)
+    }
+
+    /// Serves `session/fork` from the agent's history. The protocol has not made this stable.
+    ///
+    /// [`Agent::open`] builds the fork's state, and must not let it share anything with its
+    /// [source](super::Setup::forked_from). A store gives it what the source has saved, and copies the
+    /// conversation. With an [own history](Self::own_history), all of that is up to the agent.
+    #[must_use]
+    pub fn forks(self) -> Self {
+        self.advertise(|it| it.session_capabilities.fork = Some(Default::default()))
+    }
+
+    /// Accepts a [system prompt](super::Setup::system_prompt) that is to follow the agent's own.
+    #[must_use]
+    pub fn system_prompts(self) -> Self {
+        self.advertise(|it| _ = it.session_capabilities.system_prompt.get_or_insert_default())
+    }
+
+    /// Also accepts a [system prompt](super::Setup::system_prompt) that is to replace the agent's own.
+    #[must_use]
+    pub fn overriding_system_prompts(self) -> Self {
+        self.advertise(|it| {
+            let accepted = it.session_capabilities.system_prompt.get_or_insert_default();
+            accepted.mode.get_or_insert_default().override_ = Some(Default::default());
+        })
+    }
+
+    /// Accepts messages during a turn, which the handler takes with
+    /// [`next_steering`](super::Turn::next_steering). This is an extension that several agents share.
+    #[must_use]
+    pub fn steering(mut self) -> Self {
+        self.config().accept_steering();
+        self
     }
 
     /// Advertises `session/close`, as an agent with a history does. It is served in any case.
@@ -193,6 +232,22 @@ impl AgentServer {
         self.advertise(|it| it.meta = Some(meta))
     }
 
+    /// Changes the answer to `initialize`, for what has no method here: the agent's title, `_meta`, or
+    /// capabilities of a later schema. Advertise no method that nothing serves.
+    ///
+    /// ```
+    /// # fn example(server: acp_core::agent::AgentServer) {
+    /// let server = server.edit_hello(|hello| {
+    ///     hello.agent_info.iter_mut().for_each(|info| info.title = Some("The Greeter".into()));
+    /// });
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn edit_hello(mut self, edit: impl FnOnce(&mut InitializeResponse)) -> Self {
+        edit(&mut self.config().hello);
+        self
+    }
+
     /// The modes that each session starts with. They are also offered as the config option `mode`.
     ///
     /// # Panics
@@ -205,7 +260,8 @@ impl AgentServer {
     }
 
     /// Adds an option that each session starts with. A client that cannot show on/off options is not
-    /// told of them.
+    /// told of them. The first of the category `model` also serves the older `models` and
+    /// `session/set_model`.
     ///
     /// # Panics
     ///
@@ -213,6 +269,15 @@ impl AgentServer {
     #[must_use]
     pub fn config_option(mut self, option: SessionConfigOption) -> Self {
         self.config().add_option(option).unwrap_or_else(|error| panic!("invalid option: {error}"));
+        self
+    }
+
+    /// Lets the mode and each `select` option take values that they do not list, such as any model's name.
+    /// [`Agent::configured`] must then refuse those that will not do. Clients see the present value as
+    /// one more choice.
+    #[must_use]
+    pub fn unlisted_values(mut self) -> Self {
+        self.config().accept_unlisted_values();
         self
     }
 
@@ -227,16 +292,22 @@ impl AgentServer {
     ///
     /// # Panics
     ///
-    /// If there is no method, or two have one id.
+    /// If there is no method, two have one id, or one is for a terminal and no login is remembered.
     #[must_use]
     pub fn login(mut self, login: Login) -> Self {
         assert!(!login.methods.is_empty(), "a login needs a method");
-        let ids = login.methods.iter().map(|method| method.id.as_str());
+        let ids = login.methods.iter().filter_map(|method| Some(method.id()?.as_str()));
+        let has_terminal = login.methods.iter().any(|it| matches!(it, AuthMethod::Terminal(_)));
+        assert!(
+            !has_terminal || login.is_logged_in.is_some(),
+            "a terminal login needs `remembered`"
+        );
         check_unique("login method", ids).unwrap_or_else(|error| panic!("{error}"));
         let AgentConfig { hello, login: kind, .. } = self.config();
         *kind =
             if login.is_logged_in.is_some() { LoginKind::Remembered } else { LoginKind::Required };
-        hello.auth_methods = login.methods.iter().cloned().map(Into::into).collect();
+        hello.auth_methods.clone_from(&login.methods);
+        hello.agent_capabilities.auth.status = login.status.as_ref().map(|_| Default::default());
         hello.agent_capabilities.auth.logout = login.logout.as_ref().map(|_| Default::default());
         self.login = Some(login);
         self

@@ -61,7 +61,7 @@ impl ClientHandle {
 impl SessionHandle {
     /// The session's id.
     pub fn id(&self) -> &SessionId {
-        &self.shared.id
+        self.attachment.session()
     }
 
     /// The session's folders.
@@ -89,6 +89,14 @@ impl SessionHandle {
         self.shared.read(|machine| machine.config(&option.into()))
     }
 
+    /// Gives this session modes of its own, in place of the [server's](super::AgentServer::modes).
+    ///
+    /// Do so in [`Agent::open`](super::Agent::open). Later, only a client that reads config options
+    /// learns of other modes.
+    pub async fn set_modes(&self, modes: SessionModeState) -> Result<()> {
+        self.send(|machine| machine.set_modes(self.fence, &modes)).await
+    }
+
     /// Switches to one of the session's modes.
     pub async fn set_mode(&self, mode: impl Into<SessionModeId>) -> Result<()> {
         self.update(CurrentModeUpdate::new(mode)).await
@@ -104,7 +112,7 @@ impl SessionHandle {
         self.send(|machine| machine.set_config(self.fence, &option, &value)).await
     }
 
-    /// Names the session in lists.
+    /// Names the session in lists, unless its user has named it.
     pub async fn set_title(&self, title: impl Into<String>) -> Result<()> {
         self.update(SessionInfoUpdate::new().with_title(title)).await
     }
@@ -120,7 +128,8 @@ impl SessionHandle {
     /// Sends any update that belongs to no turn: the session's commands, options or usage, or text and
     /// tool calls that come between turns. A tool call that is still open fails with the session.
     ///
-    /// A [`ConfigOptionUpdate`] replaces the session's options, apart from the one for its modes.
+    /// A [`ConfigOptionUpdate`] replaces the session's options. The one for its modes stays, unless the
+    /// update has a `select` called `mode`, which then takes its place.
     pub async fn update(&self, update: impl Into<SessionUpdate>) -> Result<()> {
         self.send_update(self.fence, update.into(), Context::default()).await
     }

@@ -17,8 +17,8 @@ use futures_channel::oneshot;
 use futures_util::future::AbortHandle;
 
 use super::machine::{
-    AgentConfig, Answer, Attachment, CallId, Connection, ConnectionId, Effect, Fence, HistoryKind,
-    Job, Session, SessionInput, Ticket,
+    AgentConfig, Answer, Attachment, CallId, ClientInfo, Connection, ConnectionId, Effect, Fence,
+    HistoryKind, Job, Session, SessionInput, Ticket,
 };
 use super::remote::RemoteAccess;
 use crate::budget::Budget;
@@ -28,7 +28,7 @@ use crate::file_order::FileOrder;
 use crate::files::{ReadFiles, WriteFiles};
 use crate::peer::Principal;
 use crate::rpc::Reply;
-use crate::runtime::Runtime;
+use crate::runtime::{BoxFuture, Runtime};
 use crate::sync::{lock, notify_all, wait_for};
 
 /// A server, as its sessions and handles see it. The server itself knows the agent, which is given
@@ -38,6 +38,13 @@ pub(super) trait Host: Send + Sync {
 
     /// Starts a job on a new task. That of a prompt stays for the [next](SharedSession::next_turn).
     fn start(self: Arc<Self>, job: StartedJob);
+
+    /// Whether there is a store, and that has a session `id` of the same principal as `session`.
+    fn is_stored<'a>(
+        &'a self,
+        session: &'a SharedSession,
+        id: &'a SessionId,
+    ) -> BoxFuture<'a, Result<bool>>;
 }
 
 /// What all connections and sessions of a server have in common.
@@ -75,7 +82,6 @@ pub(super) struct ConnectionState {
 
 pub(super) struct SharedSession {
     pub(super) principal: Principal,
-    pub(super) id: SessionId,
     pub(super) host: Arc<dyn Host>,
     pub(super) runtime: Arc<dyn Runtime>,
     pub(super) span: tracing::Span,
@@ -157,7 +163,6 @@ impl SharedSession {
         Arc::new(Self {
             span: tracing::info_span!("session", id = %quoted(id.as_str())),
             principal,
-            id,
             host: connection.host.clone(),
             runtime: connection.driver.runtime.clone(),
             agent_state: Mutex::new(None),
@@ -199,6 +204,35 @@ impl SharedSession {
             HistoryKind::Store => self.runtime.wall_time(),
             _ => SystemTime::UNIX_EPOCH,
         }
+    }
+
+    pub(super) fn id(&self) -> SessionId {
+        self.read(|machine| machine.id().clone())
+    }
+
+    /// Gives a new session another id, here and in the server's table. Returns false if that has it.
+    pub(super) fn rename(self: &Arc<Self>, fence: Fence, id: &SessionId) -> Result<bool> {
+        self.with(|machine| {
+            let mut sessions = lock(&self.host.shared().sessions);
+            let [old, new] = [machine.id(), id].map(|id| (self.principal.clone(), id.clone()));
+            if sessions.contains_key(&new) {
+                return Ok(false);
+            }
+            machine.set_id(fence, id)?;
+            sessions.remove(&old).map(|session| sessions.insert(new, session));
+            self.span.record("id", tracing::field::display(quoted(id.as_str())));
+            Ok(true)
+        })
+    }
+
+    /// The request that `job` serves, and where it came from.
+    pub(super) fn request_of(
+        &self,
+        job: Ticket,
+    ) -> Option<(Arc<SharedConnection>, Arc<ClientInfo>, RequestId)> {
+        let state = lock(&self.state);
+        let (client, request) = state.machine.request_of(job)?;
+        Some((state.connection(client.connection())?.clone(), client.clone(), request.clone()))
     }
 
     /// Looks at the machine.
@@ -279,7 +313,8 @@ impl SharedSession {
 
     fn retire_locked(&self, state: &mut SessionState) {
         if !std::mem::replace(&mut state.is_retired, true) {
-            lock(&self.host.shared().sessions).remove(&(self.principal.clone(), self.id.clone()));
+            lock(&self.host.shared().sessions)
+                .remove(&(self.principal.clone(), state.machine.id().clone()));
             state.next_turn = None;
             state.idle_task.take().into_iter().for_each(Waker::wake);
         }

@@ -7,14 +7,12 @@
 //! named in a thread-local for as long as its future is being polled.
 
 use std::cell::RefCell;
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use acp_types::ToolCallId;
 
 use super::turn::Turn;
-use crate::sync::lock;
+use crate::sync::{lock, with_local};
 
 thread_local! {
     static POLLED_TOOL: RefCell<Option<ToolEffect>> = const { RefCell::new(None) };
@@ -43,22 +41,8 @@ impl ToolEffect {
     }
 
     /// Runs `tool`, and counts what it does as this one's.
-    pub(super) async fn watch<T>(&self, tool: impl Future<Output = T>) -> T {
-        /// Puts the enclosing tool back, after a panic too.
-        struct Enclosing(Option<ToolEffect>);
-
-        impl Drop for Enclosing {
-            fn drop(&mut self) {
-                POLLED_TOOL.set(self.0.take());
-            }
-        }
-
-        let mut tool = pin!(tool);
-        poll_fn(|cx| {
-            let _enclosing = Enclosing(POLLED_TOOL.replace(Some(self.clone())));
-            tool.as_mut().poll(cx)
-        })
-        .await
+    pub(super) fn watch<T>(&self, tool: impl Future<Output = T>) -> impl Future<Output = T> {
+        with_local(&POLLED_TOOL, self, tool)
     }
 
     pub(super) fn note_success(&self) {

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::machine::{Answer, Fence, Ticket, Update};
 use super::session::{Context, SessionHandle};
+use super::shared::ready_value;
 use super::shown_terminals::ShownTerminals;
 use crate::error::{Error, Result};
 use crate::extensions::check_own_name;
@@ -135,6 +136,25 @@ impl Turn {
     ) -> Result<()> {
         self.resolve_terminals(&mut update).await;
         self.session().send_update(self.fence, update, context).await
+    }
+
+    /// Waits for the next message that the user adds to this turn, if the server
+    /// [accepts steering](super::AgentServer::steering). Dropping the future loses nothing.
+    ///
+    /// A message that is taken joins the history. One that is not by the end of the turn goes back to the
+    /// client, to be sent as a prompt.
+    pub async fn next_steering(&self) -> Result<Vec<ContentBlock>> {
+        let (session, turn) = (self.session(), self.shared.ticket);
+        session
+            .yielding(session.shared.when_ready(|machine| machine.poll_steering(turn)).await)
+            .await
+    }
+
+    /// As [`next_steering`](Self::next_steering), without waiting. This is for a look between two calls
+    /// to a model.
+    pub fn try_next_steering(&self) -> Option<Vec<ContentBlock>> {
+        let taken = self.session().shared.with(|machine| machine.poll_steering(self.shared.ticket));
+        ready_value(taken)?.ok()
     }
 
     /// For a backend that reports the whole text so far, rather than what is new.

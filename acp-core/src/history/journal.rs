@@ -64,14 +64,10 @@ impl Journal {
     pub(crate) fn record(&mut self, event: Event<'_>) {
         match event {
             Event::TurnStarted(prompt) => {
-                // The id keeps two prompts apart in a replay when no answer came between them.
-                let message = MessageId::from(format!("prompt-{}", self.length));
-                for block in prompt {
-                    let chunk = ContentChunk::new(block.clone()).with_message_id(&message);
-                    self.push(write_update(None, &SessionUpdate::UserMessageChunk(chunk)));
-                }
+                self.record_message(prompt);
                 self.replaceable.clear();
             }
+            Event::Steered(message) => self.record_message(message),
             Event::Update(news) if let Some(text) = Text::of(news) => self.record_text(text),
             Event::Update(news) => {
                 news.other()
@@ -85,6 +81,15 @@ impl Journal {
                 self.tools.shrink_to_fit();
                 self.push(write_turn_end(result));
             }
+        }
+    }
+
+    fn record_message(&mut self, blocks: &[ContentBlock]) {
+        // The id keeps two messages apart in a replay when no answer came between them.
+        let message = MessageId::from(format!("prompt-{}", self.length));
+        for block in blocks {
+            let chunk = ContentChunk::new(block.clone()).with_message_id(&message);
+            self.push(write_update(None, &SessionUpdate::UserMessageChunk(chunk)));
         }
     }
 

@@ -64,6 +64,17 @@ pub(crate) fn check_system_prompt(prompt: &SystemPrompt, agent: &AgentCapabiliti
     }
 }
 
+/// A title as it is stored: one line, of a length that a list can show.
+pub(crate) fn clean_title(title: &str) -> Result<String> {
+    const MOST_BYTES: usize = 1 << 10;
+    let title = title.trim();
+    let title = title[..title.floor_char_boundary(MOST_BYTES)].replace(char::is_control, " ");
+    match title.trim() {
+        "" => Err(Error::invalid_params("title: must not be empty")),
+        title => Ok(title.to_owned()),
+    }
+}
+
 /// Whether the agent has advertised the transport that `server` needs.
 pub(crate) fn check_mcp_transport(server: &McpServer, agent: &AgentCapabilities) -> Result<()> {
     match server {

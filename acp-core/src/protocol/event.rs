@@ -8,6 +8,8 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event<'a> {
     TurnStarted(&'a [ContentBlock]),
+    /// The user has added a message to the running turn.
+    Steered(&'a [ContentBlock]),
     Update(News<'a>),
     TurnEnded(&'a Result<PromptResponse>),
 }

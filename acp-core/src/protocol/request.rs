@@ -9,16 +9,36 @@ use crate::rpc::CustomCall;
 pub(crate) enum ClientCall {
     Initialize(Box<InitializeRequest>),
     Authenticate(AuthenticateRequest),
-    Logout,
+    AuthStatus(AuthStatusRequest),
+    Logout(LogoutRequest),
     List(ListSessionsRequest),
+    SetTitle(SetSessionTitleRequest),
     /// A new session has no id yet.
     Open(Option<SessionId>, Box<Opening>),
-    Close(SessionId),
-    Delete(SessionId),
+    Close(CloseSessionRequest),
+    Delete(DeleteSessionRequest),
     Change(SessionId, Change),
     Prompt(PromptRequest),
     Cancel(SessionId),
     Custom(CustomCall),
+}
+
+impl ClientCall {
+    /// The `_meta` of a request that the agent's code serves outside a turn.
+    pub(crate) fn meta(&self) -> Option<&Meta> {
+        match self {
+            Self::Authenticate(AuthenticateRequest { meta, .. })
+            | Self::AuthStatus(AuthStatusRequest { meta, .. })
+            | Self::Logout(LogoutRequest { meta, .. })
+            | Self::List(ListSessionsRequest { meta, .. })
+            | Self::SetTitle(SetSessionTitleRequest { meta, .. })
+            | Self::Close(CloseSessionRequest { meta, .. })
+            | Self::Delete(DeleteSessionRequest { meta, .. })
+            | Self::Change(_, Change { meta, .. }) => meta.as_ref(),
+            Self::Open(_, opening) => opening.meta.as_ref(),
+            Self::Initialize(_) | Self::Prompt(_) | Self::Cancel(_) | Self::Custom(_) => None,
+        }
+    }
 }
 
 /// How a client opens a session.
@@ -31,6 +51,15 @@ pub enum OpenKind {
     Load,
     /// `session/resume`.
     Resume,
+    /// `session/fork`: a new session that starts with another's history.
+    Fork,
+}
+
+impl OpenKind {
+    /// Whether the session did not exist before.
+    pub(crate) fn makes_session(self) -> bool {
+        matches!(self, Self::New | Self::Fork)
+    }
 }
 
 /// What a client says when it opens a session, whichever way it does.
@@ -39,10 +68,14 @@ pub enum OpenKind {
 pub struct Opening {
     /// Which way that is.
     pub kind: OpenKind,
+    /// For a fork, the session whose history it starts with.
+    pub source: Option<SessionId>,
     /// The session's folders.
     pub roots: Roots,
     /// The MCP servers that the client names, whether the agent can use them or not.
     pub mcp_servers: Vec<McpServer>,
+    /// The client's instructions for the model, in a mode that the agent has advertised.
+    pub system_prompt: Option<SystemPrompt>,
     /// The request's `_meta`.
     pub meta: Option<Meta>,
 }
@@ -52,8 +85,17 @@ pub struct Opening {
 pub(crate) struct Change {
     pub(crate) option: SessionConfigId,
     pub(crate) value: SessionConfigValue,
-    /// Whether it was asked for as a mode, which the answer must match.
-    pub(crate) is_set_mode: bool,
+    pub(crate) asked_as: AskedAs,
+    pub(crate) meta: Option<Meta>,
+}
+
+/// By which method a change was asked for. The answer must be that method's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AskedAs {
+    Option,
+    Mode,
+    /// Which option that is, only the session knows.
+    Model,
 }
 
 impl From<CustomCall> for ClientCall {

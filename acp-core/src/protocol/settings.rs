@@ -13,12 +13,18 @@ pub(crate) const MODE_OPTION: &str = "mode";
 pub(crate) struct Settings {
     pub(crate) modes: Option<SessionModeState>,
     pub(crate) options: Vec<SessionConfigOption>,
+    /// Whether the mode and a `select` may have a value that they do not list.
+    pub(crate) accepts_unlisted: bool,
 }
 
 impl Settings {
     /// Ids must be distinct, and each current value one of those offered (CONF-1, CONF-12).
     fn check(&self) -> Result<()> {
-        let options = self.with_mode_option();
+        let options = self.shown_options();
+        if let Some(modes) = self.shown_modes() {
+            check_unique("mode", modes.available_modes.iter().map(|mode| mode.id.as_str()))?;
+            check_mode(&modes, &modes.current_mode_id)?;
+        }
         check_unique("config option", options.iter().map(|option| option.id.as_str()))?;
         for option in &options {
             let SessionConfigKind::Select(select) = &option.kind else { continue };
@@ -45,9 +51,21 @@ impl Settings {
         mode.chain(self.options.iter().filter_map(|it| Some((it.id.clone(), current_value(it)?))))
     }
 
-    /// The options with the modes in front, as one more `select`.
-    pub(crate) fn with_mode_option(&self) -> Vec<SessionConfigOption> {
-        let mode = self.modes.iter().map(|modes| {
+    /// The modes as a client is shown them: the present one is always among them.
+    pub(crate) fn shown_modes(&self) -> Option<SessionModeState> {
+        let mut modes = self.modes.clone()?;
+        let present = modes.current_mode_id.clone();
+        if self.accepts_unlisted && check_mode(&modes, &present).is_err() {
+            modes.available_modes.push(SessionMode::new(&present, present.as_str()));
+        }
+        Some(modes)
+    }
+
+    /// The options as a client is shown them: each present value is among its choices, and the modes are
+    /// in front as one more `select`, unless the agent has one of its own for them.
+    pub(crate) fn shown_options(&self) -> Vec<SessionConfigOption> {
+        let has_own = self.options.iter().any(|option| mode_select(option).is_some());
+        let mode = self.shown_modes().filter(|_| !has_own).map(|modes| {
             let choices = modes.available_modes.iter().map(|mode| {
                 let mut choice = SessionConfigSelectOption::new(mode.id.as_str(), &mode.name);
                 choice.description.clone_from(&mode.description);
@@ -60,10 +78,22 @@ impl Settings {
             SessionConfigOption::new(MODE_OPTION, "Mode", select)
                 .with_category(SessionConfigOptionCategory::Mode)
         });
-        mode.chain(self.options.iter().cloned()).collect()
+        let mut options: Vec<_> = mode.into_iter().chain(self.options.iter().cloned()).collect();
+        options.iter_mut().filter(|_| self.accepts_unlisted).for_each(list_present_value);
+        options
+    }
+
+    pub(crate) fn replace_modes(&mut self, modes: SessionModeState) -> Result<()> {
+        let present = modes.current_mode_id.clone();
+        self.modes = Some(modes);
+        self.set_mode(&present)
     }
 
     pub(crate) fn replace_options(&mut self, options: Vec<SessionConfigOption>) {
+        if let (Some(modes), Some(select)) = (&mut self.modes, options.iter().find_map(mode_select))
+        {
+            modes.current_mode_id = select.current_value.as_str().into();
+        }
         self.options = options;
     }
 
@@ -88,11 +118,14 @@ impl Settings {
 
     pub(crate) fn set_mode(&mut self, id: &SessionModeId) -> Result<()> {
         let modes = self.modes.as_mut().ok_or_else(|| not_offered("mode", id.as_str()))?;
-        if !modes.available_modes.iter().any(|mode| mode.id == *id) {
-            return Err(not_offered("mode", id.as_str()));
+        if !self.accepts_unlisted {
+            check_mode(modes, id)?;
         }
         modes.current_mode_id = id.clone();
-        Ok(())
+        match self.options.iter().find_map(mode_select) {
+            Some(_) => self.set_option(&MODE_OPTION.into(), &id.as_str().into()),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn set_option(
@@ -106,7 +139,9 @@ impl Settings {
                 flag.current_value = new.value
             }
             (SessionConfigKind::Select(select), SessionConfigValue::ValueId(new)) => {
-                check_offered(select, &new.value)?;
+                if !self.accepts_unlisted {
+                    check_offered(select, &new.value)?;
+                }
                 select.current_value = new.value.clone();
             }
             (kind, _) => {
@@ -118,6 +153,35 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// The choices of `option`, if it is the agent's own mirror of its modes.
+fn mode_select(option: &SessionConfigOption) -> Option<&SessionConfigSelect> {
+    match &option.kind {
+        SessionConfigKind::Select(select) if option.id.as_str() == MODE_OPTION => Some(select),
+        _ => None,
+    }
+}
+
+fn list_present_value(option: &mut SessionConfigOption) {
+    let SessionConfigKind::Select(select) = &mut option.kind else { return };
+    if check_offered(select, &select.current_value).is_ok() {
+        return;
+    }
+    let choice =
+        SessionConfigSelectOption::new(&select.current_value, select.current_value.as_str());
+    match &mut select.options {
+        SessionConfigSelectOptions::Ungrouped(choices) => choices.push(choice),
+        SessionConfigSelectOptions::Grouped(groups) => {
+            groups.push(SessionConfigSelectGroup::new("unlisted", "Other", [choice]));
+        }
+        _ => {}
+    }
+}
+
+fn check_mode(modes: &SessionModeState, id: &SessionModeId) -> Result<()> {
+    let is_offered = modes.available_modes.iter().any(|mode| mode.id == *id);
+    if is_offered { Ok(()) } else { Err(not_offered("mode", id.as_str())) }
 }
 
 fn current_value(option: &SessionConfigOption) -> Option<SessionConfigValue> {

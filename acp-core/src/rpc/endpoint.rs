@@ -147,7 +147,17 @@ impl<P, S> Endpoint<P, S> {
     /// Sends `frame` as the one answer to `id`, and returns the note on it. A second answer to the
     /// same request is dropped (RPC-2).
     pub(crate) fn answer(&mut self, id: &RequestId, frame: String) -> Option<S> {
-        let (note, _) = self.served.remove(id)?;
+        self.answer_with(id, |_| frame)
+    }
+
+    /// As [`answer`](Self::answer), with a frame that depends on the note.
+    pub(crate) fn answer_with(
+        &mut self,
+        id: &RequestId,
+        frame: impl FnOnce(&mut S) -> String,
+    ) -> Option<S> {
+        let (mut note, _) = self.served.remove(id)?;
+        let frame = frame(&mut note);
         // Small requests can have large replies, so those are held to the same limit.
         let unsent = self.outbox.unsent_bytes(Class::Reply);
         let total = if unsent == 0 { 0 } else { unsent + frame.len() };

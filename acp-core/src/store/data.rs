@@ -68,6 +68,12 @@ impl Batch {
 pub struct Snapshot {
     /// That of the last batch, or 0.
     pub revision: u64,
+    /// That of its latest owner. A fork reads the entries under it, and so disturbs nobody.
+    pub epoch: Epoch,
+    /// As in a [`Claim`].
+    pub sealed: bool,
+    /// Whether the record's title is one that was [set](super::SessionStore::set_title).
+    pub has_fixed_title: bool,
     /// The last record.
     pub record: Record,
     /// How many entries it has.
@@ -81,7 +87,16 @@ pub struct Snapshot {
 impl Snapshot {
     /// A session that has nothing but `record`.
     pub fn new(record: Record) -> Self {
-        Self { revision: 0, record, length: 0, items: Vec::new(), state: None }
+        Self {
+            revision: 0,
+            epoch: Epoch(0),
+            sealed: false,
+            has_fixed_title: false,
+            record,
+            length: 0,
+            items: Vec::new(),
+            state: None,
+        }
     }
 }
 

@@ -38,7 +38,7 @@ struct Stored {
     principal: Principal,
     snapshot: Snapshot,
     entries: Vec<String>,
-    is_sealed: bool,
+    fixed_title: Option<String>,
     bytes: usize,
     watcher: Option<Box<dyn FnOnce() + Send>>,
 }
@@ -90,9 +90,10 @@ impl Sessions {
         stored.filter(|it| it.snapshot.record.info.session_id == *id).ok_or(StoreError::Superseded)
     }
 
-    fn insert(&mut self, stored: Stored) -> Epoch {
+    fn insert(&mut self, mut stored: Stored) -> Epoch {
         self.last_epoch += 1;
-        let (epoch, info) = (Epoch(self.last_epoch), &stored.snapshot.record.info);
+        stored.snapshot.epoch = Epoch(self.last_epoch);
+        let (epoch, info) = (stored.snapshot.epoch, &stored.snapshot.record.info);
         let index = self.by_principal.entry(stored.principal.clone()).or_default();
         index.epochs.insert(info.session_id.clone(), epoch);
         index.by_time.insert(position(info));
@@ -122,6 +123,19 @@ impl Sessions {
 }
 
 impl Stored {
+    fn info(&self) -> SessionInfo {
+        let mut info = self.snapshot.record.info.clone();
+        info.title = self.fixed_title.clone().or(info.title);
+        info
+    }
+
+    fn read(&self) -> Snapshot {
+        let mut snapshot = self.snapshot.clone();
+        (snapshot.record.info, snapshot.has_fixed_title) =
+            (self.info(), self.fixed_title.is_some());
+        snapshot
+    }
+
     /// The bytes of what `batch` would replace.
     fn bytes_replaced_by(&self, batch: &Batch) -> usize {
         let Snapshot { record, items, state, .. } = &self.snapshot;
@@ -180,9 +194,9 @@ impl SessionStore for MemoryStore {
         sessions.check_room(0, bytes)?;
         Ok(sessions.insert(Stored {
             principal: principal.clone(),
-            snapshot: Snapshot::new(record.clone()),
+            snapshot: Snapshot { sealed, ..Snapshot::new(record.clone()) },
             entries: Vec::new(),
-            is_sealed: sealed,
+            fixed_title: None,
             bytes,
             watcher: None,
         }))
@@ -193,7 +207,7 @@ impl SessionStore for MemoryStore {
         principal: &Principal,
         id: &SessionId,
     ) -> Result<Option<SessionInfo>, StoreError> {
-        Ok(lock(&self.0).of(principal, id).map(|stored| stored.snapshot.record.info.clone()))
+        Ok(lock(&self.0).of(principal, id).map(|stored| stored.info()))
     }
 
     async fn read(
@@ -201,7 +215,7 @@ impl SessionStore for MemoryStore {
         principal: &Principal,
         id: &SessionId,
     ) -> Result<Option<Snapshot>, StoreError> {
-        Ok(lock(&self.0).of(principal, id).map(|stored| stored.snapshot.clone()))
+        Ok(lock(&self.0).of(principal, id).map(|stored| stored.read()))
     }
 
     async fn claim(
@@ -212,9 +226,9 @@ impl SessionStore for MemoryStore {
     ) -> Result<Option<Claim>, StoreError> {
         let mut sessions = lock(&self.0);
         let Some(mut stored) = sessions.remove(principal, id) else { return Ok(None) };
-        stored.is_sealed |= seal;
+        stored.snapshot.sealed |= seal;
         let (revision, is_sealed, watcher) =
-            (stored.snapshot.revision, stored.is_sealed, stored.watcher.take());
+            (stored.snapshot.revision, stored.snapshot.sealed, stored.watcher.take());
         let epoch = sessions.insert(stored);
         drop(sessions);
         watcher.into_iter().for_each(|notify| notify());
@@ -283,7 +297,25 @@ impl SessionStore for MemoryStore {
         let end = query.before.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
         let page = index.by_time.range((Bound::Unbounded, end)).rev().take(query.limit);
         let stored = page.filter_map(|(_, id)| sessions.by_epoch.get(index.epochs.get(id)?));
-        Ok(stored.map(|stored| stored.snapshot.record.info.clone()).collect())
+        Ok(stored.map(Stored::info).collect())
+    }
+
+    async fn set_title(
+        &self,
+        principal: &Principal,
+        id: &SessionId,
+        title: &str,
+    ) -> Result<bool, StoreError> {
+        let mut sessions = lock(&self.0);
+        let Some(stored) = sessions.of(principal, id) else { return Ok(false) };
+        let removed = stored.fixed_title.as_ref().map_or(0, String::len);
+        sessions.check_room(removed, title.len())?;
+        sessions.used = sessions.used - removed + title.len();
+        if let Some(stored) = sessions.of(principal, id) {
+            (stored.bytes, stored.fixed_title) =
+                (stored.bytes - removed + title.len(), Some(title.into()));
+        }
+        Ok(true)
     }
 
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError> {
@@ -298,7 +330,7 @@ impl SessionStore for MemoryStore {
         if stored.snapshot.record.in_turn {
             return Err(StoreError::Busy);
         }
-        stored.is_sealed = false;
+        stored.snapshot.sealed = false;
         Ok(true)
     }
 }

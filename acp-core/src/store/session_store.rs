@@ -103,6 +103,16 @@ pub trait SessionStore: Send + Sync + 'static {
         query: &ListQuery,
     ) -> Result<Vec<SessionInfo>, StoreError>;
 
+    /// Gives a session the title that its user has chosen, whoever owns it. From then on `find`, `read`
+    /// and `list` give that title, whatever a batch's record says. Returns false if there is no such
+    /// session.
+    async fn set_title(
+        &self,
+        principal: &Principal,
+        id: &SessionId,
+        title: &str,
+    ) -> Result<bool, StoreError>;
+
     /// Removes a session with all that it holds. Succeeds if there is none.
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError>;
 
@@ -176,6 +186,15 @@ impl<S: SessionStore + ?Sized> SessionStore for Arc<S> {
         query: &ListQuery,
     ) -> Result<Vec<SessionInfo>, StoreError> {
         S::list(self, principal, query).await
+    }
+
+    async fn set_title(
+        &self,
+        principal: &Principal,
+        id: &SessionId,
+        title: &str,
+    ) -> Result<bool, StoreError> {
+        S::set_title(self, principal, id, title).await
     }
 
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError> {

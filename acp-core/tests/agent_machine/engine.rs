@@ -131,7 +131,7 @@ impl Engine {
                 Ok(Outcome::Saved(None))
             }
             Job::Save { .. } => Ok(Outcome::Saved(None)),
-            Job::Find if self.config.history == HistoryKind::Own => {
+            Job::Find(_) if self.config.history == HistoryKind::Own => {
                 Ok(Outcome::Found(Some("/project".into())))
             }
             job => self.ask_store(store, &owner, job).map_err(Error::from),
@@ -146,8 +146,8 @@ impl Engine {
         job: Job,
     ) -> Result<Outcome, StoreError> {
         Ok(match job {
-            Job::Find => Outcome::Found(at_once(store.find(owner, &self.id))?.map(|info| info.cwd)),
-            Job::Read => Outcome::Read(at_once(store.read(owner, &self.id))?.map(Box::new)),
+            Job::Find(id) => Outcome::Found(at_once(store.find(owner, &id))?.map(|info| info.cwd)),
+            Job::Read(id) => Outcome::Read(at_once(store.read(owner, &id))?.map(Box::new)),
             Job::Claim(seals) => Outcome::Claimed(at_once(store.claim(owner, &self.id, seals))?),
             Job::Create(record, is_sealed) => {
                 let epoch = at_once(store.create(owner, &record, is_sealed))?;

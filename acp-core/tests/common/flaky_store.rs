@@ -92,6 +92,15 @@ impl SessionStore for Flaky {
         self.inner.list(who, query).await
     }
 
+    async fn set_title(
+        &self,
+        who: &Principal,
+        id: &SessionId,
+        title: &str,
+    ) -> Result<bool, StoreError> {
+        self.inner.set_title(who, id, title).await
+    }
+
     async fn delete(&self, who: &Principal, id: &SessionId) -> Result<(), StoreError> {
         self.inner.delete(who, id).await
     }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use acp_core::agent::{Tool, Turn};
+use acp_core::agent::{Permission, Tool, ToolCallHandle, ToolOutput, Turn};
 use acp_core::types::{ContentBlock, Json};
 use acp_core::{Error, Result};
 use futures_util::future::join_all;
@@ -64,21 +64,54 @@ impl McpServers {
         tool: &str,
         arguments: &Json,
     ) -> Result<Option<McpOutput>> {
+        let (found, call) = self.announce(turn, server, tool, arguments).await?;
+        let Permission::Allowed(approved) = call.ask().await? else { return Ok(None) };
+        approved.run(|shown| self.run(found, turn, tool, arguments, shown)).await.map(Some)
+    }
+
+    /// As [`call`](Self::call), for a tool that the agent knows to need nobody's approval. Do not decide
+    /// that by the server's own hints, unless you trust the server.
+    pub async fn call_unasked(
+        &self,
+        turn: &Turn,
+        server: &str,
+        tool: &str,
+        arguments: &Json,
+    ) -> Result<McpOutput> {
+        let (found, call) = self.announce(turn, server, tool, arguments).await?;
+        call.run_unasked(|shown| self.run(found, turn, tool, arguments, shown)).await
+    }
+
+    async fn announce(
+        &self,
+        turn: &Turn,
+        server: &str,
+        tool: &str,
+        arguments: &Json,
+    ) -> Result<(&Server, ToolCallHandle)> {
         let found = self.find(server)?;
         if !arguments.as_str().starts_with('{') {
             return Err(Error::invalid_params("a tool's arguments must be a JSON object"));
         }
         // Quoted, so that no other server and tool spell the same scope.
-        let name = format!("the tool {tool:?} of {server:?}");
-        let call = Tool::new(format!("Call {name}"), arguments).scope(name);
-        let output = turn.run_tool(call, |shown| async move {
-            let output = found.call(turn, tool, arguments, self.policy.call_deadline).await?;
-            let content = to_show(&output).into_iter().map(Into::into);
-            // The tool has had its effect, so its result counts even if it is too long to show.
-            shown.update(|update| update.with_content(content)).await.ok();
-            Ok(output)
-        });
-        output.await
+        let words = format!("the tool {tool:?} of {server:?}");
+        let call = Tool::new(format!("Call {words}"), arguments).name(tool).scope(words);
+        Ok((found, turn.tool_call(call).await?))
+    }
+
+    async fn run(
+        &self,
+        server: &Server,
+        turn: &Turn,
+        tool: &str,
+        arguments: &Json,
+        shown: ToolOutput,
+    ) -> Result<McpOutput> {
+        let output = server.call(turn, tool, arguments, self.policy.call_deadline).await?;
+        let content = to_show(&output).into_iter().map(Into::into);
+        // The tool has had its effect, so its result counts even if it is too long to show.
+        shown.update(|update| update.with_content(content)).await.ok();
+        Ok(output)
     }
 
     /// An error for each server that did not start or failed its last listing, with its name and the

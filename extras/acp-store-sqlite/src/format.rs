@@ -7,7 +7,7 @@ use crate::sql::Sql;
 
 /// "ACPS".
 const APPLICATION_ID: i32 = 0x4143_5053;
-const FORMAT_VERSION: i32 = 2;
+const FORMAT_VERSION: i32 = 3;
 
 /// The SQL that the file needs next, and its version after that. Fails unless the file is blank or
 /// a store that this release can read.
@@ -17,6 +17,7 @@ pub(crate) fn next_upgrade(connection: &Connection) -> Result<Option<(&'static s
     match connection.row(SQL, [])? {
         (0, 0, false) => Ok(Some((include_str!("schema.sql"), FORMAT_VERSION))),
         (APPLICATION_ID, 1, _) => Ok(Some((include_str!("migrate-1-to-2.sql"), 2))),
+        (APPLICATION_ID, 2, _) => Ok(Some((include_str!("migrate-2-to-3.sql"), 3))),
         (APPLICATION_ID, FORMAT_VERSION, _) => Ok(None),
         (APPLICATION_ID, version, _) if version > FORMAT_VERSION => {
             Err(OpenError::NewerFormat(version).into())

@@ -139,6 +139,16 @@ impl SessionStore for SqliteStore {
         self.run(move |database| database.list(&principal, &query)).await
     }
 
+    async fn set_title(
+        &self,
+        principal: &Principal,
+        id: &SessionId,
+        title: &str,
+    ) -> Result<bool, StoreError> {
+        let (name, title) = (SessionName::new(principal, id), title.to_owned());
+        self.run(move |database| database.set_title(&name, &title)).await
+    }
+
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError> {
         // As a task of its own, it is finished even if the caller gives up waiting.
         let deletion = self.clone().delete_and_erase(SessionName::new(principal, id));

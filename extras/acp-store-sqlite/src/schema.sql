@@ -1,4 +1,4 @@
--- Format version 2.
+-- Format version 3.
 
 -- A row for each session. A deleted one has no principal, id or epoch, and its row stays until all
 -- that it held is erased.
@@ -15,6 +15,7 @@ CREATE TABLE records (
     updated_at TEXT NOT NULL,
     info       TEXT NOT NULL,     -- the protocol's SessionInfo, as JSON
     notes      TEXT NOT NULL,     -- acp-core's own, as JSON
+    title      TEXT,              -- the user's, which goes before the one in `info`
     UNIQUE (principal, id)
 ) STRICT;
 

@@ -31,7 +31,7 @@ impl Database {
         sealed: bool,
     ) -> Result<Epoch> {
         const SQL: &str =
-            "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, 0, 0, FALSE, '', '', '')
+            "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, 0, 0, FALSE, '', '', '', NULL)
                            ON CONFLICT (principal, id) DO NOTHING RETURNING key";
         let [principal, id] = name.parts();
         self.write(Durability::Process, |database @ Self { connection, presence, .. }, _| {
@@ -47,24 +47,38 @@ impl Database {
     }
 
     pub(crate) fn find(&mut self, name: &SessionName) -> Result<Option<SessionInfo>> {
-        const SQL: &str = "SELECT info FROM records WHERE principal = ? AND id = ?";
+        const SQL: &str = "SELECT info, title FROM records WHERE principal = ? AND id = ?";
         self.read(|moment| moment.optional_row(SQL, name.parts()))?.map(parse_info).transpose()
     }
 
     pub(crate) fn snapshot(&mut self, name: &SessionName) -> Result<Option<Snapshot>> {
-        const RECORD: &str = "SELECT key, revision, length, info, in_turn, notes, state
+        const RECORD: &str =
+            "SELECT key, revision, length, epoch, sealed, info, title, in_turn, notes, state
                               FROM records LEFT JOIN states ON session = key
                               WHERE principal = ? AND id = ?";
         const ITEMS: &str = "SELECT item FROM items WHERE session = ? ORDER BY number";
-        type Row = (i64, i64, i64, String, bool, String, Option<String>);
+        type Row = (i64, i64, i64, i64, bool, String, Option<String>, bool, String, Option<String>);
         self.read(|moment| {
-            let Some((session, revision, length, info, in_turn, notes, state)) =
-                moment.optional_row::<Row>(RECORD, name.parts())?
+            let Some((
+                session,
+                revision,
+                length,
+                epoch,
+                sealed,
+                info,
+                title,
+                in_turn,
+                notes,
+                state,
+            )) = moment.optional_row::<Row>(RECORD, name.parts())?
             else {
                 return Ok(None);
             };
+            let has_fixed_title = title.is_some();
             let mut snapshot =
-                Snapshot::new(Record::new(parse_info((info,))?, in_turn, notes.parse()?));
+                Snapshot::new(Record::new(parse_info((info, title))?, in_turn, notes.parse()?));
+            (snapshot.epoch, snapshot.sealed) = (Epoch(epoch.cast_unsigned()), sealed);
+            snapshot.has_fixed_title = has_fixed_title;
             (snapshot.revision, snapshot.length) =
                 (revision.cast_unsigned(), length.cast_unsigned());
             snapshot.state = state.map(|state| state.parse()).transpose()?;
@@ -127,7 +141,7 @@ impl Database {
         query: &ListQuery,
     ) -> Result<Vec<SessionInfo>> {
         // All text sorts below a blob, and a plain comparison can use the index.
-        const SQL: &str = "SELECT info FROM records
+        const SQL: &str = "SELECT info, title FROM records
                            WHERE principal = ? AND (updated_at, id) < (coalesce(?, x''), ?)
                            ORDER BY updated_at DESC, id DESC LIMIT ?";
         let (time, id) = query.before.as_ref().map(|(time, id)| (time, id.as_str())).unzip();
@@ -136,10 +150,21 @@ impl Database {
         self.read(|moment| moment.rows(SQL, values))?.into_iter().map(parse_info).collect()
     }
 
+    pub(crate) fn set_title(&mut self, name: &SessionName, title: &str) -> Result<bool> {
+        const SQL: &str =
+            "UPDATE records SET title = ? WHERE principal = ? AND id = ? RETURNING key";
+        let [principal, id] = name.parts();
+        self.write(Durability::Disk, |database, _| {
+            let found = database.connection.optional_row::<(i64,)>(SQL, [title, principal, id])?;
+            database.cover_growth().map(|()| found.is_some())
+        })
+    }
+
     /// From here on the session is gone for everyone. Returns its key, for erasing what it held.
     pub(crate) fn mark_deleted(&mut self, name: &SessionName) -> Result<Option<i64>> {
         const SQL: &str = "UPDATE records
-                           SET principal = NULL, id = NULL, epoch = NULL, info = '', notes = '', owner = ?
+                           SET principal = NULL, id = NULL, epoch = NULL, info = '', notes = '', title = NULL,
+                               owner = ?
                            WHERE principal = ? AND id = ? RETURNING key";
         let [principal, id] = name.parts();
         self.write(Durability::Disk, |Self { connection, presence, .. }, _| {
@@ -201,8 +226,10 @@ fn set_items(connection: &Connection, session: i64, kept: i64, added: &[Json]) -
     })
 }
 
-fn parse_info((json,): (String,)) -> Result<SessionInfo> {
-    Ok(serde_json::from_str(&json)?)
+fn parse_info((json, fixed_title): (String, Option<String>)) -> Result<SessionInfo> {
+    let mut info: SessionInfo = serde_json::from_str(&json)?;
+    info.title = fixed_title.or(info.title);
+    Ok(info)
 }
 
 /// SQLite's integers are signed.

@@ -29,6 +29,7 @@ pub async fn store_contract(store: &impl SessionStore) {
     keeps_principals_apart(store).await.expect("hiding");
     lists_newest_first(store).await.expect("listing");
     keeps_a_seal_until_adoption(store).await.expect("sealing");
+    keeps_the_users_title(store).await.expect("naming");
 }
 
 fn record(id: &str) -> Record {
@@ -88,8 +89,15 @@ impl<'a, S: SessionStore> Owner<'a, S> {
         }
     }
 
-    async fn snapshot(&self) -> Outcome<Snapshot> {
+    async fn read(&self) -> Outcome<Snapshot> {
         Ok(self.store.read(&self.principal, &self.id).await?.expect("the session is gone"))
+    }
+
+    /// Without the epoch, so that it can be compared with another owner's.
+    async fn snapshot(&self) -> Outcome<Snapshot> {
+        let mut snapshot = self.read().await?;
+        snapshot.epoch = Epoch(0);
+        Ok(snapshot)
     }
 
     async fn contents(&self) -> Outcome<(Snapshot, Vec<String>)> {
@@ -268,6 +276,7 @@ async fn obeys_only_the_latest_owner(store: &impl SessionStore) -> Outcome {
     Owner { store, principal, id: second.id.clone(), epoch: neighbour.epoch }
         .assert_superseded()
         .await;
+    assert_eq!(second.read().await?.epoch, second.epoch, "a read must give the latest epoch");
     assert_eq!(second.contents().await?, before, "a refused batch was stored");
     second.append(&second.batch_of_all(2, "second")).await
 }
@@ -304,6 +313,7 @@ async fn forgets_a_deleted_session(store: &impl SessionStore) -> Outcome {
     old.claim(true).await?;
     let old = old.successor().await?;
     old.append(&old.batch_of_all(5, "old")).await?;
+    store.set_title(&old.principal, &old.id, "old").await?;
     old.delete().await?;
     old.delete().await?;
     old.assert_superseded().await;
@@ -325,6 +335,10 @@ async fn assert_has_none(
     assert_eq!(store.read(principal, id).await?, None);
     assert_eq!(store.claim(principal, id, true).await?, None);
     assert_eq!(store.list(principal, &ListQuery::new(9)).await?, []);
+    assert!(
+        !store.set_title(principal, id, "title").await?,
+        "a session was named that is not there"
+    );
     assert!(!store.adopt(principal, id).await?, "a session was adopted that is not there");
     Ok(())
 }
@@ -397,7 +411,7 @@ async fn keeps_a_seal_until_adoption(store: &impl SessionStore) -> Outcome {
     let owner = Owner { store, principal, id, epoch };
     let adopt = || store.adopt(&owner.principal, &owner.id);
     let unattended = owner.claim(false).await?;
-    assert!(unattended.sealed, "a claim lifted the seal");
+    assert!(unattended.sealed && owner.read().await?.sealed, "a claim lifted the seal");
 
     let mut running = owner.batch(1, &[], 0);
     running.record.in_turn = true;
@@ -408,11 +422,25 @@ async fn keeps_a_seal_until_adoption(store: &impl SessionStore) -> Outcome {
 
     store.append(unattended.epoch, &owner.batch(2, &[], 0)).await?;
     assert!(adopt().await?);
-    assert!(!owner.claim(false).await?.sealed);
+    assert!(!owner.read().await?.sealed && !owner.claim(false).await?.sealed);
     assert!(
         owner.claim(true).await?.sealed && owner.claim(false).await?.sealed,
         "an attended claim must seal again"
     );
+    Ok(())
+}
+
+async fn keeps_the_users_title(store: &impl SessionStore) -> Outcome {
+    let owner = Owner::create(store, "namer", "named").await?;
+    for title in ["first", "the user's"] {
+        assert!(store.set_title(&owner.principal, &owner.id, title).await?);
+    }
+    // The owner has not heard of it, and keeps the session.
+    owner.append(&owner.batch_of_all(1, "the agent's")).await?;
+    let Snapshot { record, has_fixed_title, .. } = owner.read().await?;
+    assert_eq!((record.info.title.as_deref(), has_fixed_title), (Some("the user's"), true));
+    assert_eq!(store.find(&owner.principal, &owner.id).await?.as_ref(), Some(&record.info));
+    assert_eq!(store.list(&owner.principal, &ListQuery::new(9)).await?, [record.info]);
     Ok(())
 }
 

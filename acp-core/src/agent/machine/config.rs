@@ -4,6 +4,7 @@ use acp_types::*;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
+use crate::protocol::additions::merge_meta;
 use crate::protocol::settings::Settings;
 
 /// What an agent offers on every connection. Its machines share one.
@@ -20,6 +21,8 @@ pub struct AgentConfig {
     pub login: LoginKind,
     /// Whether tools need approval in every session, and not only in sealed ones.
     pub is_attended: bool,
+    /// Whether `_session/steering` goes to the running turn, and is no custom request.
+    pub(super) takes_steering: bool,
     /// What is announced whenever a session is opened.
     pub(super) commands: Option<SessionUpdate>,
     pub(super) settings: Arc<Settings>,
@@ -59,6 +62,7 @@ impl AgentConfig {
             history: HistoryKind::None,
             login: LoginKind::None,
             is_attended: true,
+            takes_steering: false,
             commands: None,
             settings: Arc::default(),
         }
@@ -76,10 +80,7 @@ impl AgentConfig {
     ///
     /// If an id is used twice, or the current mode is not among them.
     pub fn set_modes(&mut self, modes: SessionModeState) -> Result<()> {
-        self.settings = Arc::new(self.settings.edited(|settings| {
-            settings.modes = Some(modes);
-            Ok(())
-        })?);
+        self.settings = Arc::new(self.settings.edited(|settings| settings.replace_modes(modes))?);
         Ok(())
     }
 
@@ -94,6 +95,21 @@ impl AgentConfig {
             Ok(())
         })?);
         Ok(())
+    }
+
+    /// Lets the mode and each `select` option take values that they do not list.
+    pub fn accept_unlisted_values(&mut self) {
+        Arc::make_mut(&mut self.settings).accepts_unlisted = true;
+    }
+
+    /// Advertises steering, and has its messages [wait](super::Session::poll_steering) for the turn.
+    pub fn accept_steering(&mut self) {
+        let mark = Meta::new(&serde_json::json!({ "steering": { "supported": true } })).ok();
+        (self.hello.meta, self.takes_steering) = (merge_meta(self.hello.meta.take(), mark), true);
+    }
+
+    pub(super) fn has_terminal_login(&self) -> bool {
+        self.hello.auth_methods.iter().any(|method| matches!(method, AuthMethod::Terminal(_)))
     }
 
     /// An error as it may be sent: an agent with no way to log in must not ask for one (AUTH-2).

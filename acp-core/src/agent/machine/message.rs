@@ -1,7 +1,7 @@
 //! What a connection and a session say to each other.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use acp_types::*;
 
@@ -49,7 +49,10 @@ impl ClientInfo {
 /// One connection's place in one session, from its opening to its end.
 #[derive(Debug)]
 pub struct Attachment {
-    pub(super) session: SessionId,
+    /// The id that the client named, or that the connection made for a new session.
+    pub(super) first_id: SessionId,
+    /// The one that the agent has chosen in its place.
+    pub(super) chosen_id: OnceLock<SessionId>,
     pub(super) client: Arc<ClientInfo>,
     pub(super) opening: Box<Opening>,
     /// Counts `opening`, if that is large.
@@ -59,7 +62,7 @@ pub struct Attachment {
 impl Attachment {
     /// The session.
     pub fn session(&self) -> &SessionId {
-        &self.session
+        self.chosen_id.get().unwrap_or(&self.first_id)
     }
 
     /// The client.
@@ -84,6 +87,8 @@ pub struct SessionInput {
 #[derive(Debug)]
 pub(super) enum ToSession {
     Request(RequestId, Operation),
+    /// A message for the running turn. It waits there, and not in the queue.
+    Steer(RequestId, Vec<ContentBlock>),
     /// `session/cancel`.
     Cancel,
     /// `session/cancel` with an id that may be that of one of the session's subagents.
@@ -165,6 +170,8 @@ pub(super) enum ToConnection {
     NeedCredit(SessionId),
     /// The session has announced its first subagent.
     HasSubagents(SessionId),
+    /// The session that this request opens has been given another id.
+    Renamed(RequestId, Arc<Attachment>),
     Attached(Arc<Attachment>),
     Detached(Arc<Attachment>),
 }

@@ -7,10 +7,8 @@ use acp_types::*;
 use super::event::Origin;
 use super::inbox::Inbox;
 use crate::files::Roots;
+use crate::protocol::models::{self, MODEL_OPTION};
 use crate::protocol::settings::Settings;
-
-/// The id of the config option that stands for an agent's `models`.
-const MODEL_OPTION: &str = "model";
 
 #[derive(Debug)]
 pub(super) struct Session {
@@ -155,21 +153,9 @@ impl Session {
             option.category == Some(SessionConfigOptionCategory::Model)
                 || option.id.as_str() == MODEL_OPTION
         });
-        let stand_in = self.models.as_ref().filter(|_| !has_own).map(model_option);
+        let stand_in = self.models.as_ref().filter(|_| !has_own).map(models::to_option);
         self.has_model_stand_in = stand_in.is_some();
         options.extend(stand_in);
         self.settings.options = options;
     }
-}
-
-fn model_option(models: &SessionModelState) -> SessionConfigOption {
-    let choices = models.available_models.iter().map(|model| {
-        let mut choice = SessionConfigSelectOption::new(model.model_id.as_str(), &model.name);
-        (choice.description, choice.meta) = (model.description.clone(), model.meta.clone());
-        choice
-    });
-    let select =
-        SessionConfigSelect::new(models.current_model_id.as_str(), choices.collect::<Vec<_>>());
-    SessionConfigOption::new(MODEL_OPTION, "Model", select)
-        .with_category(SessionConfigOptionCategory::Model)
 }

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::plain_text;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::protocol::capabilities;
 use crate::protocol::event::{Decision, News, Question, Update};
-use crate::protocol::request::{Change, OpenKind};
-use crate::protocol::settings::Settings;
+use crate::protocol::request::{AskedAs, Change, OpenKind};
+use crate::protocol::settings::{Settings, not_offered};
+use crate::protocol::{capabilities, models};
 use crate::rpc::{self, Reply, RequestIds};
 
 /// The options of a question: the id, what choosing it decides, and its kind.
@@ -81,12 +81,14 @@ impl Codec {
         method: &str,
         params: &impl Serialize,
     ) -> Result<(i64, String)> {
+        self.check_method(method)?;
+        self.ids.encode(method, params, &self.limits)
+    }
+
+    pub(crate) fn check_method(&self, method: &str) -> Result<()> {
         let missing = Method::from_name(method)
             .and_then(|method| capabilities::client_lacks(method, self.capabilities()));
-        match missing {
-            Some(capability) => Err(Error::unsupported(capability)),
-            None => self.ids.encode(method, params, &self.limits),
-        }
+        missing.map_or(Ok(()), |capability| Err(Error::unsupported(capability)))
     }
 
     /// As [`call`](Self::call). Each mode of elicitation is advertised by itself.
@@ -152,7 +154,8 @@ impl Codec {
         macro_rules! answer {
             ($response:expr) => {{
                 let mut response = $response;
-                (response.modes, response.config_options) = (settings.modes.clone(), options);
+                response.models = options.as_deref().and_then(models::of_options);
+                (response.modes, response.config_options) = (settings.shown_modes(), options);
                 response.meta = is_incomplete.then(mark).flatten();
                 rpc::response(request, &response)
             }};
@@ -161,6 +164,7 @@ impl Codec {
             OpenKind::New => answer!(NewSessionResponse::new(session)),
             OpenKind::Load => answer!(LoadSessionResponse::new()),
             OpenKind::Resume => answer!(ResumeSessionResponse::new()),
+            OpenKind::Fork => answer!(ForkSessionResponse::new(session)),
         }
     }
 
@@ -169,22 +173,32 @@ impl Codec {
         rpc::response(request, &CloseSessionResponse::new())
     }
 
-    /// Fails unless this client can see the option that `change` sets.
-    pub(crate) fn check_change(&self, change: &Change, settings: &Settings) -> Result<()> {
+    /// The option that `change` sets. Fails unless this client can see it.
+    pub(crate) fn option_of(
+        &self,
+        change: &Change,
+        settings: &Settings,
+    ) -> Result<SessionConfigId> {
         let visible = self.visible_options(settings);
-        if change.is_set_mode && settings.modes.is_none() {
-            Err(Error::method_not_found(SetSessionModeRequest::METHOD))
-        } else if visible.is_empty() {
-            Err(Error::method_not_found(SetSessionConfigOptionRequest::METHOD))
-        } else if visible.iter().all(|option| option.id != change.option) {
-            Err(crate::protocol::settings::not_offered("config option", change.option.as_str()))
-        } else {
-            Ok(())
+        match change.asked_as {
+            AskedAs::Model => models::find_option(&visible)
+                .map(|(id, _)| id.clone())
+                .ok_or_else(|| Error::method_not_found(SetSessionModelRequest::METHOD)),
+            AskedAs::Mode if settings.modes.is_none() => {
+                Err(Error::method_not_found(SetSessionModeRequest::METHOD))
+            }
+            _ if visible.is_empty() => {
+                Err(Error::method_not_found(SetSessionConfigOptionRequest::METHOD))
+            }
+            _ if visible.iter().all(|option| option.id != change.option) => {
+                Err(not_offered("config option", change.option.as_str()))
+            }
+            _ => Ok(change.option.clone()),
         }
     }
 
-    /// The answer to a change. The mode can be set in two ways, so that answer covers the way that
-    /// the client chose, and the update that comes with it covers the other (CONF-9).
+    /// The answer to a change. The mode and the model can be set in two ways, so that answer covers the
+    /// way that the client chose, and the update that comes with it covers the other (CONF-9).
     pub(crate) fn changed(
         &self,
         request: &RequestId,
@@ -192,13 +206,20 @@ impl Codec {
         settings: &Settings,
     ) -> (Option<SessionUpdate>, String) {
         let options = self.visible_options(settings);
-        if change.is_set_mode {
-            let answer = rpc::response(request, &SetSessionModeResponse::new());
-            return (Some(ConfigOptionUpdate::new(options).into()), answer);
-        }
-        let modes = settings.modes.as_ref().filter(|_| settings.is_mode(&change.option));
-        let update = modes.map(|modes| CurrentModeUpdate::new(&modes.current_mode_id).into());
-        (update, rpc::response(request, &SetSessionConfigOptionResponse::new(options)))
+        let answer = match change.asked_as {
+            AskedAs::Mode => rpc::response(request, &SetSessionModeResponse::new()),
+            AskedAs::Model => rpc::response(request, &SetSessionModelResponse::new()),
+            AskedAs::Option => {
+                let modes = settings.modes.as_ref().filter(|_| settings.is_mode(&change.option));
+                let update =
+                    modes.map(|modes| CurrentModeUpdate::new(&modes.current_mode_id).into());
+                return (
+                    update,
+                    rpc::response(request, &SetSessionConfigOptionResponse::new(options)),
+                );
+            }
+        };
+        (Some(ConfigOptionUpdate::new(options).into()), answer)
     }
 
     /// The updates for a change that the agent has made.
@@ -212,7 +233,7 @@ impl Codec {
     /// All options are reported each time, but on/off ones only to a client that can show them
     /// (CONF-2, CONF-3).
     fn visible_options(&self, settings: &Settings) -> Vec<SessionConfigOption> {
-        let mut options = settings.with_mode_option();
+        let mut options = settings.shown_options();
         if !capabilities::shows_boolean_options(self.capabilities()) {
             options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));
         }

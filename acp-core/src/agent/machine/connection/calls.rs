@@ -3,12 +3,13 @@
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use acp_types::SessionId;
+use acp_types::*;
 use serde::Serialize;
 
 use super::state::{Connection, ConnectionEvent, Pending, Timer};
 use crate::agent::machine::message::{CallId, CallKind, ToSession};
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::capabilities;
 use crate::rpc::{self, Class, Reply};
 
 impl Connection {
@@ -20,23 +21,57 @@ impl Connection {
     /// If the connection has ended, or a limit is reached.
     pub fn request(&mut self, method: &str, params: &impl Serialize) -> Poll<Result<CallId>> {
         ready!(self.poll_room())?;
-        let (id, frame) = self.rpc.ids.encode(method, params, &self.rpc.limits)?;
+        let request = self.client()?.codec.call_method(method, params)?;
+        Poll::Ready(self.send_own_request(request))
+    }
+
+    /// Asks the user to fill in a form or to visit a URL, for a request of the client's that is being
+    /// served. The answer comes as for [`request`](Self::request), and has not been checked.
+    ///
+    /// # Errors
+    ///
+    /// As for [`request`](Self::request), and if the client has not advertised the mode.
+    pub fn elicit(&mut self, request: &CreateElicitationRequest) -> Poll<Result<CallId>> {
+        ready!(self.poll_room())?;
+        let request = self.client()?.codec.elicitation(request)?;
+        Poll::Ready(self.send_own_request(request))
+    }
+
+    fn send_own_request(&mut self, (id, frame): (i64, String)) -> Result<CallId> {
         let pending = Pending {
             session: None,
             kind: CallKind::NoDeadline,
             is_withdrawn: false,
             deadline: None,
         };
-        Poll::Ready(self.rpc.send_request((id, frame), Class::Call, pending).map(|()| CallId(id)))
+        self.rpc.send_request((id, frame), Class::Call, pending).map(|()| CallId(id))
     }
 
-    /// Sends a custom notification, as [`request`](Self::request) does a request.
+    /// Tells the client that the login has changed, unless nothing shows that it would understand.
     ///
     /// # Errors
     ///
-    /// If nothing can be written any more, or the frame is too large.
+    /// As for [`notify`](Self::notify), and if the agent has not advertised `auth.status`.
+    pub fn report_login(&mut self, status: &AuthStatusUpdateNotification) -> Poll<Result<()>> {
+        if self.config.hello.agent_capabilities.auth.status.is_none() {
+            return Poll::Ready(Err(Error::other("the agent does not advertise `auth.status`")));
+        }
+        if capabilities::is_baseline(self.client()?.codec.capabilities()) && !self.has_asked_status
+        {
+            return Poll::Ready(Ok(()));
+        }
+        self.notify(AuthStatusUpdateNotification::METHOD, status)
+    }
+
+    /// Sends a notification that belongs to no session, as [`request`](Self::request) does a request.
+    ///
+    /// # Errors
+    ///
+    /// If nothing can be written any more, the client has not advertised the method, or the frame is too
+    /// large.
     pub fn notify(&mut self, method: &str, params: &impl Serialize) -> Poll<Result<()>> {
         ready!(self.poll_room())?;
+        self.client()?.codec.check_method(method)?;
         let frame = rpc::notification(method, params)?;
         self.rpc.limits.check_frame(&frame)?;
         self.rpc.outbox.push(frame, Class::Call);

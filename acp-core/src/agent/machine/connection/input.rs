@@ -1,28 +1,17 @@
 //! What the client sends, and the end of that.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use acp_types::*;
-use serde::Serialize;
 
-use super::state::{Connection, ConnectionEvent, ConnectionRequest, Served, Timer};
-use crate::agent::machine::config::LoginKind;
-use crate::agent::machine::message::{Attachment, ClientInfo, Operation, ToSession};
-use crate::budget::Reservation;
-use crate::error::{Error, Result};
-use crate::limits::{Limits, at_most};
-use crate::protocol::request::{ClientCall, Opening};
-use crate::protocol::settings::not_offered;
-use crate::protocol::v1::Codec;
-use crate::protocol::{capabilities, content};
+use super::state::{Connection, ConnectionEvent, InService, Served, Timer};
+use crate::agent::machine::message::ToSession;
+use crate::error::Error;
+use crate::limits::Limits;
+use crate::protocol::request::ClientCall;
 use crate::rpc::Input;
 use crate::transport::Inbound;
-
-/// A request up to this size is kept without being counted: the limits on connections and sessions
-/// bound those, and they must work when the budget is full.
-const UNCOUNTED_BYTES: usize = 4 << 10;
 
 /// A frame from a client, decoded. That can take a while and needs no machine, so it is a step of
 /// its own.
@@ -45,7 +34,8 @@ impl Connection {
         let Some(input) = received.0.filter(|_| self.rpc.ended.is_none()) else { return };
         match input {
             Input::Request { id, method, bytes, call } => {
-                if self.rpc.admit(&id, bytes, Served::Here)
+                let meta = call.as_ref().ok().and_then(ClientCall::meta).cloned();
+                if self.rpc.admit(&id, bytes, InService { method, meta, ..InService::default() })
                     && let Err(error) = self.serve(&id, method, bytes, call)
                 {
                     self.rpc.fail(&id, &error);
@@ -57,7 +47,7 @@ impl Connection {
                     self.events.push_back(ConnectionEvent::Notifications);
                 }
             }
-            Input::CancelRequest(id) => match self.rpc.served_mut(&id) {
+            Input::CancelRequest(id) => match self.rpc.served_mut(&id).map(|request| &request.by) {
                 Some(Served::Session(session) | Served::Opening(session)) => {
                     let session = session.clone();
                     self.tell(session, ToSession::CancelRequest(id));
@@ -83,186 +73,6 @@ impl Connection {
         let parents = self.routes.iter().filter(|(_, route)| route.has_subagents);
         for session in parents.map(|(session, _)| session.clone()).collect::<Vec<_>>() {
             self.tell(session, ToSession::CancelSubagent(id.clone()));
-        }
-    }
-
-    fn serve(
-        &mut self,
-        id: &RequestId,
-        method: Option<Method>,
-        bytes: usize,
-        call: Result<ClientCall>,
-    ) -> Result<()> {
-        if method != Some(Method::Initialize) {
-            self.client()?;
-            self.is_client_final = true;
-        }
-        let offered = &self.config.hello.agent_capabilities;
-        // A close is always served, since sessions that cannot be closed pile up.
-        if let Some(method) = method.filter(|method| *method != Method::SessionClose)
-            && capabilities::agent_lacks(method, offered).is_some()
-        {
-            return Err(Error::method_not_found(method.name()));
-        }
-        match call? {
-            ClientCall::Initialize(hello) => self.initialize(id, hello, bytes)?,
-            ClientCall::Prompt(request) => {
-                content::check_prompt(&request.prompt, &offered.prompt_capabilities)?;
-                if self.is_logged_in == Some(false) {
-                    return Err(Error::auth_required());
-                }
-                self.forward_if_routed(request.session_id.clone(), id, Operation::Prompt(request))?;
-            }
-            ClientCall::Change(session, change) => {
-                self.forward_if_routed(session, id, Operation::Change(change))?;
-            }
-            ClientCall::Close(session) => {
-                // To close a session that is not open here is a success (GAP-5).
-                if self.forward_if_routed(session, id, Operation::Close).is_err() {
-                    self.rpc.respond(id, Ok(CloseSessionResponse::new()));
-                }
-            }
-            ClientCall::Open(session, opening) => self.open(id, session, opening, bytes)?,
-            ClientCall::Delete(session) => {
-                let operation = Operation::Delete { checks_login: self.checks_login()? };
-                self.forward(Served::Session(session.clone()), session, id, operation);
-            }
-            ClientCall::Authenticate(request) => {
-                let is_it = |it: &AuthMethod| matches!(it, AuthMethod::Agent(it) if it.id == request.method_id);
-                if !self.config.hello.auth_methods.iter().any(is_it) {
-                    return Err(not_offered("login method", request.method_id.as_str()));
-                }
-                self.hand_over(Served::Login, id, ConnectionRequest::Authenticate(request));
-            }
-            ClientCall::Logout => {
-                self.is_logged_in = Some(false);
-                self.hand_over(Served::Embedder, id, ConnectionRequest::Logout);
-            }
-            ClientCall::List(request) => {
-                let request =
-                    ConnectionRequest::List { request, checks_login: self.checks_login()? };
-                self.hand_over(Served::Embedder, id, request);
-            }
-            ClientCall::Custom(call) => {
-                self.hand_over(Served::Embedder, id, ConnectionRequest::Custom(call))
-            }
-            ClientCall::Cancel(_) => {
-                return Err(Error::invalid_request("a notification takes no id"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Answered on the spot, so a request right behind it finds it done (GAP-2).
-    fn initialize(
-        &mut self,
-        id: &RequestId,
-        hello: Box<InitializeRequest>,
-        bytes: usize,
-    ) -> Result<()> {
-        if self.is_client_final {
-            return Err(Error::invalid_request("the connection is already initialized"));
-        }
-        self.client = Some(Arc::new(ClientInfo {
-            connection: self.id,
-            peer: self.peer.clone(),
-            codec: Codec { hello, ids: self.rpc.ids.clone(), limits: self.rpc.limits.clone() },
-            is_congested: false.into(),
-            _reservation: self.reserve_kept(bytes)?,
-        }));
-        self.timers.clear(&Timer::Handshake);
-        self.rpc.respond(id, Ok(&self.config.hello));
-        Ok(())
-    }
-
-    fn open(
-        &mut self,
-        id: &RequestId,
-        session: Option<SessionId>,
-        opening: Box<Opening>,
-        bytes: usize,
-    ) -> Result<()> {
-        content::check_roots(&opening.roots, &self.config.hello.agent_capabilities)?;
-        let checks_login = self.checks_login()?;
-        let session = session.unwrap_or_else(|| self.new_session_id());
-        if !self.routes.contains_key(&session) {
-            at_most("sessions", self.rpc.limits.sessions, self.routes.len() + 1)?;
-        }
-        let attachment = Arc::new(Attachment {
-            session: session.clone(),
-            client: self.client()?.clone(),
-            opening,
-            _reservation: self.reserve_kept(bytes)?,
-        });
-        self.routes.entry(session.clone()).or_default().openings += 1;
-        let operation = Operation::Open { attachment, checks_login };
-        self.forward(Served::Opening(session.clone()), session, id, operation);
-        Ok(())
-    }
-
-    /// Counts a request that is kept beyond its answer.
-    fn reserve_kept(&self, bytes: usize) -> Result<Option<Reservation>> {
-        let mut reservation = (bytes > UNCOUNTED_BYTES).then(|| self.rpc.account.empty());
-        reservation.iter_mut().try_for_each(|reservation| reservation.grow(bytes))?;
-        Ok(reservation)
-    }
-
-    /// An odd step visits every value once, so ids from one seed never repeat (SESS-1).
-    fn new_session_id(&mut self) -> SessionId {
-        self.next_session_id =
-            self.next_session_id.wrapping_add(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835);
-        format!("{:032x}", self.next_session_id).into()
-    }
-
-    /// Fails if the user must log in first. True if that depends on a remembered login (AUTH-3).
-    fn checks_login(&self) -> Result<bool> {
-        match (self.config.login, self.is_logged_in) {
-            (LoginKind::None, _) | (_, Some(true)) => Ok(false),
-            (LoginKind::Remembered, None) => Ok(true),
-            _ => Err(Error::auth_required()),
-        }
-    }
-
-    fn forward_if_routed(
-        &mut self,
-        session: SessionId,
-        id: &RequestId,
-        operation: Operation,
-    ) -> Result<()> {
-        if !self.routes.contains_key(&session) {
-            return Err(Error::unknown_session(&session));
-        }
-        self.forward(Served::Session(session.clone()), session, id, operation);
-        Ok(())
-    }
-
-    fn forward(
-        &mut self,
-        served: Served,
-        session: SessionId,
-        id: &RequestId,
-        operation: Operation,
-    ) {
-        self.note_served(id, served);
-        self.tell(session, ToSession::Request(id.clone(), operation));
-    }
-
-    fn hand_over(&mut self, served: Served, id: &RequestId, request: ConnectionRequest) {
-        self.note_served(id, served);
-        self.events.push_back(ConnectionEvent::Request(id.clone(), request));
-    }
-
-    fn note_served(&mut self, id: &RequestId, served: Served) {
-        if let Some(note) = self.rpc.served_mut(id) {
-            *note = served;
-        }
-    }
-
-    /// Answers a [`ConnectionEvent::Request`]. It does nothing if that was answered already.
-    pub fn respond<T: Serialize>(&mut self, id: &RequestId, result: Result<T>) {
-        let (is_ok, result) = (result.is_ok(), result.map_err(|error| self.config.sendable(error)));
-        if matches!(self.rpc.respond(id, result), Some(Served::Login)) && is_ok {
-            self.is_logged_in = Some(true);
         }
     }
 
@@ -314,7 +124,7 @@ impl Connection {
     }
 
     fn abandon_sessions(&mut self) {
-        let asked = self.rpc.all_served().filter_map(|(_, served)| match served {
+        let asked = self.rpc.all_served().filter_map(|(_, request)| match &request.by {
             Served::Session(session) => Some(session),
             _ => None,
         });

@@ -1,7 +1,9 @@
 //! The connection machine. `state` has its data, and each sibling adds the methods for one concern.
 
+mod answers;
 mod calls;
 mod input;
+mod requests;
 mod routes;
 mod state;
 

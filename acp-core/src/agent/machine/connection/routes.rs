@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use acp_types::SessionId;
+use acp_types::{RequestId, SessionId};
 
 use super::state::{Connection, ConnectionEvent, Served, Timer};
 use crate::agent::machine::message::{Attachment, SessionOutput, ToConnection, ToSession};
@@ -25,7 +25,7 @@ impl Connection {
             ToConnection::Frame(frame) => self.rpc.outbox.push(frame, Class::Session),
             ToConnection::Commands(session, frame) => self.announce_commands(session, frame, now()),
             ToConnection::Answer(id, frame) => {
-                if let Some(Served::Opening(session)) = self.rpc.answer(&id, frame) {
+                if let Some(Served::Opening(session)) = self.answer(&id, frame) {
                     self.routes.entry(session.clone()).and_modify(|route| route.openings -= 1);
                     self.drop_unused_route(&session);
                 }
@@ -41,8 +41,13 @@ impl Connection {
             ToConnection::HasSubagents(session) => {
                 self.routes.entry(session).and_modify(|route| route.has_subagents = true);
             }
+            ToConnection::Renamed(request, attachment) => self.rename_route(&request, &attachment),
             ToConnection::Attached(attachment) => {
-                if let Some(route) = self.routes.get_mut(&attachment.session) {
+                // After a logout, a session opens only once the user has logged in again in a terminal.
+                if self.config.has_terminal_login() {
+                    self.is_logged_in.take_if(|is_logged_in| !*is_logged_in);
+                }
+                if let Some(route) = self.routes.get_mut(attachment.session()) {
                     route.repeat_commands_at = now().saturating_add(REPEAT_COMMANDS_AFTER);
                     (route.attachment, route.commands) = (Some(attachment), None);
                 }
@@ -114,9 +119,23 @@ impl Connection {
         }
     }
 
+    fn rename_route(&mut self, request: &RequestId, attachment: &Attachment) {
+        let session = attachment.session();
+        self.routes.remove(&attachment.first_id);
+        self.routes.entry(session.clone()).or_default().openings += 1;
+        self.note_served(request, Served::Opening(session.clone()));
+        // What was on its way under the old id has found no session, and these two must arrive.
+        if self.rpc.ended.is_some() {
+            self.tell(session.clone(), ToSession::Ended);
+        }
+        if self.has_given_up || self.rpc.outbox.is_closed() {
+            self.tell(session.clone(), ToSession::Abandoned);
+        }
+    }
+
     /// On several threads, the attachment of a later opening can come before the end of this one.
     fn detach(&mut self, attachment: &Arc<Attachment>) {
-        let (session, is_it) = (&attachment.session, |it: &mut _| Arc::ptr_eq(it, attachment));
+        let (session, is_it) = (attachment.session(), |it: &mut _| Arc::ptr_eq(it, attachment));
         if let Some(route) = self.routes.get_mut(session)
             && route.attachment.take_if(is_it).is_some()
         {

@@ -12,6 +12,7 @@ use crate::agent::machine::message::{
 use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::peer::Peer;
+use crate::protocol::additions::Additions;
 use crate::rpc::{CustomCall, Endpoint, Reply};
 use crate::timers::Timers;
 
@@ -34,12 +35,14 @@ pub struct Connection {
     pub(super) id: ConnectionId,
     pub(super) config: Arc<AgentConfig>,
     pub(super) peer: Peer,
-    pub(super) rpc: Endpoint<Pending, Served>,
+    pub(super) rpc: Endpoint<Pending, InService>,
     pub(super) client: Option<Arc<ClientInfo>>,
     /// Whether a request has relied on `client`, which may then no longer change (GAP-3).
     pub(super) is_client_final: bool,
     /// The outcome of the last `authenticate` or `logout`.
     pub(super) is_logged_in: Option<bool>,
+    /// Whether the client has shown that it knows of the login's status, by asking for it.
+    pub(super) has_asked_status: bool,
     pub(super) routes: BTreeMap<SessionId, Box<Route>>,
     /// The sessions that get credit as the outbox gets near their mark, in order.
     pub(super) needing_credit: VecDeque<(u64, SessionId)>,
@@ -72,12 +75,17 @@ pub enum ConnectionEvent {
     Unblocked,
 }
 
-/// A request that concerns no one session.
+/// A request that needs no open session.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum ConnectionRequest {
     /// Log in by one of the advertised methods.
     Authenticate(AuthenticateRequest),
+    /// Say how the login stands.
+    AuthStatus {
+        /// Whether this connection gets no session until it has logged in, whatever else is known.
+        must_log_in: bool,
+    },
     /// Forget the login.
     Logout,
     /// List sessions.
@@ -87,14 +95,34 @@ pub enum ConnectionRequest {
         /// Whether to refuse unless the user's login is remembered.
         checks_login: bool,
     },
+    /// Store a session's title, and then [tell](crate::agent::machine::Session::handle_title) the
+    /// session if there is one.
+    SetTitle {
+        /// Which session, and its title as it is to be stored.
+        request: SetSessionTitleRequest,
+        /// Whether to refuse unless the user's login is remembered.
+        checks_login: bool,
+    },
     /// A method that the protocol does not define.
     Custom(CustomCall),
 }
 
-/// Who is serving a request of the client's.
-#[derive(Debug)]
+/// A request of the client's that has not been answered.
+#[derive(Debug, Default)]
+pub(super) struct InService {
+    pub(super) by: Served,
+    /// `None` for a custom one.
+    pub(super) method: Option<Method>,
+    /// That of a prompt stays in the prompt.
+    pub(super) meta: Option<Meta>,
+    pub(super) additions: Option<Box<Additions>>,
+}
+
+/// Who is serving a request.
+#[derive(Debug, Default)]
 pub(super) enum Served {
     /// The connection itself, at once.
+    #[default]
     Here,
     Embedder,
     Login,
@@ -160,6 +188,7 @@ impl Connection {
             client: None,
             is_client_final: false,
             is_logged_in: None,
+            has_asked_status: false,
             routes: BTreeMap::new(),
             needing_credit: VecDeque::new(),
             unsent_calls: VecDeque::new(),

@@ -37,6 +37,15 @@ impl Session {
         self.configure(fence, |settings| settings.set(option, value))
     }
 
+    /// Replaces the session's modes on the agent's behalf.
+    ///
+    /// # Errors
+    ///
+    /// If the fence has ended, an id is used twice, or the current mode is not among them.
+    pub fn set_modes(&mut self, fence: Fence, modes: &SessionModeState) -> Poll<Result<()>> {
+        self.configure(fence, |settings| settings.replace_modes(modes.clone()))
+    }
+
     /// A change by the agent. While the session opens it only sets defaults, which stored values
     /// override, and the answer to the opening request carries the result.
     pub(super) fn configure(
@@ -60,11 +69,13 @@ impl Session {
         Poll::Ready(Ok(()))
     }
 
-    /// A stored value that is no longer offered leaves the default.
+    /// A stored value that would no longer be accepted leaves the default.
     pub(super) fn restore_stored_values(&mut self) {
         if let Some(Owner { phase: OwnerPhase::Opening { stored_values, .. }, .. }) = &self.owner {
             for (option, value) in stored_values {
-                Arc::make_mut(&mut self.settings).set(option, value).ok();
+                if let Ok(edited) = self.settings.edited(|settings| settings.set(option, value)) {
+                    self.settings = Arc::new(edited);
+                }
             }
         }
     }
@@ -78,8 +89,8 @@ impl Session {
         Ok(std::mem::replace(&mut self.settings, edited))
     }
 
-    pub(super) fn begin_change(&mut self, mut requester: Requester, change: Change) {
-        let value = match self.check_change(&requester, &change) {
+    pub(super) fn begin_change(&mut self, mut requester: Requester, mut change: Change) {
+        let value = match self.check_change(&requester, &mut change) {
             Ok(value) => value,
             Err(error) => return self.refuse(&mut requester, error),
         };
@@ -89,12 +100,16 @@ impl Session {
     }
 
     /// Returns the value as [`config`](Self::config) would give it, however the client wrote it.
-    fn check_change(&self, requester: &Requester, change: &Change) -> Result<SessionConfigValue> {
+    fn check_change(
+        &self,
+        requester: &Requester,
+        change: &mut Change,
+    ) -> Result<SessionConfigValue> {
         if requester.is_cancelled {
             return Err(Error::request_cancelled());
         }
         self.open_for(requester.connection())?;
-        requester.client.codec.check_change(change, &self.settings)?;
+        change.option = requester.client.codec.option_of(change, &self.settings)?;
         let edited =
             self.settings.edited(|settings| settings.set(&change.option, &change.value))?;
         Ok(edited.value(&change.option).unwrap_or_else(|| change.value.clone()))

@@ -43,12 +43,12 @@ pub enum Job {
     Sleep(Duration),
     /// Fail unless the user's login is remembered. [`Outcome::Done`].
     CheckLogin,
-    /// Look the session up in the history. [`Outcome::Found`].
-    Find,
+    /// Look the session, or the source of its fork, up in the history. [`Outcome::Found`].
+    Find(SessionId),
     /// Tell whether two names are of one folder. [`Outcome::Same`].
     CompareFolders(Arc<ClientInfo>, PathBuf, PathBuf),
-    /// Read the session from the store. [`Outcome::Read`].
-    Read,
+    /// Read the session, or the source of its fork, from the store. [`Outcome::Read`].
+    Read(SessionId),
     /// Build the agent's state. [`Outcome::Saved`].
     Open {
         /// For whom.
@@ -64,6 +64,15 @@ pub enum Job {
     },
     /// Add the session to the store, sealed or not. [`Outcome::Claimed`].
     Create(Box<Record>, bool),
+    /// Fill a fork that has just been created with all that its source had. [`Outcome::Copied`].
+    Copy {
+        /// The source, as it was read.
+        source: Box<Snapshot>,
+        /// What each batch is to have as the fork's record.
+        record: Box<Record>,
+        /// The fork's.
+        epoch: Epoch,
+    },
     /// Claim the session in the store, and seal it or not. [`Outcome::Claimed`].
     Claim(bool),
     /// Send the history, behind [`Fence::Replay`]: that of the store if there is an epoch, and else
@@ -104,6 +113,8 @@ pub enum Outcome {
     Saved(Option<Json>),
     /// The claim, if the store has the session.
     Claimed(Option<Claim>),
+    /// The revision of the last batch.
+    Copied(u64),
     /// The answer to the prompt.
     Response(PromptResponse),
     /// What the store said.

@@ -57,6 +57,11 @@ impl Session {
                 settings.replace_options(update.config_options.clone());
                 Ok(())
             }),
+            Some(SessionUpdate::SessionInfoUpdate(info))
+                if let Some(update) = self.with_fixed_title(info) =>
+            {
+                self.send_news(fence, News { update: Update::Other(&update), ..news }, false)
+            }
             _ => {
                 ready!(self.poll_room(fence))?;
                 news.other().into_iter().try_for_each(content::check_update)?;
@@ -80,11 +85,11 @@ impl Session {
     /// Whether the agent has announced a tool call under this id of its own.
     pub(crate) fn has_announced(
         &self,
-        work: Ticket,
+        fence: Fence,
         speaker: Option<&SessionId>,
         id: ToolCallId,
     ) -> bool {
-        self.tool_ids.contains(&(speaker.cloned().or(self.speaker(work)), id))
+        self.tool_ids.contains(&(speaker.cloned().or(self.speaker(fence.ticket())), id))
     }
 
     fn send_live(&mut self, work: Ticket, news: News<'_>, remembers_id: bool) -> Result<()> {

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::history::journal::Journal;
 use crate::history::metadata::{SavedMetadata, unused_mark};
 use crate::protocol::request::OpenKind;
-use crate::store::{Claim, Record, Snapshot};
+use crate::store::{Claim, Epoch, Record, Snapshot};
 
 impl Transition {
     fn opening(&self) -> Option<(&Arc<Attachment>, OpenKind)> {
@@ -29,8 +29,12 @@ impl Transition {
         }
     }
 
-    fn kind(&self) -> Option<OpenKind> {
+    pub(super) fn kind(&self) -> Option<OpenKind> {
         self.opening().map(|(_, kind)| kind)
+    }
+
+    fn makes_session(&self) -> bool {
+        self.kind().is_some_and(OpenKind::makes_session)
     }
 }
 
@@ -47,9 +51,25 @@ impl Session {
                     Some(Snapshot::new(Record::new(info, false, Json::default()))),
                 );
             }
-            (HistoryKind::Store, _) => self.run(transition, Stage::Reading, Job::Read),
+            (HistoryKind::Store, _) => self.read(transition),
             _ => self.open_agent(transition, None),
         }
+    }
+
+    fn read(&mut self, transition: Box<Transition>) {
+        let job = Job::Read(self.sought(&transition).clone());
+        self.run(transition, Stage::Reading, job);
+    }
+
+    /// The agent opens a fork as it would the source, and what it saves then is the fork's alone.
+    fn open_fork(&mut self, mut transition: Box<Transition>, source: Box<Snapshot>) {
+        let Some((attachment, _)) = transition.opening() else { return };
+        let mut fork = Snapshot::clone(&source);
+        let info = &mut fork.record.info;
+        (info.session_id, info.updated_at) = (self.id.clone(), Some(self.timestamp()));
+        info.cwd.clone_from(&attachment.opening.roots.cwd);
+        (fork.has_fixed_title, transition.source) = (false, Some(source));
+        self.open_agent(transition, Some(fork));
     }
 
     pub(super) fn finish_opening_job(
@@ -71,18 +91,25 @@ impl Session {
             (Stage::ClosingStale, _) => {
                 self.lift_deadline(&mut transition);
                 match transition.check_wanted() {
-                    Ok(()) => self.run(transition, Stage::Reading, Job::Read),
+                    Ok(()) => self.read(transition),
                     Err(error) => self.fail_opening(transition, error),
                 }
             }
             _ if let Err(error) = transition.check_wanted() => self.fail_opening(transition, error),
+            (Stage::Reading, Ok(Outcome::Read(Some(source)))) if transition.makes_session() => {
+                self.open_fork(transition, source);
+            }
+            (Stage::Copying, Ok(Outcome::Copied(revision))) => {
+                self.finish_copy(transition, revision)
+            }
             (Stage::Reading, Ok(Outcome::Read(Some(stored)))) => {
                 self.open_agent(transition, Some(*stored))
             }
             (Stage::Opening, Ok(Outcome::Saved(state))) => self.claim(transition, state),
             (Stage::Replaying, Ok(_)) => self.finish_opening(transition),
             (_, Ok(Outcome::Read(None) | Outcome::Claimed(None))) => {
-                self.fail_opening(transition, Error::unknown_session(&self.id));
+                let error = Error::unknown_session(self.sought(&transition));
+                self.fail_opening(transition, error);
             }
             (_, Ok(other)) => self.fail_opening(transition, other.unexpected()),
             (_, Err(error)) => self.fail_opening(transition, error),
@@ -103,6 +130,9 @@ impl Session {
         if let Some(stored) = &stored {
             self.settings = self.config.settings.clone();
             self.start_saving(stored, &attachment, notes.is_incomplete);
+            if stored.has_fixed_title {
+                self.fixed_title = stored.record.info.title.as_deref().map(Into::into);
+            }
         }
         let mut stored_values = notes.values;
         if matches!(transition.goal, Goal::GiveBack(_)) {
@@ -137,6 +167,7 @@ impl Session {
         if let Some(commands) = &self.config.clone().commands {
             self.deliver(commands.into(), true).ok();
         }
+        self.announce_fixed_title();
         let (state, items) = stored.take().map(|it| (it.state, it.items)).unwrap_or_default();
         let job = Job::Open { attachment, fence: Fence::Session(ticket), kind, state, items };
         self.run(transition, Stage::Opening, job);
@@ -172,10 +203,11 @@ impl Session {
             self.record_state(state);
             self.note_change(0);
         }
-        let seals = self.config.is_attended;
+        let seals =
+            self.config.is_attended || transition.source.as_ref().is_some_and(|it| it.sealed);
         match self.saving.as_deref() {
-            Some(saving) if transition.kind() == Some(OpenKind::New) => {
-                let job = Job::Create(Box::new(self.stored_record(saving)), seals);
+            Some(saving) if transition.makes_session() => {
+                let job = Job::Create(self.first_record(saving), seals);
                 self.run(transition, Stage::Claiming, job);
             }
             Some(Saving { epoch: None, .. }) => {
@@ -185,11 +217,36 @@ impl Session {
         }
     }
 
+    /// No list shows a fork before its first save, so a crash during the copy leaves no part of one.
+    fn first_record(&self, saving: &Saving) -> Box<Record> {
+        let mut record = Box::new(self.stored_record(saving));
+        record.info.meta = unused_mark();
+        record
+    }
+
+    /// Meanwhile the session has no epoch, and so writes nothing of its own.
+    fn copy(&mut self, transition: Box<Transition>, source: Box<Snapshot>, epoch: Epoch) {
+        let Some(record) = self.saving.as_deref().map(|it| self.first_record(it)) else { return };
+        self.run(transition, Stage::Copying, Job::Copy { source, record, epoch });
+    }
+
+    fn finish_copy(&mut self, transition: Box<Transition>, revision: u64) {
+        if let Some(saving) = &mut self.saving {
+            (saving.epoch, saving.revision) = (transition.epoch, revision);
+        }
+        self.note_change(0);
+        self.save_first(transition);
+    }
+
     fn finish_claim(&mut self, mut transition: Box<Transition>, claim: Claim) {
         let (Some(saving), Some(owner)) = (&mut self.saving, &mut self.owner) else { return };
-        (saving.epoch, owner.is_sealed) = (Some(claim.epoch), claim.sealed);
+        owner.is_sealed = claim.sealed;
         // A new session's history is this transition's to remove, should it fail.
         (transition.has_history, transition.epoch) = (true, Some(claim.epoch));
+        if let Some(source) = transition.source.take() {
+            return self.copy(transition, source, claim.epoch);
+        }
+        saving.epoch = Some(claim.epoch);
         if claim.revision == saving.revision {
             return self.save_first(transition);
         }
@@ -213,9 +270,7 @@ impl Session {
     /// A store that is full can still be loaded from.
     pub(super) fn finish_first_save(&mut self, transition: Box<Transition>, saved: Result<()>) {
         match saved {
-            Err(error) if transition.kind() == Some(OpenKind::New) => {
-                self.fail_opening(transition, error)
-            }
+            Err(error) if transition.makes_session() => self.fail_opening(transition, error),
             _ => self.replay(transition),
         }
     }
@@ -276,7 +331,7 @@ impl Session {
             transition.deadline = self.start_timer(self.config.limits.settle);
             return self.run(transition, Stage::Undoing, Job::Close);
         }
-        if transition.kind() == Some(OpenKind::New) && std::mem::take(&mut transition.has_history) {
+        if transition.makes_session() && std::mem::take(&mut transition.has_history) {
             return self.run(transition, Stage::Undoing, Job::Delete);
         }
         self.owner = None;

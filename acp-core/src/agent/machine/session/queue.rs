@@ -31,11 +31,15 @@ impl Session {
                     Err(error) => self.refuse(&mut requester, error),
                 }
             }
+            ToSession::Steer(request, message) => {
+                self.steer(Requester::new(client, Some(request)), message);
+            }
             ToSession::Cancel => self.cancel_prompts(from),
             ToSession::CancelSubagent(id) => self.cancel_subagent(from, id),
             // For a prompt, that is the same as `session/cancel` (GAP-15).
             ToSession::CancelRequest(request) => {
                 self.cancel_where(from, |id, _| id == Some(&request));
+                self.cancel_steering(from, &request);
             }
             ToSession::Answer(call, kind, result) => {
                 self.complete_call(&client, call, kind, result)

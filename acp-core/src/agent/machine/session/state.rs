@@ -17,7 +17,7 @@ use crate::protocol::request::Change;
 use crate::protocol::settings::Settings;
 use crate::protocol::v1::plain_forms::PlainForms;
 use crate::rpc;
-use crate::store::{Batch, Epoch};
+use crate::store::{Batch, Epoch, Snapshot};
 
 /// One session of an agent, whichever connection has it open.
 ///
@@ -48,6 +48,8 @@ pub struct Session {
     pub(super) blocker_deadline: Option<Ticket>,
     pub(super) saving: Option<Box<Saving>>,
     pub(super) settings: Arc<Settings>,
+    /// The title that a client has set, which none of the agent's replaces.
+    pub(super) fixed_title: Option<Box<str>>,
     /// The tool call ids that the agent chose itself, which must not repeat (TOOL-2).
     pub(super) tool_ids: BTreeSet<ToolKey>,
     /// Whether some caller was told to wait.
@@ -127,6 +129,7 @@ pub(super) enum Presence {
 ///                                                                              Replaying ◀── FirstSave
 /// ```
 ///
+/// A fork reads its source in place of itself, and is `Copying` between its claim and its first save.
 /// A refusal during the checks disturbs nobody. One after that leads through `Undoing`, and then the
 /// session is opened again for its previous owner.
 #[derive(Debug)]
@@ -143,6 +146,8 @@ pub(super) struct Transition {
     pub(super) has_history: bool,
     /// Whether the agent has built a state that must be freed if the opening fails.
     pub(super) has_state: bool,
+    /// What a fork has read, until that is copied.
+    pub(super) source: Option<Box<Snapshot>>,
     pub(super) previous: Option<Owner>,
     /// What the session goes back to that owner with: the latest claim of this process, and the
     /// owner's mode and options.
@@ -174,6 +179,7 @@ pub(super) enum TransitionStage {
     Reading,
     Opening,
     Claiming,
+    Copying,
     /// Another process wrote between the read and the claim, so the agent's state is out of date.
     ClosingStale,
     FirstSave(SaveMark),
@@ -218,6 +224,8 @@ pub(super) struct Outstanding {
     pub(super) terminals: BTreeMap<TerminalId, (Ticket, SessionId)>,
     /// With whether each has had its effect, in case it is cut off. Only a tool call can have.
     pub(super) ongoing: BTreeMap<OngoingKey, (Ticket, bool)>,
+    /// The user's messages that the turn has not taken. Each is a request in flight, which bounds them.
+    pub(super) steering: VecDeque<(Requester, Vec<ContentBlock>)>,
 }
 
 /// A return, an error, a panic, a cancel, a close, a takeover and a disconnect all take the same way.
@@ -375,10 +383,31 @@ impl Session {
             change: None,
             blocker_deadline: None,
             saving: None,
+            fixed_title: None,
             tool_ids: BTreeSet::new(),
             has_blocked: false,
             last_ticket: 0,
         }
+    }
+
+    /// The session's id. That of a new one can still [change](Self::set_id).
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    /// The request that `job` serves, if it is a step in opening, changing, closing or deleting the
+    /// session.
+    pub fn request_of(&self, job: Ticket) -> Option<(&Arc<ClientInfo>, &RequestId)> {
+        // To free a state on the way to an opening serves no request.
+        let is_served = |it: &&Transition| match it.stage {
+            TransitionStage::Closing => matches!(it.goal, Goal::Close),
+            stage => !matches!(stage, TransitionStage::ClosingStale | TransitionStage::Undoing),
+        };
+        let transition =
+            self.transition.as_deref().filter(|it| it.job == Some(job)).filter(is_served);
+        let change = self.change.as_ref().filter(|it| it.stage == ChangeStage::Asking(job));
+        let requester = transition.map(|it| &it.requester).or(change.map(|it| &it.requester))?;
+        Some((&requester.client, requester.request.as_ref()?))
     }
 
     /// The next thing for a connection.

@@ -3,6 +3,8 @@
 
 use std::path::PathBuf;
 
+use acp_types::SessionId;
+
 use super::job::{Job, Outcome, Ticket};
 use super::state::{
     Goal, Owner, OwnerPhase, Presence, Requester, Session, Transition, TransitionStage as Stage,
@@ -24,6 +26,7 @@ impl Transition {
             is_overdue: false,
             has_history: false,
             has_state: false,
+            source: None,
             previous: None,
             epoch: None,
             previous_values: Vec::new(),
@@ -35,10 +38,13 @@ impl Transition {
         self.stage == Stage::Settling
     }
 
-    /// A job that changes the store or frees the agent's state always runs to its end.
+    /// A job that frees the agent's state, or changes the store for good, always runs to its end.
     fn can_stop(&self) -> bool {
-        use Stage::{CheckingLogin, Comparing, Finding, Opening, Reading, Replaying};
-        matches!(self.stage, CheckingLogin | Finding | Comparing | Reading | Opening | Replaying)
+        use Stage::{CheckingLogin, Comparing, Copying, Finding, Opening, Reading, Replaying};
+        matches!(
+            self.stage,
+            CheckingLogin | Finding | Comparing | Reading | Opening | Copying | Replaying
+        )
     }
 
     pub(super) fn wants(&self, job: Ticket) -> bool {
@@ -114,13 +120,30 @@ impl Session {
             Goal::Open(attachment) if attachment.opening.kind == OpenKind::New => {
                 self.begin_opening(transition)
             }
-            _ => self.run(transition, Stage::Finding, Job::Find),
+            _ => {
+                let job = Job::Find(self.sought(&transition).clone());
+                self.run(transition, Stage::Finding, job);
+            }
+        }
+    }
+
+    /// The session that the history must have: this one, or the source of its fork.
+    pub(super) fn sought<'a>(&'a self, transition: &'a Transition) -> &'a SessionId {
+        match &transition.goal {
+            Goal::Open(attachment) => attachment.opening.source.as_ref().unwrap_or(&self.id),
+            _ => &self.id,
         }
     }
 
     fn finish_check(&mut self, mut transition: Box<Transition>, outcome: Result<Outcome>) {
         match (transition.stage, transition.check_wanted().and(outcome)) {
             (Stage::CheckingLogin, Ok(_)) => self.look_up(transition),
+            // A fork may be in another folder than its source.
+            (Stage::Finding, Ok(Outcome::Found(Some(_))))
+                if transition.kind() == Some(OpenKind::Fork) =>
+            {
+                self.begin_opening(transition);
+            }
             (Stage::Finding, Ok(Outcome::Found(folder))) => {
                 transition.has_history = folder.is_some();
                 let open_in = || Some(self.owner.as_ref()?.attachment.opening.roots.cwd.clone());
@@ -157,7 +180,10 @@ impl Session {
             }
             (_, Some(_)) => self.release_owner(transition),
             (Goal::Delete, None) => self.end_transition(transition, Ok(())),
-            (_, None) => self.end_transition(transition, Err(Error::unknown_session(&self.id))),
+            (_, None) => {
+                let error = Error::unknown_session(self.sought(&transition));
+                self.end_transition(transition, Err(error));
+            }
         }
     }
 

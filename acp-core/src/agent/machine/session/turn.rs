@@ -80,6 +80,7 @@ impl Session {
         // Also after the handler has returned, since work elsewhere may be waiting for this.
         let ticket = turn.ticket;
         self.stop_work(ticket);
+        self.return_steering();
     }
 
     pub(super) fn finish_turn_job(&mut self, job: Ticket, outcome: Result<Outcome>) {
@@ -215,6 +216,7 @@ impl Session {
     /// This retires the turn's ticket, which voids every handle to it.
     fn answer_turn(&mut self) {
         let Some(mut turn) = self.turn.take() else { return };
+        self.return_steering();
         let ending = turn.ending().map_err(|error| self.config.sendable(error));
         self.answer(&mut turn.requester, |client, id| client.codec.turn_ended(id, &ending));
         self.free_empty_tables();

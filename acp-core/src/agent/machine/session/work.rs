@@ -115,7 +115,11 @@ impl Session {
 
     /// An idle session keeps no room from its last turn.
     pub(super) fn free_empty_tables(&mut self) {
-        self.outstanding
-            .take_if(|it| it.calls.is_empty() && it.terminals.is_empty() && it.ongoing.is_empty());
+        self.outstanding.take_if(|it| {
+            it.calls.is_empty()
+                && it.terminals.is_empty()
+                && it.ongoing.is_empty()
+                && it.steering.is_empty()
+        });
     }
 }
