@@ -129,6 +129,17 @@ impl SessionConfigValue {
     }
 }
 
+impl SessionConfigOption {
+    /// The present value, unless the option is of a kind that this version does not know.
+    pub fn value(&self) -> Option<SessionConfigValue> {
+        match &self.kind {
+            SessionConfigKind::Select(select) => Some(select.current_value.as_str().into()),
+            SessionConfigKind::Boolean(flag) => Some(flag.current_value.into()),
+            SessionConfigKind::Unknown(_) => None,
+        }
+    }
+}
+
 impl SessionConfigSelectOptions {
     /// Every value, grouped or not.
     pub fn iter(&self) -> impl Iterator<Item = &SessionConfigSelectOption> {

@@ -48,7 +48,7 @@ impl Settings {
     pub(crate) fn values(&self) -> impl Iterator<Item = (SessionConfigId, SessionConfigValue)> {
         let mode =
             self.modes.iter().map(|it| (MODE_OPTION.into(), it.current_mode_id.as_str().into()));
-        mode.chain(self.options.iter().filter_map(|it| Some((it.id.clone(), current_value(it)?))))
+        mode.chain(self.options.iter().filter_map(|it| Some((it.id.clone(), it.value()?))))
     }
 
     /// The modes as a client is shown them: the present one is always among them.
@@ -105,7 +105,7 @@ impl Settings {
         if let Some(modes) = self.modes.as_ref().filter(|_| self.is_mode(id)) {
             return Some(modes.current_mode_id.as_str().into());
         }
-        current_value(self.options.iter().find(|option| option.id == *id)?)
+        self.options.iter().find(|option| option.id == *id)?.value()
     }
 
     /// Sets an option, or the mode through its option.
@@ -182,14 +182,6 @@ fn list_present_value(option: &mut SessionConfigOption) {
 fn check_mode(modes: &SessionModeState, id: &SessionModeId) -> Result<()> {
     let is_offered = modes.available_modes.iter().any(|mode| mode.id == *id);
     if is_offered { Ok(()) } else { Err(not_offered("mode", id.as_str())) }
-}
-
-fn current_value(option: &SessionConfigOption) -> Option<SessionConfigValue> {
-    match &option.kind {
-        SessionConfigKind::Select(select) => Some(select.current_value.as_str().into()),
-        SessionConfigKind::Boolean(flag) => Some(flag.current_value.into()),
-        _ => None,
-    }
 }
 
 pub(crate) fn not_offered(what: &str, id: &str) -> Error {
