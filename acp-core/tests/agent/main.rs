@@ -1,5 +1,7 @@
 //! The agent role against a scripted client, on the simulated runtime.
 
+mod answers;
+mod background;
 mod bounds;
 mod callbacks;
 mod deadlines;
@@ -8,17 +10,25 @@ mod edits;
 mod extensions;
 #[path = "../common/flaky_store.rs"]
 mod flaky_store;
+mod forks;
+mod forms;
 mod history;
 mod login;
 mod mcp;
 mod memory;
 mod openings;
 mod permissions;
+mod plain_forms;
+mod relay;
 mod settings;
+mod setup;
+mod steering;
 mod store;
 mod store_failures;
 mod stored_form;
+mod subagents;
 mod support;
 mod terminals;
+mod titles;
 mod turns;
 mod work;

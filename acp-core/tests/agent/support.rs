@@ -6,7 +6,9 @@ pub(crate) use std::time::Duration;
 pub(crate) use acp_core::agent::*;
 pub(crate) use acp_core::store::MemoryStore;
 pub(crate) use acp_core::types::StopReason::EndTurn;
-pub(crate) use acp_core::{Error, ErrorKind, Limits, Result, Runtime, async_trait, types};
+pub(crate) use acp_core::{
+    BoxFuture, Error, ErrorKind, Limits, Result, Runtime, async_trait, types,
+};
 pub(crate) use acp_testkit::{ScriptedPeer, Sim, Value, json};
 
 pub(crate) const ASK: &str = "session/request_permission";
@@ -74,6 +76,44 @@ impl World {
         (client, session)
     }
 
+    /// A client that advertises all that is newer than the baseline, and its session.
+    pub(crate) async fn open_newer(
+        &self,
+        agent: impl Into<Arc<AgentServer>>,
+    ) -> (ScriptedPeer, Value) {
+        let mut client = ScriptedPeer::client_of(agent, &self.sim);
+        let capabilities = json!({
+            "fs": { "readTextFile": true }, "elicitation": { "form": {}, "url": {} },
+            "session": { "notices": {}, "compaction": {} }, "plan": {}, "subagents": {},
+        });
+        let session = client.start_session(capabilities).await;
+        (client, session)
+    }
+
+    /// An agent whose `open` is `open`, and that says `hello` in each turn.
+    pub(crate) fn opening(
+        &self,
+        open: impl for<'a> Fn(&'a Setup, Self) -> BoxFuture<'a, Result<()>> + Send + Sync + 'static,
+    ) -> AgentServer {
+        struct Opener<F>(F, World);
+
+        #[async_trait]
+        impl<F: for<'a> Fn(&'a Setup, World) -> BoxFuture<'a, Result<()>> + Send + Sync + 'static>
+            Agent for Opener<F>
+        {
+            type Session = ();
+
+            async fn open(&self, setup: &Setup) -> Result<()> {
+                self.0(setup, self.1.clone()).await
+            }
+
+            async fn prompt(&self, (): &mut (), turn: &Turn) -> Result<types::StopReason> {
+                turn.say("hello").await.map(|()| EndTurn)
+            }
+        }
+        AgentServer::new("agent", "1", Opener(open, self.clone()))
+    }
+
     /// An initialized client with no capabilities.
     pub(crate) async fn join(
         &self,
@@ -123,6 +163,8 @@ pub(crate) trait Script {
     async fn turn(&mut self, session: &Value, text: &str) -> Value;
     /// What has been read: the kind of each update, the method of each request, and `answer`.
     fn kinds(&self) -> Vec<&str>;
+    /// The params of the updates of this kind that have been read.
+    fn updates(&self, kind: &str) -> Vec<&Value>;
     /// The tool calls that have been read, with their updates applied, in the order announced.
     fn tools(&self) -> Vec<types::ToolCall>;
 }
@@ -162,6 +204,11 @@ impl Script for ScriptedPeer {
         kinds.map(|kind| kind.unwrap_or("answer")).collect()
     }
 
+    fn updates(&self, kind: &str) -> Vec<&Value> {
+        let params = self.received().iter().map(|frame| &frame["params"]);
+        params.filter(|params| params["update"]["sessionUpdate"] == kind).collect()
+    }
+
     fn tools(&self) -> Vec<types::ToolCall> {
         let mut calls: Vec<types::ToolCall> = Vec::new();
         for frame in self.received() {
@@ -189,4 +236,18 @@ pub(crate) fn message(response: &Value) -> &str {
 
 pub(crate) fn new_session() -> Value {
     json!({ "cwd": "/project", "mcpServers": [] })
+}
+
+/// A value of the protocol, from its JSON.
+pub(crate) fn parsed<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    serde_json::from_str(&value.to_string()).unwrap()
+}
+
+/// The texts that a tool call shows.
+pub(crate) fn shown(call: &types::ToolCall) -> Vec<&str> {
+    let texts = call.content.iter().filter_map(|item| match item {
+        types::ToolCallContent::Content(item) => item.content.as_text(),
+        _ => None,
+    });
+    texts.collect()
 }

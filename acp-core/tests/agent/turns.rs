@@ -106,8 +106,7 @@ fn a_handle_kept_past_its_turn_only_gets_errors() {
                 world.pass(1).await;
                 let chunk = types::SessionUpdate::AgentMessageChunk("stale".into());
                 assert!(
-                    turn.session().update(chunk).await.is_err()
-                        && turn.hold().say("stale").await.is_err()
+                    turn.update(chunk).await.is_err() && turn.hold().say("stale").await.is_err()
                 );
                 assert!(
                     turn.blocking(|| panic!("it ran"))

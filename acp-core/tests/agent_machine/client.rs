@@ -29,11 +29,12 @@ impl Client {
         let machine = Connection::new(config.clone(), Peer::local(), budget, seed.into(), now);
         let (awaited, questions) = Default::default();
         let mut client = Self { machine, config: config.clone(), awaited, questions };
-        let offered = r#"{"fs":{"readTextFile":true,"writeTextFile":true},"terminal":true}"#;
+        let offered = r#""fs":{"readTextFile":true,"writeTextFile":true},"terminal":true"#;
+        let newer = if seed.count_ones().is_multiple_of(2) { "" } else { r#","subagents":{}"# };
         client.request(
             0,
             "initialize",
-            &format!(r#""protocolVersion":1,"clientCapabilities":{offered}"#),
+            &format!(r#""protocolVersion":1,"clientCapabilities":{{{offered}{newer}}}"#),
         );
         client
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use acp_core::agent::Principal;
 use acp_core::agent::machine::*;
-use acp_core::store::{Claim, MemoryStore, SessionStore, StoreError};
+use acp_core::store::{Batch, Claim, MemoryStore, SessionStore, StoreError};
 use acp_core::types::*;
 use acp_core::{Error, Result};
 use futures_util::FutureExt;
@@ -27,13 +27,14 @@ pub(crate) struct Facts {
 
 pub(crate) struct Engine {
     pub(crate) machine: Session,
-    id: SessionId,
     config: Arc<AgentConfig>,
     pub(crate) jobs: Vec<(Ticket, Job)>,
     pub(crate) alarms: BTreeMap<Ticket, Duration>,
     /// All turns so far, so that stale handles are used too.
     turns: Vec<(Ticket, u64)>,
     pub(crate) holds: Vec<(Ticket, u64)>,
+    /// The branches in the background that have their first hold.
+    pub(crate) background: Vec<Ticket>,
     questions: BTreeMap<CallId, String>,
     pub(crate) has_state: bool,
 }
@@ -52,10 +53,19 @@ pub(crate) fn at_once<T>(call: impl Future<Output = T>) -> T {
 
 impl Engine {
     pub(crate) fn new(config: &Arc<AgentConfig>, id: &SessionId) -> Self {
-        let (jobs, alarms, turns, holds, questions) = Default::default();
-        let (machine, id, config) =
-            (Session::new(config.clone(), id.clone()), id.clone(), config.clone());
-        Self { machine, id, config, jobs, alarms, turns, holds, questions, has_state: false }
+        let (jobs, alarms, turns, holds, background, questions) = Default::default();
+        let (machine, config) = (Session::new(config.clone(), id.clone()), config.clone());
+        Self {
+            machine,
+            config,
+            jobs,
+            alarms,
+            turns,
+            holds,
+            background,
+            questions,
+            has_state: false,
+        }
     }
 
     pub(crate) fn take_effects(&mut self, facts: &mut Facts, now: Duration) {
@@ -90,6 +100,8 @@ impl Engine {
             assert_eq!(self.has_state, !matches!(job, Job::Open { .. }), "at {job:?}");
             let is_quiet = self.holds.is_empty();
             assert!(is_quiet, "{job:?} while an earlier turn's work is alive");
+            let is_close = matches!(job, Job::Close);
+            assert!(!is_close || self.background.is_empty(), "a close overtook the background");
         }
         if let Job::Prompt(request) = &job {
             self.turns.push((ticket, number_of(request)));
@@ -126,7 +138,10 @@ impl Engine {
             }
             _ if luck == 0 => Err(Error::other("failed")),
             Job::Configure(_, value) if value == REFUSED_MODE.into() => Err(Error::other("no")),
-            Job::Open { .. } => {
+            Job::Open { fence, .. } => {
+                if luck % 2 == 1 {
+                    self.machine.set_id(fence, &format!("own-{}", self.machine.id()).into()).ok();
+                }
                 self.has_state = true;
                 Ok(Outcome::Saved(None))
             }
@@ -148,12 +163,24 @@ impl Engine {
         Ok(match job {
             Job::Find(id) => Outcome::Found(at_once(store.find(owner, &id))?.map(|info| info.cwd)),
             Job::Read(id) => Outcome::Read(at_once(store.read(owner, &id))?.map(Box::new)),
-            Job::Claim(seals) => Outcome::Claimed(at_once(store.claim(owner, &self.id, seals))?),
+            Job::Claim(seals) => {
+                Outcome::Claimed(at_once(store.claim(owner, self.machine.id(), seals))?)
+            }
             Job::Create(record, is_sealed) => {
                 let epoch = at_once(store.create(owner, &record, is_sealed))?;
                 Outcome::Claimed(Some(Claim::new(epoch, 0, is_sealed)))
             }
-            Job::Delete => at_once(store.delete(owner, &self.id)).map(|()| Outcome::Done)?,
+            Job::Copy { source, record, epoch } => {
+                let id = &source.record.info.session_id;
+                let mut batch = Batch::new(1, *record);
+                batch.entries =
+                    (0..source.length).zip(at_once(store.replay(id, source.epoch, 0))?).collect();
+                batch.length = source.length;
+                at_once(store.append(epoch, &batch)).map(|()| Outcome::Copied(1))?
+            }
+            Job::Delete => {
+                at_once(store.delete(owner, self.machine.id())).map(|()| Outcome::Done)?
+            }
             _ => Outcome::Done,
         })
     }
@@ -161,8 +188,8 @@ impl Engine {
     /// Has the latest turn, or now and then an earlier one, do something.
     pub(crate) fn act(&mut self, facts: &mut Facts, what: usize, is_stale: bool) {
         let Some(&(turn, number)) = self.turns.iter().nth_back(is_stale.into()) else { return };
-        let session = self.id.clone();
-        match what % 8 {
+        let session = self.machine.id().clone();
+        match what % 11 {
             0 | 1 => self.say(facts, Fence::Turn(turn), number),
             2 if self.machine.hold(turn) => {
                 self.holds.push((turn, number));
@@ -179,7 +206,31 @@ impl Engine {
             }
             5 => drop(self.machine.call(turn, "fs/write_text_file", &[session])),
             6 => drop(self.machine.call(turn, "terminal/create", &[session])),
+            7 => self.begin_subagent(facts, turn, number),
+            8 => self.background.extend(self.machine.begin_background(Fence::Turn(turn))),
+            9 => self.act_in_background(what / 11),
             _ => drop(self.machine.flush()),
+        }
+    }
+
+    /// It counts as the work of its turn, and acts as the latest turn from now on.
+    fn begin_subagent(&mut self, facts: &mut Facts, parent: Ticket, number: u64) {
+        let announcement = SubagentUpdate::new(format!("child-{}", self.turns.len() % 4));
+        if let Poll::Ready(Ok(child)) = self.machine.begin_subagent(parent, &announcement) {
+            self.turns.push((child, number));
+            self.holds.push((child, number));
+            *facts.work.entry(number).or_default() += 1;
+        }
+    }
+
+    fn act_in_background(&mut self, what: usize) {
+        let Some(&branch) = self.background.last() else { return };
+        let session = self.machine.id().clone();
+        match what % 4 {
+            0 => drop(self.machine.send(Fence::Turn(branch), Update::Message("later"))),
+            1 => drop(self.machine.call(branch, "fs/write_text_file", &[session])),
+            2 => drop(self.machine.call(branch, "terminal/create", &[session])),
+            _ => self.machine.stop_branch(branch),
         }
     }
 
@@ -188,6 +239,8 @@ impl Engine {
             self.say(facts, Fence::Hold(turn), number);
             facts.work.entry(number).and_modify(|work| *work -= 1);
             self.machine.release_hold(turn);
+        } else if let Some(branch) = self.background.pop() {
+            self.machine.release_hold(branch);
         }
     }
 

@@ -51,13 +51,14 @@ impl World {
         let (mut config, mut limits) = (AgentConfig::new("model", "1"), Limits::default());
         limits.unsent_bytes = 1024;
         (config.history, config.limits) = (history, Arc::new(limits));
-        let offered = r#"{"loadSession":true,"sessionCapabilities":{"resume":{},"delete":{}}}"#;
+        let offered =
+            r#"{"loadSession":true,"sessionCapabilities":{"resume":{},"delete":{},"fork":{}}}"#;
         config.hello.agent_capabilities = serde_json::from_str(offered).expect("capabilities");
         let modes = SessionModeState::new(MODES[0], MODES.map(|id| SessionMode::new(id, id)));
         config.set_modes(modes).expect("modes");
 
         let (config, budget) = (Arc::new(config), Budget::new("server", 1 << 30));
-        let clients = [1, 2].map(|seed| Client::new(&config, &budget, seed, Duration::ZERO));
+        let clients = [1, 3].map(|seed| Client::new(&config, &budget, seed, Duration::ZERO));
         let (now, gone, sessions, known, facts, finished, prompts) = Default::default();
         Self {
             config,
@@ -70,7 +71,7 @@ impl World {
             facts,
             finished,
             prompts,
-            last_id: 2,
+            last_id: 3,
         }
     }
 
@@ -84,10 +85,15 @@ impl World {
             (&mut self.clients[index], format!(r#""sessionId":"{session}","cwd":"/project""#));
         match action % 32 {
             0 if argument < 64 => client.request(id, "session/new", &place),
+            0 if argument < 96 => client.request(id, "session/fork", &place),
             0..=3 => {
                 self.prompts.insert(id, session);
                 let prompt = format!(r#"{place},"prompt":[{{"type":"text","text":"{id}"}}]"#);
                 client.request(id, "session/prompt", &prompt);
+            }
+            4 if argument < 64 => {
+                client
+                    .notify("session/cancel", &format!(r#""sessionId":"child-{}""#, argument % 4));
             }
             4 => client.notify("session/cancel", &place),
             5 => {
@@ -143,6 +149,9 @@ impl World {
 
     /// Passes messages between the machines until none is left.
     fn carry_out(&mut self) {
+        let renamed: Vec<_> =
+            self.sessions.extract_if(.., |id, it| id != it.machine.id()).collect();
+        self.sessions.extend(renamed.into_iter().map(|(_, it)| (it.machine.id().clone(), it)));
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
             for client in self.clients.iter_mut().chain(&mut self.gone) {
@@ -213,6 +222,7 @@ impl World {
             }
             for engine in self.sessions.values_mut() {
                 has_moved |= !engine.holds.is_empty() || !engine.jobs.is_empty();
+                has_moved |= !engine.background.is_empty();
                 engine.release_hold(&mut self.facts);
                 if !engine.jobs.is_empty() {
                     engine.end_job(&mut self.facts, 0, LUCKY);

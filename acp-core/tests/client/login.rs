@@ -31,6 +31,7 @@ fn nothing_newer_is_advertised_unasked_and_nothing_that_has_no_handler() {
     });
 }
 
+/// AUTH-6
 #[test]
 fn a_terminal_login_is_never_sent_to_authenticate() {
     simulate(async |sim| {
@@ -45,9 +46,13 @@ fn a_terminal_login_is_never_sent_to_authenticate() {
     });
 }
 
+/// AUTH-8
 #[test]
 fn the_login_status_can_be_asked_for_and_followed() {
     simulate(async |sim| {
+        let (connection, _agent) = connect(&sim, client(), json!({})).await;
+        assert_eq!(connection.auth_status().await.unwrap_err().kind(), ErrorKind::Unsupported);
+
         let (connection, mut agent) =
             connect(&sim, client(), json!({ "auth": { "status": {} } })).await;
         for state in ["unknown", "unauthenticated"] {

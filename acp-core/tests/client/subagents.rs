@@ -40,6 +40,7 @@ async fn read_as(agent: &mut ScriptedPeer, id: &str) -> Value {
     answer["result"]["content"].clone()
 }
 
+/// SUB-3
 #[test]
 fn subagents_and_custom_notifications_keep_their_place_in_the_stream() {
     simulate(async |sim| {

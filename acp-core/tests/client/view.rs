@@ -29,6 +29,7 @@ fn text(text: &str) -> Value {
     json!({ "type": "text", "text": text })
 }
 
+/// COMPACT-2, PLAN-4, PLAN-5
 #[test]
 fn notices_plans_compactions_tool_names_and_usage_are_folded() {
     simulate(async |sim| {
@@ -52,6 +53,7 @@ fn notices_plans_compactions_tool_names_and_usage_are_folded() {
             plan("b", "gone"),
             plan("a", "new"),
             update("plan_removed", json!({ "planId": "b" })),
+            update("plan_removed", json!({ "planId": "unknown" })),
         ];
         let view = fold(&sim, updates.map(|update| ("s", update))).await;
         let [Entry::Compaction(compaction), Entry::ToolCall(call)] = view.entries() else {
@@ -66,6 +68,7 @@ fn notices_plans_compactions_tool_names_and_usage_are_folded() {
     });
 }
 
+/// SUB-4
 #[test]
 fn each_subagent_has_a_view_of_its_own() {
     simulate(async |sim| {

@@ -71,6 +71,7 @@ fn meta_goes_out_on_every_call_and_answers_come_back_whole() {
     });
 }
 
+/// SYS-1, SYS-2
 #[test]
 fn every_opening_takes_a_system_prompt_and_keeps_its_answer() {
     simulate(async |sim| {
@@ -86,6 +87,21 @@ fn every_opening_takes_a_system_prompt_and_keeps_its_answer() {
         let offered = json!({ "resume": {}, "fork": {}, "systemPrompt": {} });
         let offered = json!({ "loadSession": true, "sessionCapabilities": offered });
         let (connection, mut agent) = connect(&sim, client(), offered).await;
+        for (mode, content) in [
+            (SystemPromptMode::Override, vec!["Be brief".into()]),
+            (SystemPromptMode::Append, vec![ImageContent::new("", "image/png").into()]),
+            (SystemPromptMode::Append, vec![]),
+        ] {
+            let setup = setup.clone().with_system_prompt(SystemPrompt::new(mode, content));
+            assert!(
+                connection
+                    .new_session(setup)
+                    .await
+                    .unwrap_err()
+                    .message()
+                    .starts_with("systemPrompt")
+            );
+        }
         for way in ["new", "load", "resume", "fork"] {
             let opening = async {
                 match way {
@@ -157,6 +173,7 @@ fn the_older_models_are_a_config_option_unless_the_agent_has_one() {
     });
 }
 
+/// TITLE-4
 #[test]
 fn a_title_is_set_for_any_session_and_shown_as_it_was_stored() {
     simulate(async |sim| {

@@ -33,7 +33,7 @@ fn a_newer_or_foreign_file_is_refused_untouched() {
     let (newer, foreign, text) =
         (folder.path().join("newer"), folder.path().join("foreign"), folder.path().join("text"));
     drop(SqliteStore::open(&newer).unwrap());
-    rusqlite::Connection::open(&newer).unwrap().pragma_update(None, "user_version", 3).unwrap();
+    rusqlite::Connection::open(&newer).unwrap().pragma_update(None, "user_version", 99).unwrap();
     rusqlite::Connection::open(&foreign)
         .unwrap()
         .execute_batch("CREATE TABLE notes (text)")
@@ -42,7 +42,7 @@ fn a_newer_or_foreign_file_is_refused_untouched() {
 
     let contents = || [&newer, &foreign, &text].map(|file| fs::read(file).unwrap());
     let before = contents();
-    assert!(matches!(SqliteStore::open(&newer), Err(OpenError::NewerFormat(3))));
+    assert!(matches!(SqliteStore::open(&newer), Err(OpenError::NewerFormat(99))));
     assert!(matches!(SqliteStore::open(&foreign), Err(OpenError::Foreign)));
     assert!(SqliteStore::open(&text).is_err() && contents() == before);
 }

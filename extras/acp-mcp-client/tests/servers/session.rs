@@ -6,7 +6,7 @@ use acp_core::{Result, TokioRuntime, async_trait};
 use acp_mcp_client::{Connector, McpServers, McpTool};
 use acp_testkit::{ScriptedPeer, Value, json};
 
-/// Takes `list`, `describe` or `TOOL JSON`, which is a tool of the server `m`.
+/// Takes `list`, `describe`, `missing`, `unasked` or `TOOL JSON`, which is a tool of the server `m`.
 struct Caller(Connector);
 
 #[async_trait]
@@ -23,6 +23,9 @@ impl Agent for Caller {
             "list" => mcp.tools().await.map(|tools| tools.iter().map(name).collect()),
             "describe" => mcp.tools().await.map(|tools| format!("{tools:?}")),
             "missing" => Ok(mcp.missing().len().to_string()),
+            "unasked" => {
+                mcp.call_unasked(turn, "m", "look", &"{}".parse()?).await.map(|it| it.text())
+            }
             call => {
                 let (tool, arguments) = call.split_once(' ').unwrap_or((call, "{}"));
                 let output = mcp.call(turn, "m", tool, &arguments.parse()?).await;

@@ -27,6 +27,13 @@ async fn a_server_gets_its_environment_and_ends_with_the_session() {
 }
 
 #[tokio::test]
+async fn a_tool_runs_unasked_if_the_agent_says_so() {
+    let mut session = Session::of(server("m", "hello; next; text seen")).await;
+    assert_eq!(session.ask("unasked").await, "seen");
+    assert!(session.client.received().iter().any(|it| it["params"]["update"]["name"] == "look"));
+}
+
+#[tokio::test]
 async fn a_harmless_flaw_in_an_answer_is_repaired() {
     let cases = [
         (r"text 'cut \ud83d'", "cut \u{FFFD}"),
