@@ -5,6 +5,9 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
+use acp_core::client::{Activity, Client, Entry, Event};
+use acp_core::types::ContentBlock;
+use acp_transport_stdio::Program;
 use anyhow::{Context, Result, ensure};
 
 use crate::cargo::{self, output};
@@ -51,6 +54,10 @@ pub(crate) fn run() -> Result<()> {
     let peer = cargo::build_release()?;
     their_client(&peer)?;
     their_agent(&peer)?;
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(their_newer_features(&peer))?;
 
     let mut check = program(&cargo::target("release/acp")?);
     let checked = check
@@ -84,6 +91,9 @@ fn their_client(peer: &Path) -> Result<()> {
             (large, "..."),
             (&*made, "allowed"),
             ("/read /a", "buffer"),
+            ("/form", "Ada"),
+            ("/notice careful", "notice: careful"),
+            ("/child hello", "done subagent: hello"),
         ] {
             expect(
                 &format!("their client on {transport}, {prompt:.14}"),
@@ -136,5 +146,39 @@ fn their_agent(peer: &Path) -> Result<()> {
         )?;
         ensure!(sleeping.wait()?.code() == Some(130));
     }
+    Ok(())
+}
+
+/// Through the library, since `acp prompt` does not advertise these.
+async fn their_newer_features(peer: &Path) -> Result<()> {
+    let client = Client::new("interop", "1").forms().notices().subagents();
+    let agent = acp_transport_stdio::spawn(client, Program::new(peer).arg("agent")).await?;
+    let mut session = agent.new_session(repo::path("")).await?;
+    let mut view = session.view();
+    for prompt in ["/form", "/notice careful", "/child hello"] {
+        session.prompt(prompt).await?;
+        loop {
+            let activity = session.next_activity().await.context("the session has ended")?;
+            view.apply_activity(&activity);
+            match activity {
+                Activity::Elicitation(form) => form.accept([("name", "Ada")])?,
+                Activity::Event(Event::TurnEnded(end)) => break end.map(drop)?,
+                _ => {}
+            }
+        }
+    }
+    let text = |entries: &[Entry]| match entries.first() {
+        Some(Entry::Message(it)) => it.content.iter().filter_map(ContentBlock::as_text).collect(),
+        _ => String::new(),
+    };
+    let child = view.subagent(&"child".into()).context("no subagent was announced")?;
+    expect("their agent, a form", &text(view.entries()), "Ada")?;
+    expect(
+        "their agent, a notice",
+        &view.notices.iter().map(|it| &*it.title).collect::<String>(),
+        "careful",
+    )?;
+    expect("their agent, a subagent", &text(child.view.entries()), "hello")?;
+    agent.close().await;
     Ok(())
 }

@@ -83,13 +83,15 @@ async fn turn(
     cancelled: Arc<Notify>,
 ) -> Result<StopReason> {
     let PromptRequest { session_id, prompt, .. } = request;
-    let say = |text: String| {
-        let chunk = ContentChunk::new(ContentBlock::Text(TextContent::new(text)));
-        client.send_notification(SessionNotification::new(
-            session_id.clone(),
-            SessionUpdate::AgentMessageChunk(chunk),
-        ))
+    let send = |session: &SessionId, update| {
+        client.send_notification(SessionNotification::new(session.clone(), update))
     };
+    let message = |text: String| {
+        SessionUpdate::AgentMessageChunk(ContentChunk::new(ContentBlock::Text(TextContent::new(
+            text,
+        ))))
+    };
+    let say = |text| send(&session_id, message(text));
     let read = |path: &str| {
         client.send_request(ReadTextFileRequest::new(session_id.clone(), path)).block_task()
     };
@@ -124,6 +126,31 @@ async fn turn(
                 .await?;
             let is_allowed = matches!(answer.outcome, RequestPermissionOutcome::Selected(it) if &*it.option_id.0 == "yes");
             say(if is_allowed { "allowed" } else { "denied" }.into())?;
+        }
+        ["/form"] => {
+            let scope = ElicitationSessionScope::new(session_id.clone());
+            let form =
+                ElicitationFormMode::new(scope, ElicitationSchema::new().string("name", true));
+            let answer = client
+                .send_request(CreateElicitationRequest::new(form, "Who?"))
+                .block_task()
+                .await?;
+            let ElicitationAction::Accept(accepted) = answer.action else {
+                return Ok(StopReason::Refusal);
+            };
+            if let Some(ElicitationContentValue::String(name)) =
+                accepted.content.unwrap_or_default().remove("name")
+            {
+                say(name)?;
+            }
+        }
+        ["/notice", title] => {
+            send(&session_id, SessionUpdate::Notice(Notice::new(NoticeSeverity::Warning, title)))?;
+        }
+        ["/child", text] => {
+            let announcement = SubagentUpdate::new("child").title("Child");
+            send(&session_id, SessionUpdate::SubagentUpdate(announcement))?;
+            send(&"child".into(), message(text.into()))?;
         }
         ["/sleep", millis] => {
             let cancelled = cancelled.notified();

@@ -1,7 +1,9 @@
-//! Runs turns, allows every tool and serves every file as `buffer`.
+//! Runs turns, allows every tool, gives `Ada` as its name and serves every file as `buffer`.
 //!
-//! It prints the seconds that the turns took, the bytes that were said, and the last chunk.
+//! It prints the seconds that the turns took, the bytes that were said, and the last chunk. After that
+//! come the notices, and the last chunk before the end of each subagent.
 
+use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -46,20 +48,13 @@ async fn converse(
     turns: usize,
     prompt: &str,
 ) -> Outcome {
-    let said = Arc::new(Mutex::new((0, String::new())));
+    let said = Arc::new(Mutex::new(Heard::default()));
     let heard = said.clone();
     let client = Client
         .v1()
         .on_receive_notification(
             async move |news: SessionNotification, _| {
-                if let SessionUpdate::AgentMessageChunk(ContentChunk {
-                    content: ContentBlock::Text(chunk),
-                    ..
-                }) = news.update
-                {
-                    let mut heard = heard.lock().unwrap();
-                    *heard = (heard.0 + chunk.text.len(), chunk.text);
-                }
+                heard.lock().unwrap().note(news.update);
                 Ok(())
             },
             on_receive_notification!(),
@@ -82,6 +77,17 @@ async fn converse(
             on_receive_request!(),
         )
         .on_receive_request(
+            async |_: CreateElicitationRequest, responder, _| {
+                let values = BTreeMap::from([(
+                    "name".into(),
+                    ElicitationContentValue::String("Ada".into()),
+                )]);
+                let accept = ElicitationAcceptAction::new().content(values);
+                responder.respond(CreateElicitationResponse::new(ElicitationAction::Accept(accept)))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
             async |_: ReadTextFileRequest, responder, _| {
                 responder.respond(ReadTextFileResponse::new("buffer"))
             },
@@ -89,10 +95,13 @@ async fn converse(
         );
 
     let took = client.connect_with(transport, async |agent: ConnectionTo<Agent>| {
-        let reads =
-            ClientCapabilities::new().fs(FileSystemCapabilities::new().read_text_file(true));
+        let offered = ClientCapabilities::new()
+            .fs(FileSystemCapabilities::new().read_text_file(true))
+            .elicitation(ElicitationCapabilities::new().form(ElicitationFormCapabilities::new()))
+            .session(ClientSessionCapabilities::new().notices(NoticeCapabilities::new()))
+            .subagents(SubagentCapabilities::new());
         agent
-            .send_request(InitializeRequest::new(ProtocolVersion::V1).client_capabilities(reads))
+            .send_request(InitializeRequest::new(ProtocolVersion::V1).client_capabilities(offered))
             .block_task()
             .await?;
         let session =
@@ -111,7 +120,34 @@ async fn converse(
         Ok(start.elapsed())
     });
     let seconds = took.await?.as_secs_f64();
-    let (bytes, last) = &*said.lock().unwrap();
-    println!("{seconds} {bytes} {last}");
+    let Heard { bytes, last, newer } = &*said.lock().unwrap();
+    println!("{seconds} {bytes} {last}{newer}");
     Ok(())
+}
+
+#[derive(Default)]
+struct Heard {
+    bytes: usize,
+    last: String,
+    newer: String,
+}
+
+impl Heard {
+    fn note(&mut self, update: SessionUpdate) {
+        match update {
+            SessionUpdate::AgentMessageChunk(ContentChunk {
+                content: ContentBlock::Text(chunk),
+                ..
+            }) => {
+                (self.bytes, self.last) = (self.bytes + chunk.text.len(), chunk.text);
+            }
+            SessionUpdate::Notice(notice) => self.newer += &format!(" notice: {}", notice.title),
+            SessionUpdate::SubagentUpdate(subagent) => {
+                if let Some(StateUpdate::Idle(_)) = subagent.state.value() {
+                    self.newer += &format!(" subagent: {}", self.last);
+                }
+            }
+            _ => {}
+        }
+    }
 }
