@@ -34,7 +34,7 @@ pub struct Limits {
     /// The memory for frames that are still arriving on all of a network server's connections,
     /// shared in the same way. Default: 512 MiB.
     pub server_arriving_bytes: usize,
-    /// Open sessions on a connection. Default: 1,024.
+    /// Open sessions on a connection, and the subagents that a session keeps track of. Default: 1,024.
     pub sessions: usize,
     /// Open sessions on a server. Default: 100,000.
     pub server_sessions: usize,

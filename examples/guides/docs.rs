@@ -11,6 +11,7 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme "README.md"
+    adapters "docs/adapters.md"
     agents "docs/agents.md"
     clients "docs/clients.md"
     model_loop "docs/model-loop.md"
