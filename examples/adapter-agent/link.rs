@@ -64,7 +64,9 @@ impl Link {
                 self.relay_update(&id, update, origin, meta).await
             }
             Activity::Event(Event::TurnEnded(response)) => {
-                lock(&self.running).take().map(|running| running.ended.send(response));
+                if let Some(running) = lock(&self.running).take() {
+                    running.ended.send(response).ok();
+                }
                 Ok(())
             }
             // A question must not hold up the updates behind it, and a subagent's may outlast the turn.

@@ -63,7 +63,7 @@ fn every_callback_reads_its_request_and_adds_to_its_answer() {
         let modes = SessionModeState::new("a", [SessionMode::new("a", "A")]);
         let agent =
             AgentServer::new("mirror", "1", Mirror).login(login).own_history(history).modes(modes);
-        let agent = agent.edit_hello(|hello| _ = hello.unknown.insert("region", "eu"));
+        let agent = agent.edit_hello(|hello| hello.unknown.insert("region", "eu"));
         let mut client = world.join(agent, Peer::local()).await;
         assert_eq!(client.received()[0]["result"]["region"], "eu");
 

@@ -68,7 +68,7 @@ impl Agent {
     /// Announces one of a few subagents, which may be anybody's already.
     pub(crate) fn announcement(choice: usize, parent: &str) -> String {
         let id = SUBAGENTS[choice % SUBAGENTS.len()];
-        let offer = if choice % 4 == 0 { "null" } else { r#"{"cancel":{}}"# };
+        let offer = if choice.is_multiple_of(4) { "null" } else { r#"{"cancel":{}}"# };
         format!(
             r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{parent}","update":{{"sessionUpdate":"subagent_update","sessionId":"{id}","cwd":"/elsewhere","capabilities":{offer}}}}}}}"#
         )
