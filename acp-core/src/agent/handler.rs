@@ -105,8 +105,8 @@ pub trait Agent: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Hears that the client has cancelled a subagent that the agent [relays](Turn::relay). One that
-    /// [runs here](Turn::subagent) is stopped without this.
+    /// Hears that the client has cancelled a subagent that the agent [relays](Turn::relay): by its id, or by
+    /// the session's between turns. One that [runs here](Turn::subagent) is stopped without this.
     async fn cancel_subagent(&self, _session: &SessionHandle, _subagent: &SessionId) {}
 
     /// Frees `session` when it is closed, taken over or disconnected. Its next owner waits for this.

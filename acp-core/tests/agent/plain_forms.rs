@@ -120,3 +120,35 @@ fn what_has_no_plain_form_is_left_out_for_a_client_of_the_baseline() {
         assert_eq!(received, updates);
     });
 }
+
+#[test]
+fn values_that_no_schema_has_do_not_reach_a_client_of_the_baseline() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            let entries = json!([{ "content": "Do it", "priority": "urgent", "status": "cancelled" }]);
+            let commands = json!([{ "name": "go", "description": "Go", "input": { "type": "file" } }]);
+            let options = json!([{ "id": "heat", "name": "Heat", "type": "slider" }]);
+            for update in [
+                json!({ "sessionUpdate": "plan", "entries": entries }),
+                json!({ "sessionUpdate": "plan_update", "plan": { "type": "items", "planId": "p", "entries": entries } }),
+                json!({ "sessionUpdate": "available_commands_update", "availableCommands": commands }),
+                json!({ "sessionUpdate": "config_option_update", "configOptions": options }),
+            ] {
+                turn.update(parsed::<SessionUpdate>(update)).await?;
+            }
+            let options = ["allow_once", "ponder"].map(|kind| json!({ "optionId": kind, "name": kind, "kind": kind }));
+            let question = json!({ "sessionId": "", "toolCall": { "toolCallId": "t", "kind": "draw" }, "options": options });
+            turn.request_permission(&parsed(question)).await?;
+            Ok(parsed(json!("bored")))
+        });
+        let (mut client, session) = world.open(agent).await;
+        let turn = client.prompt(&session, "go").await;
+        let question = client.expect(ASK).await;
+        assert_eq!(
+            (question["params"]["options"].as_array().unwrap().len(), client.updates("plan").len()),
+            (1, 2)
+        );
+        client.select(&question, "allow_once").await;
+        assert_eq!(client.ending(turn).await, "end_turn");
+    });
+}

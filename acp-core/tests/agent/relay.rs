@@ -63,6 +63,7 @@ impl Agent for Relayer {
         for frame in frames {
             match frame.get("options") {
                 Some(_) => drop(turn.request_permission(&parsed(frame)).await?),
+                None if frame["outlives"] == true => turn.session().relay(parsed(frame)).await?,
                 None => turn.relay(parsed::<SessionNotification>(frame)).await?,
             }
         }
@@ -119,5 +120,25 @@ fn a_relayed_subagent_speaks_once_announced_and_its_cancel_reaches_the_agent() {
         client.cancel(&session).await;
         assert_eq!(client.response(turn).await["result"]["usage"]["totalTokens"], 3);
         assert_eq!(client.updates("subagent_update")[1]["update"]["state"]["state"], "unknown");
+    });
+}
+
+#[test]
+fn a_cancel_between_turns_reaches_the_subagents_that_work_on() {
+    simulate(async |world| {
+        let announce = |id, state| {
+            let update = json!({ "sessionUpdate": "subagent_update", "sessionId": id, "state": { "state": state } });
+            json!({ "sessionId": "s", "update": update, "outlives": true })
+        };
+        let (mut client, session) = world.open_newer(relayer(&world)).await;
+        client
+            .turn(
+                &session,
+                &json!([announce("busy", "running"), announce("done", "idle")]).to_string(),
+            )
+            .await;
+        client.cancel(&session).await;
+        world.pass(1).await;
+        assert_eq!(world.notes(), ["busy"]);
     });
 }

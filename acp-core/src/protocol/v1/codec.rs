@@ -66,6 +66,14 @@ impl Codec {
     /// In this version, the end of a turn is the answer to its prompt.
     pub(crate) fn turn_ended(&self, prompt: &RequestId, result: &Result<PromptResponse>) -> String {
         match result {
+            // The baseline's reasons are a closed list.
+            Ok(response @ PromptResponse { stop_reason: StopReason::Unknown(_), .. })
+                if capabilities::is_baseline(self.capabilities()) =>
+            {
+                let mut response = response.clone();
+                response.stop_reason = StopReason::EndTurn;
+                rpc::response(prompt, &response)
+            }
             Ok(response) => rpc::response(prompt, response),
             Err(error) => rpc::failure(prompt, error),
         }
@@ -236,6 +244,9 @@ impl Codec {
         let mut options = settings.shown_options();
         if !capabilities::shows_boolean_options(self.capabilities()) {
             options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));
+        }
+        if capabilities::is_baseline(self.capabilities()) {
+            options.retain(|option| !matches!(option.kind, SessionConfigKind::Unknown(_)));
         }
         options
     }

@@ -1,5 +1,6 @@
 //! Version 1 of the protocol, as an agent speaks it.
 
+mod baseline;
 mod cards;
 mod codec;
 mod decode;

@@ -6,10 +6,11 @@
 //! | A subagent | A tool call that shows its text. Its own tool calls and notices appear as the session's |
 //! | A compaction, a plan in Markdown | A tool call that shows its text |
 //! | A plan with items | The session's one plan |
-//! | A message between sessions, anything of an unknown kind | None |
+//! | A message between sessions | None |
 
 use acp_types::*;
 
+use super::baseline;
 use super::cards::{Cards, Change};
 use crate::protocol::capabilities::{is_baseline, shows_compaction, shows_notices};
 use crate::protocol::event::{News, Update};
@@ -23,33 +24,31 @@ pub(crate) struct PlainForms {
 
 /// Whether `client` cannot be sent `news` as it is.
 pub(crate) fn is_needed(news: News<'_>, client: &ClientCapabilities) -> bool {
+    hidden_speaker(news.speaker, client).is_some()
+        || news.other().is_some_and(|update| {
+            is_unadvertised(update, client)
+                || (baseline::has_unknown(update) && is_baseline(client))
+        })
+}
+
+fn is_unadvertised(update: &SessionUpdate, client: &ClientCapabilities) -> bool {
     use SessionUpdate::*;
 
-    if hidden_speaker(news.speaker, client).is_some() {
-        return true;
-    }
-    let lacks_any =
-        |content: &[ToolCallContent]| content.iter().any(|it| lacks_content(it, client));
-    let lacks_values = |kind: &Option<ToolKind>, status: &Option<ToolCallStatus>| {
-        (is_unknown_kind(kind) || is_unknown_status(status)) && is_baseline(client)
-    };
-    news.other().is_some_and(|update| match update {
-        UserMessageChunk(chunk) | AgentMessageChunk(chunk) | AgentThoughtChunk(chunk) => {
-            lacks_block(&chunk.content, client)
-        }
-        ToolCall(call) => lacks_any(&call.content) || lacks_values(&call.kind, &call.status),
-        ToolCallUpdate(call) => {
-            call.content.as_deref().is_some_and(lacks_any) || lacks_values(&call.kind, &call.status)
-        }
+    let shows_session = |content: &[ToolCallContent]| content.iter().any(is_session);
+    match update {
         Notice(_) => !shows_notices(client),
         CompactionUpdate(_) | CompactionSummaryChunk(_) => !shows_compaction(client),
         PlanUpdate(_) | PlanRemoved(_) => client.plan.is_none(),
-        SubagentUpdate(_) | SessionMessage(_) | SessionMessageChunk(_) => {
-            client.subagents.is_none()
-        }
-        Unknown(_) => is_baseline(client),
+        _ if client.subagents.is_some() => false,
+        SubagentUpdate(_) | SessionMessage(_) | SessionMessageChunk(_) => true,
+        ToolCall(call) => shows_session(&call.content),
+        ToolCallUpdate(call) => call.content.as_deref().is_some_and(shows_session),
         _ => false,
-    })
+    }
+}
+
+fn is_session(item: &ToolCallContent) -> bool {
+    matches!(item, ToolCallContent::Session(_))
 }
 
 /// The speaker, if `client` does not know of subagents and so hears it under the session's own id.
@@ -65,50 +64,28 @@ pub(crate) fn tool_id(hidden: Option<&SessionId>, id: &ToolCallId) -> ToolCallId
     hidden.map_or_else(|| id.clone(), |subagent| format!("{subagent}/{id}").into())
 }
 
-/// Leaves out of a tool call what `client` does not know.
-pub(crate) fn simplify_tool(
-    call: &mut ToolCallUpdate,
+/// Leaves out of a question what `client` does not know.
+pub(crate) fn simplify_question(
+    request: &mut RequestPermissionRequest,
     speaker: Option<&SessionId>,
     client: &ClientCapabilities,
 ) {
-    call.tool_call_id = tool_id(hidden_speaker(speaker, client), &call.tool_call_id);
-    simplify_parts(call.content.as_mut(), &mut call.kind, &mut call.status, client);
+    let call = &mut request.tool_call;
+    if client.subagents.is_none() {
+        hide_subagents(&mut call.tool_call_id, call.content.as_mut(), speaker);
+    }
+    if is_baseline(client) {
+        baseline::mend_question(request);
+    }
 }
 
-fn simplify_parts(
+fn hide_subagents(
+    id: &mut ToolCallId,
     content: Option<&mut Vec<ToolCallContent>>,
-    kind: &mut Option<ToolKind>,
-    status: &mut Option<ToolCallStatus>,
-    client: &ClientCapabilities,
+    speaker: Option<&SessionId>,
 ) {
-    content.into_iter().for_each(|content| content.retain(|item| !lacks_content(item, client)));
-    if is_unknown_kind(kind) && is_baseline(client) {
-        *kind = Some(ToolKind::Other);
-    }
-    if is_unknown_status(status) && is_baseline(client) {
-        *status = None;
-    }
-}
-
-fn is_unknown_kind(kind: &Option<ToolKind>) -> bool {
-    matches!(kind, Some(ToolKind::Unknown(_)))
-}
-
-fn is_unknown_status(status: &Option<ToolCallStatus>) -> bool {
-    matches!(status, Some(ToolCallStatus::Unknown(_)))
-}
-
-fn lacks_content(item: &ToolCallContent, client: &ClientCapabilities) -> bool {
-    match item {
-        ToolCallContent::Content(item) => lacks_block(&item.content, client),
-        ToolCallContent::Session(_) => client.subagents.is_none(),
-        ToolCallContent::Unknown(_) => is_baseline(client),
-        _ => false,
-    }
-}
-
-fn lacks_block(block: &ContentBlock, client: &ClientCapabilities) -> bool {
-    matches!(block, ContentBlock::Unknown(_)) && is_baseline(client)
+    *id = tool_id(speaker, id);
+    content.into_iter().for_each(|content| content.retain(|item| !is_session(item)));
 }
 
 impl PlainForms {
@@ -119,7 +96,13 @@ impl PlainForms {
             Some(text) => self.cards.add_text(subagent_card(subagent), SUBAGENT, text),
             None => self.cards.catch_up(&subagent_card(subagent)),
         }));
-        updates.extend(news.other().and_then(|update| self.simplify(update, news.speaker, client)));
+        let plain = news.other().and_then(|update| {
+            match hidden.is_some() || is_unadvertised(update, client) {
+                true => self.simplify(update, news.speaker, client),
+                false => Some(update.clone()),
+            }
+        });
+        updates.extend(if is_baseline(client) { plain.and_then(baseline::mend) } else { plain });
         updates
     }
 
@@ -135,13 +118,12 @@ impl PlainForms {
             SessionUpdate::Notice(_) => update.clone(),
             SessionUpdate::ToolCall(call) => {
                 let mut call = call.clone();
-                call.tool_call_id = tool_id(hidden_speaker(speaker, client), &call.tool_call_id);
-                simplify_parts(Some(&mut call.content), &mut call.kind, &mut call.status, client);
+                hide_subagents(&mut call.tool_call_id, Some(&mut call.content), speaker);
                 call.into()
             }
             SessionUpdate::ToolCallUpdate(call) => {
                 let mut call = call.clone();
-                simplify_tool(&mut call, speaker, client);
+                hide_subagents(&mut call.tool_call_id, call.content.as_mut(), speaker);
                 call.into()
             }
             SessionUpdate::SubagentUpdate(it) => {

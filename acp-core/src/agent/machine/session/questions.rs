@@ -112,7 +112,7 @@ impl Session {
     ) -> Result<CallId> {
         let (speaker, codec) = (self.asker(turn, Some(request.session_id)), &self.client()?.codec);
         request.session_id = self.id_for(speaker.as_ref());
-        plain_forms::simplify_tool(&mut request.tool_call, speaker.as_ref(), codec.capabilities());
+        plain_forms::simplify_question(&mut request, speaker.as_ref(), codec.capabilities());
         let frame = codec.call(&request)?;
         Ok(self.send_call(frame, Call { work: turn, speaker, kind: CallKind::NoDeadline, purpose }))
     }

@@ -34,6 +34,9 @@ impl Session {
             ToSession::Steer(request, message) => {
                 self.steer(Requester::new(client, Some(request)), message);
             }
+            ToSession::Cancel if self.turn.is_none() && self.queue.is_empty() => {
+                self.cancel_relayed_subagents(from)
+            }
             ToSession::Cancel => self.cancel_prompts(from),
             ToSession::CancelSubagent(id) => self.cancel_subagent(from, id),
             // For a prompt, that is the same as `session/cancel` (GAP-15).

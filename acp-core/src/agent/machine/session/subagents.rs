@@ -101,6 +101,16 @@ impl Session {
         }
     }
 
+    /// Between turns no handler hears of a cancel, and a backend's subagents may still be at work.
+    pub(super) fn cancel_relayed_subagents(&mut self, from: ConnectionId) {
+        let runs_here = |id| self.branches.values().any(|branch| branch.is_subagent(id));
+        let known = self.owner.iter().flat_map(|owner| &owner.subagents);
+        let relayed = known.filter(|(id, it)| it.is_working && !runs_here(id));
+        for id in relayed.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.cancel_subagent(from, id);
+        }
+    }
+
     pub(super) fn report_idle(
         &mut self,
         parent: Ticket,
