@@ -1,12 +1,14 @@
 //! Folds a session's log into the entries of its history, and keeps what the store lacks.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use acp_types::*;
 
 use super::diff;
 use super::entry::{write_turn_end, write_update};
 use super::updates::{self, Text};
+use crate::error::Error;
 use crate::protocol::event::{Event, ToolKey};
 use crate::protocol::ongoing::is_open;
 use crate::store::{Batch, Record, Snapshot};
@@ -192,11 +194,16 @@ impl Journal {
         }
     }
 
-    /// Takes back the entries from `length` on, which could not be stored and never took effect.
-    pub(crate) fn truncate(&mut self, length: u64) {
-        self.unsaved.split_off(&length);
-        self.replaceable.clear();
-        (self.length, self.text) = (length, None);
+    /// Takes back the entries of a prompt that could not be stored and never took effect. If work in the
+    /// background has added others since, those keep their numbers.
+    pub(crate) fn retract(&mut self, prompt: Range<u64>, cause: &Error) {
+        if prompt.end == self.length {
+            self.unsaved.split_off(&prompt.start);
+            self.length = prompt.start;
+        } else {
+            let failure = write_turn_end(&Err(cause.clone()));
+            self.unsaved.extend(prompt.map(|number| (number, failure.clone())));
+        }
     }
 
     pub(crate) fn add_items(&mut self, items: impl IntoIterator<Item = Json>) {

@@ -1,7 +1,9 @@
 //! What is said between turns, and work that outlives its turn.
 
+use acp_core::store::StoreError;
 use acp_core::types::{ToolCall, ToolCallStatus as Status, ToolCallUpdate};
 
+use crate::flaky_store::{Fault, Flaky};
 use crate::support::*;
 
 fn statuses(client: &ScriptedPeer) -> Vec<Status> {
@@ -147,5 +149,35 @@ fn a_terminal_in_the_background_is_released_with_its_session() {
         assert!(!client.kinds().contains(&"terminal/release"));
         client.call("session/close", json!({ "sessionId": session })).await;
         assert_eq!(client.kinds().iter().filter(|kind| **kind == "terminal/release").count(), 1);
+    });
+}
+
+#[test]
+fn a_prompt_that_cannot_be_stored_takes_nothing_of_the_background_with_it() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, world| {
+            if turn.texts().eq(["start"]) {
+                turn.session().background(async move |work: Turn| {
+                    world.pass(2).await;
+                    work.say("news").await?;
+                    work.update(ToolCall::new("build", "Build")).await?;
+                    world.pass(60).await;
+                    Ok(())
+                })?;
+            }
+            turn.think("hm").await?;
+            turn.say(turn.texts().collect::<String>()).await.map(|()| EndTurn)
+        });
+        let store = Arc::new(Flaky::default());
+        let (mut client, session) = world.open(agent.store(store.clone())).await;
+        client.turn(&session, "start").await;
+        store.set(Fault::Refuses(StoreError::Unavailable("down".into())));
+        assert_eq!(client.turn(&session, "lost").await, -32603);
+        store.set(Fault::None);
+        client.turn(&session, "next").await;
+        world.pass(100).await;
+        client.reopen("load", &session).await;
+        assert_eq!(client.said(), ["start", "news", "next"].repeat(2));
+        assert_eq!(client.updates("user_message_chunk").len(), 2);
     });
 }

@@ -3,6 +3,7 @@
 //! One write runs at a time, and whatever piles up meanwhile makes the next batch. A batch that fails
 //! is merged into the next, so the history has no gaps.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -143,18 +144,22 @@ impl Session {
         saving.changes
     }
 
-    /// Returns the mark to wait for and the history's length before, if there is a store.
-    pub(super) fn record_prompt(&mut self, prompt: &[ContentBlock]) -> Option<(SaveMark, u64)> {
+    /// Returns the mark to wait for and the numbers of the prompt's entries, if there is a store.
+    pub(super) fn record_prompt(
+        &mut self,
+        prompt: &[ContentBlock],
+    ) -> Option<(SaveMark, Range<u64>)> {
         let saving = self.saving.as_mut()?;
         let length_before = saving.journal.length();
         // From its first prompt on, a session is listed.
         saving.info.meta = None;
-        self.record_turn_event(Event::TurnStarted(prompt), true).map(|mark| (mark, length_before))
+        let mark = self.record_turn_event(Event::TurnStarted(prompt), true)?;
+        Some((mark, length_before..self.saving.as_ref()?.journal.length()))
     }
 
-    pub(super) fn retract_prompt(&mut self, length_before: u64) {
+    pub(super) fn retract_prompt(&mut self, entries: Range<u64>, cause: &Error) {
         if let Some(saving) = &mut self.saving {
-            saving.journal.truncate(length_before);
+            saving.journal.retract(entries, cause);
             saving.in_turn = false;
         }
     }

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -241,7 +242,7 @@ pub(super) enum TurnStage {
     Recording {
         request: Box<PromptRequest>,
         mark: SaveMark,
-        length_before: u64,
+        entries: Range<u64>,
     },
     Running,
     /// Approvals are void and calls refused. It waits for the handler, the holds and the writes, and

@@ -31,7 +31,8 @@ impl Session {
             self.has_blocked = true;
             return Poll::Pending;
         };
-        self.add_to_journal(Event::Steered(&message), 0);
+        let bytes = Json::new(&message).map_or(0, |json| json.as_str().len());
+        self.add_to_journal(Event::Steered(&message), bytes);
         self.write_if_due();
         self.answer_steering(requester, SteeringOutcome::Injected);
         Poll::Ready(Ok(message))

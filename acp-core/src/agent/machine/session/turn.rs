@@ -50,8 +50,8 @@ impl Session {
         }
         let ticket = self.new_ticket();
         let stage = match self.record_prompt(&request.prompt) {
-            Some((mark, length_before)) => {
-                TurnStage::Recording { request: Box::new(request), mark, length_before }
+            Some((mark, entries)) => {
+                TurnStage::Recording { request: Box::new(request), mark, entries }
             }
             None => {
                 self.effects.push_back(Effect::Start(ticket, Job::Prompt(request)));
@@ -144,11 +144,11 @@ impl Session {
     fn run_recorded_turn(&mut self, saved: Result<()>) {
         let Some(turn) = &mut self.turn else { return };
         let recording = std::mem::replace(&mut turn.stage, TurnStage::Running);
-        let TurnStage::Recording { request, length_before, .. } = recording else { return };
+        let TurnStage::Recording { request, entries, .. } = recording else { return };
         if let Err(error) = saved {
-            turn.store_failure = Some(error);
+            turn.store_failure = Some(error.clone());
             // Or a prompt that is too large for the store would block every later one.
-            self.retract_prompt(length_before);
+            self.retract_prompt(entries, &error);
             self.answer_turn();
         } else if turn.requester.is_cancelled {
             turn.outcome = Some(Err(Error::turn_is_over()));
