@@ -142,22 +142,22 @@ impl SessionHistory<'_> {
         Ok(Outcome::Claimed(claim))
     }
 
-    pub(super) async fn replay(&self, epoch: Option<Epoch>, replay: Replay) -> Result<()> {
-        let epoch = match (&self.server.history, epoch) {
+    pub(super) async fn replay(&self, stored: Option<(Epoch, u64)>, replay: Replay) -> Result<()> {
+        let (epoch, length) = match (&self.server.history, stored) {
             (History::Own(own), _) if let Some(send) = &own.replay => {
                 return send(self.session.principal.clone(), replay).await;
             }
-            (_, Some(epoch)) => epoch,
+            (_, Some(stored)) => stored,
             (_, None) => return Ok(()),
         };
         let (mut replayer, mut next) = (Replayer::new(self.server.current_limits().frame_bytes), 0);
-        loop {
+        while next < length {
             let _permit = replay.session.connection.history_pages.acquire().await;
             let page = self.in_time(self.store()?.replay(replay.session.id(), epoch, next)).await?;
             if page.is_empty() {
                 break;
             }
-            for entry in page {
+            for (_, entry) in (next..length).zip(page) {
                 let damaged =
                     || Error::other(format_args!("entry {next} of the stored history is damaged"));
                 for update in replayer.push(&entry).ok_or_else(damaged)? {

@@ -209,9 +209,9 @@ impl RunningJob {
                 self.while_wanted(Box::pin(history.copy(*source, *record, epoch))).await?,
             ),
             Job::Claim(seals) => history.claim(seals).await?,
-            Job::Replay(epoch) => {
+            Job::Replay(stored) => {
                 let replay = Replay { session: handle()?, ticket: self.ticket };
-                self.while_wanted(Box::pin(history.replay(epoch, replay)))
+                self.while_wanted(Box::pin(history.replay(stored, replay)))
                     .await
                     .map(|()| Outcome::Done)?
             }

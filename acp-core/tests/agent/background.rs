@@ -181,3 +181,19 @@ fn a_prompt_that_cannot_be_stored_takes_nothing_of_the_background_with_it() {
         assert_eq!(client.updates("user_message_chunk").len(), 2);
     });
 }
+
+#[test]
+fn what_an_opening_says_during_a_load_arrives_once() {
+    simulate(async |world| {
+        let agent = world.opening(|setup, _| {
+            Box::pin(async move { setup.session().say(format!("{:?}", setup.kind())).await })
+        });
+        let agent = Arc::new(agent.store(MemoryStore::new()));
+        let (mut first, session) = world.open(agent.clone()).await;
+        first.turn(&session, "go").await;
+        let mut second = world.join(agent, Peer::local()).await;
+        second.reopen("load", &session).await;
+        second.turn(&session, "go").await;
+        assert_eq!(second.said(), ["New", "hello", "Load", "hello"]);
+    });
+}

@@ -75,9 +75,9 @@ pub enum Job {
     },
     /// Claim the session in the store, and seal it or not. [`Outcome::Claimed`].
     Claim(bool),
-    /// Send the history, behind [`Fence::Replay`]: that of the store if there is an epoch, and else
-    /// the agent's own. [`Outcome::Done`].
-    Replay(Option<Epoch>),
+    /// Send the history, behind [`Fence::Replay`]: so many of the store's entries under this epoch, or
+    /// else the agent's own. Later entries are sent live. [`Outcome::Done`].
+    Replay(Option<(Epoch, u64)>),
     /// Run a turn. [`Outcome::Response`].
     Prompt(PromptRequest),
     /// Get the agent's state after a turn. [`Outcome::Saved`].

@@ -183,6 +183,7 @@ impl Session {
             in_turn: false,
             is_incomplete,
             stored_state: stored.state.clone(),
+            stored_length: stored.length,
             // It is known if this is the second reading.
             epoch: self.saving.as_ref().and_then(|saving| saving.epoch),
             revision: stored.revision,
@@ -280,8 +281,8 @@ impl Session {
         if let Err(error) = transition.check_wanted() {
             self.fail_opening(transition, error);
         } else if transition.kind() == Some(OpenKind::Load) && transition.has_history {
-            let epoch = self.saving.as_ref().and_then(|saving| saving.epoch);
-            self.run(transition, Stage::Replaying, Job::Replay(epoch));
+            let stored = self.saving.as_ref().and_then(|it| Some((it.epoch?, it.stored_length)));
+            self.run(transition, Stage::Replaying, Job::Replay(stored));
         } else {
             self.finish_opening(transition);
         }

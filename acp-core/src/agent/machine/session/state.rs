@@ -300,6 +300,8 @@ pub(super) struct Saving {
     pub(super) is_incomplete: bool,
     /// The agent's state as it was read, until the opening has shown whether that changed it.
     pub(super) stored_state: Option<Json>,
+    /// How many entries the history had when it was read.
+    pub(super) stored_length: u64,
     /// `None` until the session is claimed.
     pub(super) epoch: Option<Epoch>,
     pub(super) revision: u64,
