@@ -197,3 +197,35 @@ fn what_an_opening_says_during_a_load_arrives_once() {
         assert_eq!(second.said(), ["New", "hello", "Load", "hello"]);
     });
 }
+
+#[test]
+fn a_takeover_that_is_called_off_leaves_the_background_running() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, world| {
+            let slowly = world.clone();
+            turn.defer(async move |_| {
+                slowly.pass(2).await;
+                Ok(())
+            });
+            turn.session().background(async move |work: Turn| {
+                world.pass(10).await;
+                work.say("still here").await
+            })?;
+            turn.say("started").await?;
+            pending().await
+        });
+        let agent = Arc::new(agent.store(MemoryStore::new()));
+        let (mut owner, session) = world.open(agent.clone()).await;
+        let turn = owner.prompt(&session, "go").await;
+        owner.expect("session/update").await;
+        let mut other = world.join(agent, Peer::local()).await;
+        let load = json!({ "sessionId": session, "cwd": "/project", "mcpServers": [] });
+        let load = other.request("session/load", load).await;
+        world.pass(1).await;
+        other.notify("$/cancel_request", json!({ "requestId": load })).await;
+        assert_eq!(*code(&other.response(load).await), -32800);
+        assert_eq!(owner.ending(turn).await, "cancelled");
+        owner.expect("session/update").await;
+        assert_eq!(owner.said(), ["started", "still here"]);
+    });
+}

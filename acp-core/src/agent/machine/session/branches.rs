@@ -58,7 +58,10 @@ impl Session {
 
     /// The branches are stopped once when the session is released, so none may begin after that.
     fn check_may_branch(&self) -> Result<()> {
-        let is_released = self.transition.as_ref().is_some_and(|it| it.is_settling());
+        let is_released = self
+            .transition
+            .as_ref()
+            .is_some_and(|it| it.has_stopped_background && it.is_settling());
         if is_released { Err(Error::no_longer_open()) } else { Ok(()) }
     }
 

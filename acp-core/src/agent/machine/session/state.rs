@@ -143,6 +143,8 @@ pub(super) struct Transition {
     pub(super) deadline: Option<Ticket>,
     /// The deadline has passed, and the session takes no requests until the stage ends.
     pub(super) is_overdue: bool,
+    /// Once it has, it cannot be called off: only a new opening would start that work again.
+    pub(super) has_stopped_background: bool,
     /// False for a session that the agent's own backend has not heard of yet.
     pub(super) has_history: bool,
     /// Whether the agent has built a state that must be freed if the opening fails.

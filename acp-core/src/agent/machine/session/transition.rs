@@ -24,6 +24,7 @@ impl Transition {
             job: None,
             deadline: None,
             is_overdue: false,
+            has_stopped_background: false,
             has_history: false,
             has_state: false,
             source: None,
@@ -36,6 +37,10 @@ impl Transition {
 
     pub(super) fn is_settling(&self) -> bool {
         self.stage == Stage::Settling
+    }
+
+    fn can_call_off(&self) -> bool {
+        self.is_settling() && !self.has_stopped_background && !matches!(self.goal, Goal::Close)
     }
 
     /// A job that frees the agent's state, or changes the store for good, always runs to its end.
@@ -187,7 +192,8 @@ impl Session {
         }
     }
 
-    /// From here on the owner is disturbed: its turn and branches are stopped, and then its state is freed.
+    /// From here on the owner is disturbed: its turn is stopped, then its work in the background, and then
+    /// its state is freed.
     fn release_owner(&mut self, mut transition: Box<Transition>) {
         transition.error = None;
         let Some(owner) = &mut self.owner else { return self.proceed(transition) };
@@ -197,7 +203,6 @@ impl Session {
             owner.phase = OwnerPhase::Evicted;
         }
         self.cancel_prompts(connection);
-        self.stop_branches(|_| true);
         if !self.is_idle() {
             transition.deadline = self.start_timer(self.config.limits.peer_settle());
         }
@@ -208,14 +213,31 @@ impl Session {
         self.turn.is_none() && self.change.is_none() && self.branches.is_empty()
     }
 
+    /// A takeover can be called off while it waits for the turn, so until then this work is left alone.
+    fn stop_background_if_due(&mut self) {
+        let Some(transition) = self.transition.as_mut().filter(|it| it.is_settling()) else {
+            return;
+        };
+        let is_certain = matches!(transition.goal, Goal::Close)
+            || (self.turn.is_none() && self.change.is_none() && !transition.requester.is_cancelled);
+        if is_certain && !std::mem::replace(&mut transition.has_stopped_background, true) {
+            self.stop_branches(|_| true);
+            self.advance_branches();
+        }
+    }
+
     pub(super) fn advance_transition(&mut self) {
+        self.stop_background_if_due();
+        let can_call_off =
+            |it: &mut Box<Transition>| it.can_call_off() && it.requester.is_cancelled;
+        if self.turn.is_none()
+            && self.change.is_none()
+            && let Some(transition) = self.transition.take_if(can_call_off)
+        {
+            return self.call_off(transition, Error::request_cancelled());
+        }
         let is_idle = self.is_idle();
         if let Some(mut transition) = self.transition.take_if(|it| it.is_settling() && is_idle) {
-            if let (Err(error), Goal::Open(_) | Goal::Delete) =
-                (transition.check_wanted(), &transition.goal)
-            {
-                return self.call_off(transition, error);
-            }
             self.lift_deadline(&mut transition);
             if let Some(owner) = &mut self.owner {
                 owner.phase = OwnerPhase::Closing;
@@ -303,7 +325,7 @@ impl Session {
     /// Anything else cannot be hurried, so the session takes no requests until it has got further.
     pub(super) fn give_up_transition(&mut self) {
         let Some(mut transition) = self.transition.take() else { return };
-        if transition.is_settling() && !matches!(transition.goal, Goal::Close) {
+        if transition.can_call_off() {
             self.call_off(transition, still_busy());
             return self.refuse_queued(|_| true);
         }
