@@ -164,6 +164,15 @@ impl Error {
         self.0.wire.data.as_ref()
     }
 
+    /// Makes a peer's error this program's own, with its code, message and data. An adapter does that to
+    /// pass a backend's refusal on, since a handler's error of kind [`Peer`](ErrorKind::Peer) is sent as a
+    /// plain failure.
+    #[must_use]
+    pub fn into_own(mut self) -> Self {
+        self.0.is_from_peer = false;
+        self
+    }
+
     pub(crate) fn from_peer(wire: acp_types::Error) -> Self {
         let is_busy = wire.data.as_ref().is_some_and(|data| data.as_str() == BUSY);
         let meaning = if is_busy { ErrorKind::Busy } else { ErrorKind::of(wire.code) };

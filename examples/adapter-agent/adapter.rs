@@ -3,7 +3,7 @@
 use acp_core::agent::{Agent, AgentServer, OpenKind, SessionHandle, Setup, Turn};
 use acp_core::client::{self, Client, Connection};
 use acp_core::types::*;
-use acp_core::{ErrorKind, Result, async_trait};
+use acp_core::{Error, ErrorKind, Result, async_trait};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
@@ -83,7 +83,7 @@ impl Agent for Adapter {
         if let Some(answer) = backend.opening_answer() {
             add_to_answer(answer.meta.clone(), &answer.unknown);
         }
-        let link = Link::new(session.clone(), backend.handle());
+        let link = Link::new(session.clone(), backend.handle(), self.backend.clone());
         link.share_settings().await?;
         let relay = tokio::spawn(link.clone().relay(backend));
         self.front.add(&link);
@@ -94,7 +94,7 @@ impl Agent for Adapter {
         session.was_prompted = true;
         // A cancel drops this future at once. The task's hold delays the answer until the backend's.
         let running = tokio::spawn(session.link.clone().run_turn(turn.hold()));
-        running.await.map_err(acp_core::Error::from_source)?
+        running.await.map_err(Error::from_source)?
     }
 
     fn save(&self, Adapted { link, was_prompted, .. }: &Adapted) -> Result<Option<Json>> {
@@ -108,16 +108,16 @@ impl Agent for Adapter {
         option: &SessionConfigId,
         value: &SessionConfigValue,
     ) -> Result<()> {
-        self.front.link(session.id())?.configure(&self.backend, option, value).await
+        self.front.link(session.id())?.configure(option, value).await.map_err(Error::into_own)
     }
 
-    async fn cancel_subagent(&self, _: &SessionHandle, subagent: &SessionId) {
-        self.backend.cancel(&CancelNotification::new(subagent)).ok();
+    async fn cancelled(&self, session: &SessionHandle, cancel: &CancelNotification) {
+        self.front.link(session.id()).iter().for_each(|link| link.cancel(cancel.clone()));
     }
 
     async fn close(&self, Adapted { link, relay, .. }: Adapted) {
         self.front.remove(&link);
-        link.close(&self.backend).await;
+        link.close().await;
         relay.abort();
     }
 }
@@ -164,7 +164,7 @@ async fn backend_request(setup: &Setup) -> Result<NewSessionRequest> {
     Ok(request)
 }
 
-async fn warn(setup: &Setup, title: &str, cause: &acp_core::Error) -> Result<()> {
+async fn warn(setup: &Setup, title: &str, cause: &Error) -> Result<()> {
     let notice = Notice::new(NoticeSeverity::Warning, title).with_description(cause.to_string());
     setup.session().update(notice).await
 }

@@ -14,17 +14,18 @@ use crate::front::{add_to_answer, lock, request_meta};
 pub(crate) struct Link {
     pub(crate) session: SessionHandle,
     pub(crate) backend: client::SessionHandle,
-    running: Arc<Mutex<Option<RunningTurn>>>,
-}
-
-struct RunningTurn {
-    turn: Turn,
-    ended: oneshot::Sender<Result<PromptResponse>>,
+    agent: Connection,
+    /// Where the end of the running turn goes.
+    ended: Arc<Mutex<Option<oneshot::Sender<Result<PromptResponse>>>>>,
 }
 
 impl Link {
-    pub(crate) fn new(session: SessionHandle, backend: client::SessionHandle) -> Self {
-        Self { session, backend, running: Arc::default() }
+    pub(crate) fn new(
+        session: SessionHandle,
+        backend: client::SessionHandle,
+        agent: Connection,
+    ) -> Self {
+        Self { session, backend, agent, ended: Arc::default() }
     }
 
     /// Only starts and stops the backend's turn. What that says comes through [`relay`](Self::relay).
@@ -32,18 +33,28 @@ impl Link {
         let mut request = PromptRequest::new(self.backend.id(), turn.prompt().to_vec());
         request.meta = turn.meta().cloned();
         let (ended, mut ending) = oneshot::channel();
-        *lock(&self.running) = Some(RunningTurn { turn: Turn::clone(&turn), ended });
-        let sent = self.backend.send(request).await.inspect_err(|_| *lock(&self.running) = None)?;
+        *lock(&self.ended) = Some(ended);
+        self.backend.send(request).await?;
         let response = tokio::select! {
             response = &mut ending => response,
             () = turn.cancelled() => {
-                sent.cancel();
+                let mut cancel = CancelNotification::new(self.session.id());
+                cancel.meta = turn.cancel_meta();
+                self.cancel(cancel);
                 ending.await
             }
         };
-        let response = response.map_err(Error::from_source)??;
+        let response = response.map_err(Error::from_source)?.map_err(Error::into_own)?;
         turn.set_response(response.clone());
         Ok(response.stop_reason)
+    }
+
+    /// For the session, or for one of its subagents.
+    pub(crate) fn cancel(&self, mut cancel: CancelNotification) {
+        if cancel.session_id == *self.session.id() {
+            cancel.session_id = self.backend.id().clone();
+        }
+        self.agent.cancel(&cancel).ok();
     }
 
     /// Passes on all that the backend says, during turns and between them, until its session ends.
@@ -64,18 +75,16 @@ impl Link {
                 self.relay_update(&id, update, origin, meta).await
             }
             Activity::Event(Event::TurnEnded(response)) => {
-                if let Some(running) = lock(&self.running).take() {
-                    running.ended.send(response).ok();
+                if let Some(ended) = lock(&self.ended).take() {
+                    ended.send(response).ok();
                 }
                 Ok(())
             }
             // A question must not hold up the updates behind it, and a subagent's may outlast the turn.
             Activity::Event(Event::Permission(request)) => {
-                self.session.background(|work| self.clone().ask(work, request))
+                self.session.background(|work| ask(work, request))
             }
-            Activity::Elicitation(form) => {
-                self.session.background(|work| self.clone().elicit(work, form))
-            }
+            Activity::Elicitation(form) => self.session.background(|work| elicit(work, form)),
             Activity::ElicitationCompleted(done) => {
                 self.session.client().complete_elicitation(done).await
             }
@@ -102,37 +111,6 @@ impl Link {
         let mut notification = SessionNotification::new(speaker, update);
         notification.meta = meta;
         self.session.relay(notification).await
-    }
-
-    async fn ask(self, work: Turn, request: PermissionRequest) -> Result<()> {
-        tokio::select! {
-            answer = work.request_permission(request.params()) => {
-                if !self.is_being_cancelled() {
-                    return request.respond(&answer?);
-                }
-            }
-            () = request.settled() => {}
-        }
-        request.settled().await;
-        Ok(())
-    }
-
-    async fn elicit(self, work: Turn, form: Elicitation) -> Result<()> {
-        tokio::select! {
-            answer = work.elicit(form.params()) => {
-                if !self.is_being_cancelled() {
-                    return form.respond(&answer?);
-                }
-            }
-            () = form.settled() => {}
-        }
-        form.settled().await;
-        Ok(())
-    }
-
-    /// An answer that comes right behind a cancel must not overtake it. The cancel settles the question.
-    fn is_being_cancelled(&self) -> bool {
-        lock(&self.running).as_ref().is_some_and(|running| running.turn.is_cancelled())
     }
 
     /// Gives the session the backend's modes and options, and the backend the values that were stored.
@@ -174,7 +152,6 @@ impl Link {
     /// Asks the backend by the method that the client has used, if the backend has that.
     pub(crate) async fn configure(
         &self,
-        backend: &Connection,
         option: &SessionConfigId,
         value: &SessionConfigValue,
     ) -> Result<()> {
@@ -185,17 +162,17 @@ impl Link {
         if method == Some(Method::SessionSetMode) || !is_option {
             let mut request = SetSessionModeRequest::new(id, choice);
             request.meta = request_meta();
-            let answer = backend.call(request).await?;
+            let answer = self.agent.call(request).await?;
             add_to_answer(answer.meta, &answer.unknown);
         } else if method == Some(Method::SessionSetModel) && has_models {
             let mut request = SetSessionModelRequest::new(id, choice);
             request.meta = request_meta();
-            let answer = backend.call(request).await?;
+            let answer = self.agent.call(request).await?;
             add_to_answer(answer.meta, &answer.unknown);
         } else {
             let mut request = SetSessionConfigOptionRequest::new(id, option, value.clone());
             request.meta = request_meta();
-            let answer = backend.call(request).await?;
+            let answer = self.agent.call(request).await?;
             add_to_answer(answer.meta, &answer.unknown);
             // One option may change others, and our answer lists them all.
             self.session.update(ConfigOptionUpdate::new(self.backend.config_options())).await?;
@@ -203,12 +180,29 @@ impl Link {
         Ok(())
     }
 
-    pub(crate) async fn close(&self, backend: &Connection) {
+    pub(crate) async fn close(&self) {
         let mut request = CloseSessionRequest::new(self.backend.id());
         request.meta = request_meta();
-        if let Ok(answer) = backend.call(request).await {
+        if let Ok(answer) = self.agent.call(request).await {
             add_to_answer(answer.meta, &answer.unknown);
         }
+    }
+}
+
+/// It fails if the user cancels, so no approval that comes after that reaches the backend.
+async fn ask(work: Turn, request: PermissionRequest) -> Result<()> {
+    let cancelled = |_| RequestPermissionResponse::new(CancelledPermissionOutcome::new());
+    tokio::select! {
+        answer = work.request_permission(request.params()) => request.respond(&answer.unwrap_or_else(cancelled)),
+        () = request.settled() => Ok(()),
+    }
+}
+
+/// A form that is dropped is cancelled, as for a client that has no forms.
+async fn elicit(work: Turn, form: Elicitation) -> Result<()> {
+    tokio::select! {
+        answer = work.elicit(form.params()) => form.respond(&answer?),
+        () = form.settled() => Ok(()),
     }
 }
 

@@ -55,9 +55,9 @@ impl Drop for Branch {
 impl SessionHandle {
     /// Runs `work` in the background, with a [`Turn`] of its own that has no prompt.
     ///
-    /// Through that it can do all that a turn can: speak, ask, run tools and terminals. No cancel
-    /// reaches it. It is stopped as a turn is when the session is closed or changes hands, and that
-    /// waits for it. An error from it is only logged.
+    /// Through that it can do all that a turn can: speak, ask, run tools and terminals. A cancel only
+    /// withdraws its questions. It is stopped as a turn is before the session's state is
+    /// [closed](super::Agent::close), which waits for it. An error from it is only logged.
     ///
     /// ```
     /// # use acp_core::agent::{Command, Turn};

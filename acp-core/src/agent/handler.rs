@@ -105,9 +105,10 @@ pub trait Agent: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Hears that the client has cancelled a subagent that the agent [relays](Turn::relay): by its id, or by
-    /// the session's between turns. One that [runs here](Turn::subagent) is stopped without this.
-    async fn cancel_subagent(&self, _session: &SessionHandle, _subagent: &SessionId) {}
+    /// Hears of a cancel that only a backend can carry out: one for a subagent that the agent
+    /// [relays](Turn::relay), or one for the session while no turn runs. The questions that it concerns
+    /// have been withdrawn.
+    async fn cancelled(&self, _session: &SessionHandle, _cancel: &CancelNotification) {}
 
     /// Frees `session` when it is closed, taken over or disconnected. Its next owner waits for this.
     async fn close(&self, _session: Self::Session) {}
@@ -252,10 +253,10 @@ pub(super) trait AnyAgent: Send + Sync {
         option: &'a SessionConfigId,
         value: &'a SessionConfigValue,
     ) -> BoxFuture<'a, Result<()>>;
-    fn cancel_subagent<'a>(
+    fn cancelled<'a>(
         &'a self,
         session: &'a SessionHandle,
-        id: &'a SessionId,
+        cancel: &'a CancelNotification,
     ) -> BoxFuture<'a, ()>;
     fn close(&self, session: AnySession) -> BoxFuture<'_, ()>;
 }
@@ -293,12 +294,12 @@ impl<A: Agent> AnyAgent for A {
         Agent::configured(self, session, option, value)
     }
 
-    fn cancel_subagent<'a>(
+    fn cancelled<'a>(
         &'a self,
         session: &'a SessionHandle,
-        id: &'a SessionId,
+        cancel: &'a CancelNotification,
     ) -> BoxFuture<'a, ()> {
-        Agent::cancel_subagent(self, session, id)
+        Agent::cancelled(self, session, cancel)
     }
 
     fn close(&self, session: AnySession) -> BoxFuture<'_, ()> {

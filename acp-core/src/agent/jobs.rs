@@ -223,8 +223,8 @@ impl RunningJob {
                 self.while_wanted(server.agent.configured(&session, &option, &value)).await?;
                 Outcome::Done
             }
-            Job::CancelSubagent(subagent) => {
-                server.agent.cancel_subagent(&handle()?, &subagent).await;
+            Job::Cancel(cancel) => {
+                server.agent.cancelled(&handle()?, &cancel).await;
                 Outcome::Done
             }
             Job::Append(epoch, batch) => history.append(epoch, &batch).await?,

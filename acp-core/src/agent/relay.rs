@@ -71,6 +71,8 @@ impl Turn {
         resolve_update(session.roots(), &mut request.tool_call);
         let answer = session.shared.ask_client(|machine| machine.ask_with_options(turn, &request));
         match session.yielding(answer.await).await? {
+            // On another task than the handler's, a cancel may have come right behind the answer.
+            Answer::Choice(_) if self.is_cancelled() => Err(self.stopped().await),
             Answer::Choice(choice) => Ok(*choice),
             _ => Err(mismatched_answer()),
         }

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use acp_types::Meta;
 use async_lock::{Semaphore, SemaphoreGuardArc};
 use futures_channel::oneshot;
 use futures_util::FutureExt;
@@ -77,6 +78,11 @@ impl Turn {
     /// tasks; the handler itself is simply dropped.
     pub async fn cancelled(&self) {
         self.stopped().await;
+    }
+
+    /// The `_meta` of the `session/cancel` that has stopped the turn.
+    pub fn cancel_meta(&self) -> Option<Meta> {
+        self.session().shared.read(|machine| machine.cancel_of(self.shared.ticket)?.meta.clone())
     }
 
     /// Delays the turn's answer until the hold is dropped.

@@ -19,7 +19,7 @@ pub(crate) enum ClientCall {
     Delete(DeleteSessionRequest),
     Change(SessionId, Change),
     Prompt(PromptRequest),
-    Cancel(SessionId),
+    Cancel(CancelNotification),
     Custom(CustomCall),
 }
 

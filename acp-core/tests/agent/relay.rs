@@ -1,8 +1,8 @@
 //! Passing on what a backend says and asks, and questions with the agent's own options.
 
 use acp_core::types::{
-    PermissionOption, PermissionOptionKind as Kind, SessionId, SessionNotification, StopReason,
-    ToolCallStatus, Usage,
+    CancelNotification, PermissionOption, PermissionOptionKind as Kind, SessionNotification,
+    StopReason, ToolCallStatus, Usage,
 };
 
 use crate::support::*;
@@ -46,7 +46,7 @@ fn only_an_offered_option_that_allows_gives_an_approval() {
     });
 }
 
-/// Relays each notification that its prompt lists, and notes the subagents that are cancelled.
+/// Relays each notification that its prompt lists, and notes the cancels that it hears of.
 struct Relayer(World);
 
 #[async_trait]
@@ -62,6 +62,14 @@ impl Agent for Relayer {
         let frames: Vec<Value> = serde_json::from_str(&turn.texts().collect::<String>())?;
         for frame in frames {
             match frame.get("options") {
+                Some(_) if frame["outlives"] == true => {
+                    let world = self.0.clone();
+                    turn.session().background(async move |work: Turn| {
+                        let answer = work.request_permission(&parsed(frame)).await;
+                        world.note(format!("{:?}", answer.map_err(|error| error.kind())));
+                        Ok(())
+                    })?;
+                }
                 Some(_) => drop(turn.request_permission(&parsed(frame)).await?),
                 None if frame["outlives"] == true => turn.session().relay(parsed(frame)).await?,
                 None => turn.relay(parsed::<SessionNotification>(frame)).await?,
@@ -70,8 +78,9 @@ impl Agent for Relayer {
         Ok(EndTurn)
     }
 
-    async fn cancel_subagent(&self, _: &SessionHandle, subagent: &SessionId) {
-        self.0.note(subagent.as_str());
+    async fn cancelled(&self, _: &SessionHandle, cancel: &CancelNotification) {
+        self.0.note(cancel.session_id.as_str());
+        self.0.pass(1).await;
     }
 }
 
@@ -99,7 +108,7 @@ fn what_engines_get_wrong_is_mended_and_meta_is_kept() {
 
 /// SUB-2
 #[test]
-fn a_relayed_subagent_speaks_once_announced_and_its_cancel_reaches_the_agent() {
+fn a_relayed_subagent_speaks_once_announced_and_is_cut_off_with_its_turn() {
     simulate(async |world| {
         let announce = json!({ "sessionId": "s", "update": { "sessionUpdate": "subagent_update", "sessionId": "kid", "state": { "state": "running" } } });
         let speak = json!({ "sessionId": "kid", "update": { "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": "hi" } } });
@@ -111,34 +120,41 @@ fn a_relayed_subagent_speaks_once_announced_and_its_cancel_reaches_the_agent() {
         let turn = client.prompt(&session, &json!([announce, speak, ask]).to_string()).await;
         assert_eq!(client.expect(ASK).await["params"], ask);
         assert_eq!(client.updates("agent_message_chunk"), [&speak]);
-        for id in ["kid", "kid", "stranger"] {
-            client.cancel(&json!(id)).await;
-        }
-        world.pass(1).await;
-        assert_eq!(world.notes(), ["kid"]);
-
         client.cancel(&session).await;
         assert_eq!(client.response(turn).await["result"]["usage"]["totalTokens"], 3);
         assert_eq!(client.updates("subagent_update")[1]["update"]["state"]["state"], "unknown");
+        assert!(world.notes().is_empty());
     });
 }
 
+/// CANCEL-4
 #[test]
-fn a_cancel_between_turns_reaches_the_subagents_that_work_on() {
+fn a_cancel_between_turns_voids_the_questions_under_it_and_reaches_the_agent() {
     simulate(async |world| {
-        let announce = |id, state| {
-            let update = json!({ "sessionUpdate": "subagent_update", "sessionId": id, "state": { "state": state } });
-            json!({ "sessionId": "s", "update": update, "outlives": true })
+        let announce = |parent, id| {
+            let update = json!({ "sessionUpdate": "subagent_update", "sessionId": id });
+            json!({ "sessionId": parent, "update": update, "outlives": true })
         };
+        let ask = json!({ "sessionId": "grandkid", "toolCall": { "toolCallId": "t" }, "options": options(), "outlives": true });
+        let frames =
+            json!([announce("s", "kid"), announce("s", "other"), announce("kid", "grandkid"), ask]);
         let (mut client, session) = world.open_newer(relayer(&world)).await;
-        client
-            .turn(
-                &session,
-                &json!([announce("busy", "running"), announce("done", "idle")]).to_string(),
-            )
-            .await;
-        client.cancel(&session).await;
-        world.pass(1).await;
-        assert_eq!(world.notes(), ["busy"]);
+        for (target, is_void) in [("s", true), ("kid", true), ("other", false)] {
+            let earlier = world.notes().len();
+            client.prompt(&session, &frames.to_string()).await;
+            let question = client.expect(ASK).await;
+            world.pass(1).await;
+            for id in [target, target, "stranger"] {
+                client.cancel(&json!(id)).await;
+            }
+            client.select(&question, "once").await;
+            world.pass(2).await;
+            let mut notes = world.notes().split_off(earlier);
+            notes.sort();
+            assert_eq!(
+                (notes[0] == "Err(Cancelled)", &notes[1..]),
+                (is_void, &[target.to_owned()][..])
+            );
+        }
     });
 }

@@ -160,8 +160,10 @@ async fn a_cancel_voids_a_late_approval_and_is_answered_only_after_the_backend()
     let mut pair = Pair::open(&Arc::default()).await;
     let (turn, prompt) = pair.prompt().await;
     let (asked, question) = pair.ask("s").await;
-    pair.editor.notify("session/cancel", json!({ "sessionId": "s" })).await;
+    let cancel = json!({ "sessionId": "s", "_meta": { "why": "escape" } });
+    pair.editor.notify("session/cancel", cancel.clone()).await;
     pair.editor.respond(&question, yes()).await;
+    assert_eq!(pair.backend.expect("session/cancel").await["params"], cancel);
     assert_eq!(pair.backend.response(asked).await["result"]["outcome"]["outcome"], "cancelled");
     pair.update("s", chunk("stopping")).await;
     pair.editor.expect("session/update").await;
@@ -212,4 +214,19 @@ async fn a_stored_session_finds_its_backends_conversation_or_says_that_it_is_gon
         "The model no longer remembers this conversation"
     );
     assert_eq!(third.prompt().await.1["params"]["sessionId"], "other");
+}
+
+#[tokio::test]
+async fn a_cancel_between_turns_and_a_refusal_get_through() {
+    let mut pair = Pair::open(&Arc::default()).await;
+    let (asked, question) = pair.ask("s").await;
+    pair.editor.notify("session/cancel", json!({ "sessionId": "s" })).await;
+    pair.editor.respond(&question, yes()).await;
+    assert_eq!(pair.backend.response(asked).await["result"]["outcome"]["outcome"], "cancelled");
+
+    let (turn, prompt) = pair.prompt().await;
+    assert!(pair.backend.received().iter().any(|frame| frame["method"] == "session/cancel"));
+    let error = json!({ "code": -32602, "message": "too long", "data": { "most": 7 } });
+    pair.backend.send(json!({ "id": prompt["id"], "error": error })).await;
+    assert_eq!(pair.editor.response(turn).await["error"], error);
 }

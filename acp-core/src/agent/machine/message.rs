@@ -89,10 +89,8 @@ pub(super) enum ToSession {
     Request(RequestId, Operation),
     /// A message for the running turn. It waits there, and not in the queue.
     Steer(RequestId, Vec<ContentBlock>),
-    /// `session/cancel`.
-    Cancel,
-    /// `session/cancel` with an id that may be that of one of the session's subagents.
-    CancelSubagent(SessionId),
+    /// `session/cancel`, for the session or perhaps for one of its subagents.
+    Cancel(Box<CancelNotification>),
     /// `$/cancel_request`.
     CancelRequest(RequestId),
     Answer(CallId, CallKind, Result<Reply>),

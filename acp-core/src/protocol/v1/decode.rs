@@ -72,7 +72,7 @@ impl Decode for ClientCall {
                 Self::Change(session_id, Change { option, value, asked_as: AskedAs::Option, meta })
             }
             Method::SessionPrompt => Self::Prompt(params.parse()?),
-            Method::SessionCancel => Self::Cancel(params.parse::<CancelNotification>()?.session_id),
+            Method::SessionCancel => Self::Cancel(params.parse()?),
             other => return Err(Error::method_not_found(other.name())),
         })
     }

@@ -41,7 +41,9 @@ impl Connection {
                     self.rpc.fail(&id, &error);
                 }
             }
-            Input::Notification { call: ClientCall::Cancel(session), .. } => self.cancel(session),
+            Input::Notification { call: ClientCall::Cancel(cancel), .. } => {
+                self.cancel(Box::new(cancel))
+            }
             Input::CustomNotification { bytes, call } => {
                 if self.client.is_some() && self.rpc.queue_notification(call, bytes) {
                     self.events.push_back(ConnectionEvent::Notifications);
@@ -65,14 +67,14 @@ impl Connection {
         }
     }
 
-    /// With no prompt it does nothing, and nothing is kept for the next one (GAP-9).
-    fn cancel(&mut self, id: SessionId) {
-        if self.routes.contains_key(&id) {
-            return self.tell(id, ToSession::Cancel);
+    /// Only its session knows whether an id is that of a subagent.
+    fn cancel(&mut self, cancel: Box<CancelNotification>) {
+        if self.routes.contains_key(&cancel.session_id) {
+            return self.tell(cancel.session_id.clone(), ToSession::Cancel(cancel));
         }
         let parents = self.routes.iter().filter(|(_, route)| route.has_subagents);
         for session in parents.map(|(session, _)| session.clone()).collect::<Vec<_>>() {
-            self.tell(session, ToSession::CancelSubagent(id.clone()));
+            self.tell(session, ToSession::Cancel(cancel.clone()));
         }
     }
 

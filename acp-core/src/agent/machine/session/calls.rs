@@ -140,7 +140,7 @@ impl Session {
         }
     }
 
-    fn withdraw_call(&mut self, id: CallId, reason: Error) {
+    pub(super) fn withdraw_call(&mut self, id: CallId, reason: Error) {
         let (Some(Outstanding { calls, .. }), Some(owner)) =
             (self.outstanding.as_deref_mut(), &self.owner)
         else {

@@ -34,8 +34,8 @@ pub enum Effect {
 
 /// Work that needs the agent's code, its store or a clock. Each names its [`Outcome`].
 ///
-/// An agent without a login or a history gets only `Sleep`, `Open`, `Prompt`, `Save` and `Close`, and
-/// `Configure` if it has modes or options.
+/// An agent without a login or a history gets only `Sleep`, `Open`, `Prompt`, `Save`, `Cancel` and
+/// `Close`, and `Configure` if it has modes or options.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Job {
@@ -87,8 +87,8 @@ pub enum Job {
     },
     /// Ask the agent whether an option may have a new value. [`Outcome::Done`].
     Configure(SessionConfigId, SessionConfigValue),
-    /// Stop a subagent that the agent only relays. [`Outcome::Done`].
-    CancelSubagent(SessionId),
+    /// Tell the agent of a cancel that stops no turn or branch. [`Outcome::Done`].
+    Cancel(Box<CancelNotification>),
     /// Write to the store. [`Outcome::Appended`].
     Append(Epoch, Arc<Batch>),
     /// Free the agent's state. [`Outcome::Done`].

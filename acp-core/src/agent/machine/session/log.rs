@@ -145,7 +145,7 @@ impl Session {
             self.queue_frame(frame, news, is_live)?;
         }
         if let Some(SessionUpdate::SubagentUpdate(subagent)) = news.other() {
-            self.note_subagent(subagent);
+            self.note_subagent(news.speaker, subagent);
         }
         Ok(bytes)
     }

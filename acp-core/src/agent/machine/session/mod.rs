@@ -3,6 +3,7 @@
 
 mod branches;
 mod calls;
+mod cancels;
 mod changes;
 mod job;
 mod log;

@@ -34,11 +34,7 @@ impl Session {
             ToSession::Steer(request, message) => {
                 self.steer(Requester::new(client, Some(request)), message);
             }
-            ToSession::Cancel if self.turn.is_none() && self.queue.is_empty() => {
-                self.cancel_relayed_subagents(from)
-            }
-            ToSession::Cancel => self.cancel_prompts(from),
-            ToSession::CancelSubagent(id) => self.cancel_subagent(from, id),
+            ToSession::Cancel(cancel) => self.handle_cancel(from, cancel),
             // For a prompt, that is the same as `session/cancel` (GAP-15).
             ToSession::CancelRequest(request) => {
                 self.cancel_where(from, |id, _| id == Some(&request));
@@ -69,6 +65,8 @@ impl Session {
             self.finish_write(outcome);
         } else if self.change.as_ref().is_some_and(|it| it.stage == ChangeStage::Asking(job)) {
             self.finish_configuring(outcome);
+        } else if let Some(place) = self.cancels.iter().position(|(it, _)| *it == job) {
+            self.cancels.remove(place);
         } else if self.blocker_deadline.take_if(|timer| *timer == job).is_some() {
             self.cancel_blocker();
         } else {
@@ -90,6 +88,7 @@ impl Session {
             || self.transition.as_ref().is_some_and(|transition| transition.wants(job))
             || self.saving.as_ref().is_some_and(|saving| saving.writer.job() == Some(job))
             || self.blocker_deadline == Some(job)
+            || self.cancels.iter().any(|(it, _)| *it == job)
     }
 
     fn admit(&mut self, from: ConnectionId, operation: &Operation) -> Result<()> {

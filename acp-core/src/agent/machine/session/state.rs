@@ -47,6 +47,8 @@ pub struct Session {
     pub(super) change: Option<Box<PendingChange>>,
     /// Runs while a request that frees the session waits for a change or an opening.
     pub(super) blocker_deadline: Option<Ticket>,
+    /// The cancels that the agent is being told of, with the id that each names.
+    pub(super) cancels: Vec<(Ticket, SessionId)>,
     pub(super) saving: Option<Box<Saving>>,
     pub(super) settings: Arc<Settings>,
     /// The title that a client has set, which none of the agent's replaces.
@@ -90,11 +92,10 @@ pub(super) struct Owner {
 
 #[derive(Debug)]
 pub(super) struct KnownSubagent {
+    pub(super) parent: Option<SessionId>,
     /// Later for one that there was later news of.
     pub(super) last_news: Ticket,
     pub(super) is_working: bool,
-    /// Whether the client has cancelled it since that news.
-    pub(super) is_cancelled: bool,
 }
 
 #[derive(Debug)]
@@ -199,6 +200,8 @@ pub(super) struct Turn {
     pub(super) outcome: Option<Result<PromptResponse>>,
     /// All but the stop reason of its answer, if the agent has set any of that.
     pub(super) details: Option<Box<PromptResponse>>,
+    /// The `session/cancel` that has stopped it.
+    pub(super) cancel: Option<Box<CancelNotification>>,
     /// Why the store could not keep the turn.
     pub(super) store_failure: Option<Error>,
     pub(super) deadline: Option<Ticket>,
@@ -387,6 +390,7 @@ impl Session {
             outstanding: None,
             change: None,
             blocker_deadline: None,
+            cancels: Vec::new(),
             saving: None,
             fixed_title: None,
             tool_ids: BTreeSet::new(),

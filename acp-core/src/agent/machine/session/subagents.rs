@@ -4,9 +4,9 @@ use std::task::{Poll, ready};
 
 use acp_types::*;
 
-use super::job::{Fence, Job, Ticket};
-use super::state::{KnownSubagent, Session};
-use crate::agent::machine::message::{ConnectionId, ToConnection};
+use super::job::{Fence, Ticket};
+use super::state::{KnownSubagent, Owner, Session};
+use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result, quoted};
 use crate::protocol::event::{News, Update};
 use crate::protocol::ongoing::is_working;
@@ -69,7 +69,7 @@ impl Session {
     }
 
     /// Past the limit on sessions, the one that has been idle for longest is forgotten.
-    pub(super) fn note_subagent(&mut self, update: &SubagentUpdate) {
+    pub(super) fn note_subagent(&mut self, parent: Option<&SessionId>, update: &SubagentUpdate) {
         let last_news = self.new_ticket();
         let Some(owner) = &mut self.owner else { return };
         let (connection, subagents) = (owner.connection(), &mut owner.subagents);
@@ -80,35 +80,20 @@ impl Session {
             oldest.map(|(id, _)| id.clone()).and_then(|id| subagents.remove(&id));
         }
         let is_working = is_working(&update.state).unwrap_or(was_working);
-        let known = KnownSubagent { last_news, is_working, is_cancelled: false };
+        let known = KnownSubagent { parent: parent.cloned(), last_news, is_working };
         subagents.insert(update.session_id.clone(), known);
         if is_first && self.shows_subagents() {
             self.output(connection, ToConnection::HasSubagents(self.id.clone()));
         }
     }
 
-    pub(super) fn cancel_subagent(&mut self, from: ConnectionId, id: SessionId) {
-        let owner = self.owner.as_mut().filter(|owner| owner.connection() == from);
-        let Some(known) = owner.and_then(|owner| owner.subagents.get_mut(&id)) else { return };
-        // A flood of cancels must not start a job for each.
-        if std::mem::replace(&mut known.is_cancelled, true) {
-            return;
-        }
-        if self.branches.values().any(|branch| branch.is_subagent(&id)) {
-            self.stop_branches(|branch| branch.is_subagent(&id));
-        } else {
-            self.start(Job::CancelSubagent(id));
-        }
-    }
-
-    /// Between turns no handler hears of a cancel, and a backend's subagents may still be at work.
-    pub(super) fn cancel_relayed_subagents(&mut self, from: ConnectionId) {
-        let runs_here = |id| self.branches.values().any(|branch| branch.is_subagent(id));
-        let known = self.owner.iter().flat_map(|owner| &owner.subagents);
-        let relayed = known.filter(|(id, it)| it.is_working && !runs_here(id));
-        for id in relayed.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.cancel_subagent(from, id);
-        }
+    /// Whether `speaker` is the subagent `id`, or works for it.
+    pub(super) fn is_under(&self, speaker: &SessionId, id: &SessionId) -> bool {
+        let Some(Owner { subagents, .. }) = &self.owner else { return false };
+        let lineage =
+            std::iter::successors(Some(speaker), |it| subagents.get(*it)?.parent.as_ref());
+        // An agent could announce two as each other's child.
+        lineage.take(subagents.len()).any(|it| it == id)
     }
 
     pub(super) fn report_idle(

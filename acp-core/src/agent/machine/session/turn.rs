@@ -64,6 +64,7 @@ impl Session {
             stage,
             outcome: None,
             details: None,
+            cancel: None,
             store_failure: None,
             deadline: None,
             holds: 0,
