@@ -56,3 +56,20 @@ fn an_elicitation_names_its_request_by_the_id_that_the_client_chose() {
         assert_eq!(late["result"]["action"], "cancel");
     });
 }
+
+#[test]
+fn a_takeover_cancels_a_subagent_that_works_between_turns() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let Pair(mut old, mut agent) = Pair::new(&sim, &proxy, Peer::local());
+        let created = answer(&mut agent, "session/new", json!({ "sessionId": "s" }));
+        join(old.call("session/new", json!({})), created).await;
+        let update = json!({ "sessionUpdate": "subagent_update", "sessionId": "kid" });
+        agent.notify("session/update", json!({ "sessionId": "s", "update": update })).await;
+        old.expect("session/update").await;
+
+        let Pair(mut new, _new_agent) = Pair::initialized(&sim, &proxy, Peer::local()).await;
+        new.request("session/load", json!({ "sessionId": "s" })).await;
+        assert_eq!(agent.expect("session/cancel").await["params"]["sessionId"], "s");
+    });
+}

@@ -1,5 +1,7 @@
 //! The one answer to each request: the other peer's, or the relay's in that peer's place.
 
+use std::collections::BTreeSet;
+
 use acp_types::{
     CancelNotification, CancelledPermissionOutcome, CreateElicitationResponse, Method, RequestId,
     RequestPermissionResponse, SessionId,
@@ -123,7 +125,12 @@ impl Machine {
         let is_meant = |request: &Request| session.is_none_or(|session| request.is_in(session));
         let requests = self.client.rpc.all_served().map(|(_, request)| request);
         let turns = requests.filter(|it| it.is_prompt() && it.is_sent() && is_meant(it));
-        for session in turns.filter_map(|turn| turn.session.as_ref()) {
+        let mut at_work: BTreeSet<_> = turns.filter_map(|turn| turn.session.as_ref()).collect();
+        // A subagent may work on after its turn.
+        at_work.extend(self.subagents.roots().filter(|root| {
+            self.sessions.contains_key(*root) && session.is_none_or(|session| session == *root)
+        }));
+        for session in at_work {
             self.agent.rpc.notify(&CancelNotification::new(session));
         }
 

@@ -47,6 +47,10 @@ impl Subagents {
         self.known.iter().rfind(|subagent| subagent.id == *id).map(|subagent| &subagent.root)
     }
 
+    pub(super) fn roots(&self) -> impl Iterator<Item = &SessionId> {
+        self.known.iter().map(|subagent| &subagent.root)
+    }
+
     fn insert(&mut self, id: SessionId, root: SessionId) {
         let (id_bytes, root_bytes) = (id.as_str().len(), root.as_str().len());
         // A request that names a longer id is refused anyway.
