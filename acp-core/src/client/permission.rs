@@ -64,7 +64,7 @@ impl PermissionRequest {
         self.question.answer(|machine, id| machine.answer_permission(id, answer))
     }
 
-    /// Whether it still needs an answer. It does not once its turn is cancelled or over.
+    /// Whether it still needs an answer. It does not after a cancel, or once its turn is over.
     pub fn is_open(&self) -> bool {
         self.question.is_open()
     }

@@ -186,3 +186,17 @@ fn leaving_a_session_between_turns_cancels_only_if_a_subagent_is_at_work() {
         }
     });
 }
+
+#[test]
+fn a_question_from_between_turns_outlives_the_next_turn() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let asked = ask_as(&mut agent, "s").await;
+        let request = next_question(&mut session).await;
+        session.prompt("go").await.unwrap();
+        answer(&mut agent, "session/prompt", json!({ "stopReason": "end_turn" })).await;
+        assert_eq!(next(&mut session).await, "end_turn");
+        request.allow().unwrap();
+        assert_eq!(result_of(&mut agent, asked).await["outcome"]["optionId"], "yes");
+    });
+}

@@ -159,7 +159,10 @@ impl ClientMachine {
     /// being opened, and the agent may wait for the answer before it finishes that.
     fn audience(&self, id: &SessionId) -> Option<(SessionKey, Scope)> {
         let (key, scope) = match self.keys.get(id) {
-            Some(key) => (*key, Scope::Session),
+            Some(key) if matches!(self.sessions.get(key)?.phase, Phase::Idle) => {
+                (*key, Scope::Session)
+            }
+            Some(key) => (*key, Scope::Turn),
             None => (self.subagents.root(id)?, Scope::Subagent(id.clone())),
         };
         self.sessions.get(&key)?.takes_questions().then_some((key, scope))

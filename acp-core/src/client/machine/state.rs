@@ -186,6 +186,8 @@ pub(super) struct Question {
 /// What a question is part of, and so ends with.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Scope {
+    Turn,
+    /// It was asked between turns, and no turn's end concerns it.
     Session,
     Subagent(SessionId),
     /// The client's request of this id.

@@ -143,7 +143,7 @@ impl ClientMachine {
         let Some(Phase::Turn { state, .. }) = self.enter(key, Phase::Idle) else { return };
         self.timers.clear(&key);
         // A subagent may work on after a turn that was not cancelled.
-        self.cancel_questions(|_, it| it.session == key && it.scope == Scope::Session);
+        self.cancel_questions(|_, it| it.session == key && it.scope == Scope::Turn);
         let result = match (state, result) {
             (TurnState::TimedOut, _) => return,
             // Some agents confirm a cancel with an error.
