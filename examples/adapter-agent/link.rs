@@ -118,7 +118,7 @@ impl Link {
         if let Some(modes) = self.backend.modes() {
             self.session.set_modes(modes).await?;
         }
-        self.session.update(ConfigOptionUpdate::new(self.backend.config_options())).await?;
+        self.share_options().await?;
         if let Err(error) = self.restore_settings().await {
             // While the session opens, a stored value stands. So the truth follows the answer.
             let link = self.clone();
@@ -129,10 +129,15 @@ impl Link {
                 if let Some(modes) = link.backend.modes() {
                     link.session.set_modes(modes).await?;
                 }
-                work.update(ConfigOptionUpdate::new(link.backend.config_options())).await
+                link.share_options().await
             })?;
         }
         Ok(())
+    }
+
+    async fn share_options(&self) -> Result<()> {
+        let update = ConfigOptionUpdate::new(self.backend.config_options());
+        self.session.relay(SessionNotification::new(self.session.id(), update)).await
     }
 
     async fn restore_settings(&self) -> Result<()> {
@@ -174,8 +179,14 @@ impl Link {
             request.meta = request_meta();
             let answer = self.agent.call(request).await?;
             add_to_answer(answer.meta, &answer.unknown);
-            // One option may change others, and our answer lists them all.
-            self.session.update(ConfigOptionUpdate::new(self.backend.config_options())).await?;
+            // One option may change others, and the backend may have settled on another value.
+            self.share_options().await?;
+            let reported = answer.config_options.iter().find(|it| it.id == *option);
+            if let Some(value) =
+                reported.and_then(SessionConfigOption::value).filter(|it| it != value)
+            {
+                self.session.set_config(option.as_str(), value).await?;
+            }
         }
         Ok(())
     }

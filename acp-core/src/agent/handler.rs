@@ -93,6 +93,8 @@ pub trait Agent: Send + Sync + 'static {
     /// [unlisted values](super::AgentServer::unlisted_values). This may run during a turn,
     /// but for only one change of a session at a time.
     ///
+    /// To settle on another value, [set](SessionHandle::set_config) that before you return.
+    ///
     /// # Errors
     ///
     /// An error refuses the change.

@@ -7,6 +7,7 @@ use super::session::{Context, SessionHandle};
 use super::turn::{Turn, mismatched_answer};
 use crate::error::Result;
 use crate::files::Roots;
+use crate::protocol::settings::drop_repeats;
 
 impl SessionHandle {
     /// As [`update`](Self::update), for a backend's whole notification. Its session id must be this
@@ -14,7 +15,7 @@ impl SessionHandle {
     /// and not stored.
     ///
     /// What engines often get wrong is mended: a tool call that is announced again becomes an update to
-    /// it, and a relative path starts at the session's `cwd`.
+    /// it, a relative path starts at the session's `cwd`, and a choice that is listed twice counts once.
     pub async fn relay(&self, notification: SessionNotification) -> Result<()> {
         let SessionNotification { session_id, update, meta, .. } = notification;
         let context = Context { speaker: self.subagent_named(&session_id), meta: meta.as_ref() };
@@ -31,6 +32,7 @@ impl SessionHandle {
                 resolve_paths(self.roots(), &mut call.content, &mut call.locations);
             }
             SessionUpdate::ToolCallUpdate(call) => resolve_update(self.roots(), call),
+            SessionUpdate::ConfigOptionUpdate(update) => drop_repeats(&mut update.config_options),
             _ => {}
         }
         let is_known =

@@ -17,13 +17,15 @@ pub(crate) fn find_option(
 }
 
 pub(crate) fn of_options(options: &[SessionConfigOption]) -> Option<SessionModelState> {
-    let (_, select) = find_option(options)?;
+    let (id, select) = find_option(options)?;
     let models = select.options.iter().map(|choice| {
         let mut model = ModelInfo::new(choice.value.as_str(), &choice.name);
         (model.description, model.meta) = (choice.description.clone(), choice.meta.clone());
         model
     });
-    Some(SessionModelState::new(select.current_value.as_str(), models))
+    let mut state = SessionModelState::new(select.current_value.as_str(), models);
+    state.meta.clone_from(&options.iter().find(|option| option.id == *id)?.meta);
+    Some(state)
 }
 
 pub(crate) fn to_option(models: &SessionModelState) -> SessionConfigOption {
@@ -34,6 +36,7 @@ pub(crate) fn to_option(models: &SessionModelState) -> SessionConfigOption {
     });
     let select =
         SessionConfigSelect::new(models.current_model_id.as_str(), choices.collect::<Vec<_>>());
-    SessionConfigOption::new(MODEL_OPTION, "Model", select)
-        .with_category(SessionConfigOptionCategory::Model)
+    let mut option = SessionConfigOption::new(MODEL_OPTION, "Model", select);
+    option.meta.clone_from(&models.meta);
+    option.with_category(SessionConfigOptionCategory::Model)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use acp_types::*;
 
 use crate::error::{Error, Result, quoted};
+use crate::limits::at_most;
 
 /// The id of the config option that mirrors the modes (CONF-9).
 pub(crate) const MODE_OPTION: &str = "mode";
@@ -118,9 +119,8 @@ impl Settings {
 
     pub(crate) fn set_mode(&mut self, id: &SessionModeId) -> Result<()> {
         let modes = self.modes.as_mut().ok_or_else(|| not_offered("mode", id.as_str()))?;
-        if !self.accepts_unlisted {
-            check_mode(modes, id)?;
-        }
+        check_mode(modes, id)
+            .or_else(|error| check_unlisted(self.accepts_unlisted, id.as_str(), error))?;
         modes.current_mode_id = id.clone();
         match self.options.iter().find_map(mode_select) {
             Some(_) => self.set_option(&MODE_OPTION.into(), &id.as_str().into()),
@@ -139,9 +139,9 @@ impl Settings {
                 flag.current_value = new.value
             }
             (SessionConfigKind::Select(select), SessionConfigValue::ValueId(new)) => {
-                if !self.accepts_unlisted {
-                    check_offered(select, &new.value)?;
-                }
+                check_offered(select, &new.value).or_else(|error| {
+                    check_unlisted(self.accepts_unlisted, new.value.as_str(), error)
+                })?;
                 select.current_value = new.value.clone();
             }
             (kind, _) => {
@@ -176,6 +176,30 @@ fn list_present_value(option: &mut SessionConfigOption) {
             groups.push(SessionConfigSelectGroup::new("unlisted", "Other", [choice]));
         }
         _ => {}
+    }
+}
+
+/// Such a value is the client's own, and comes with every later opening of the session.
+fn check_unlisted(is_accepted: bool, value: &str, refusal: Error) -> Result<()> {
+    const MOST_BYTES: usize = 1 << 10;
+    if is_accepted { at_most("value_bytes", MOST_BYTES, value.len()) } else { Err(refusal) }
+}
+
+/// Leaves the first of each option, and of each of its values.
+pub(crate) fn drop_repeats(options: &mut Vec<SessionConfigOption>) {
+    let mut ids = BTreeSet::new();
+    options.retain(|option| ids.insert(option.id.clone()));
+    for option in options {
+        let SessionConfigKind::Select(select) = &mut option.kind else { continue };
+        let mut values = BTreeSet::new();
+        let mut is_first = |choice: &SessionConfigSelectOption| values.insert(choice.value.clone());
+        match &mut select.options {
+            SessionConfigSelectOptions::Ungrouped(choices) => choices.retain(is_first),
+            SessionConfigSelectOptions::Grouped(groups) => {
+                groups.iter_mut().for_each(|group| group.options.retain(&mut is_first));
+            }
+            _ => {}
+        }
     }
 }
 

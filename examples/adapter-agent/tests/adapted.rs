@@ -230,3 +230,43 @@ async fn a_cancel_between_turns_and_a_refusal_get_through() {
     pair.backend.send(json!({ "id": prompt["id"], "error": error })).await;
     assert_eq!(pair.editor.response(turn).await["error"], error);
 }
+
+#[tokio::test]
+async fn the_editor_is_told_the_settings_that_the_backend_has() {
+    let options = |current: &str, values: &[&str]| {
+        let choices: Vec<_> = values.iter().map(|it| json!({ "value": it, "name": it })).collect();
+        json!([{ "id": "model", "name": "", "category": "model", "type": "select", "currentValue": current, "options": choices }])
+    };
+    let mut opened = opened();
+    opened["configOptions"] = options("m", &["m", "n", "m"]);
+    opened.as_object_mut().unwrap().remove("modes");
+    let mut pair = Pair::start(&Arc::default(), json!({})).await;
+    assert_eq!(
+        pair.pass("session/new", place(), opened).await.1["configOptions"],
+        options("m", &["m", "n"])
+    );
+
+    let set = json!({ "sessionId": "s", "configId": "model", "value": "n" });
+    let kept = json!({ "configOptions": options("m", &["m", "n"]) });
+    assert_eq!(pair.pass("session/set_config_option", set, kept.clone()).await.1, kept);
+
+    let update = json!({ "sessionUpdate": "config_option_update", "configOptions": options("n", &["m", "n"]), "_meta": { "k": 3 } });
+    pair.update("s", update.clone()).await;
+    assert_eq!(
+        pair.editor.until(|it| it["params"]["update"].get("_meta").is_some()).await["params"]["update"],
+        update
+    );
+    pair.pass("session/set_model", json!({ "sessionId": "s", "modelId": "m" }), json!({})).await;
+    let long = json!({ "sessionId": "s", "modelId": "m".repeat(2000) });
+    assert_eq!(
+        pair.editor.call("session/set_model", long).await["error"]["data"]["limit"],
+        "value_bytes"
+    );
+    let last = pair
+        .editor
+        .received()
+        .iter()
+        .rev()
+        .find_map(|it| it["params"]["update"].get("configOptions"));
+    assert_eq!(last, Some(&options("m", &["m", "n"])));
+}

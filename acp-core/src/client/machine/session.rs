@@ -139,11 +139,17 @@ impl Session {
         self.has_model_stand_in && option.as_str() == MODEL_OPTION
     }
 
-    /// If an option stands for the models, returns the agent's own options, to report them anew.
+    /// If that changes an option, returns the agent's own options, to report them anew.
     pub(super) fn set_model(&mut self, model: ModelId) -> Option<Vec<SessionConfigOption>> {
+        let value = model.as_str().into();
         self.models.as_mut()?.current_model_id = model;
-        let (_, own) = self.settings.options.split_last().filter(|_| self.has_model_stand_in)?;
-        Some(own.to_vec())
+        let mut own = self.settings.clone();
+        if self.has_model_stand_in {
+            own.options.pop();
+        } else {
+            own.set_option(models::find_option(&self.settings.options)?.0, &value).ok()?;
+        }
+        Some(own.options)
     }
 
     fn set_options(&mut self, mut options: Vec<SessionConfigOption>) {

@@ -9,6 +9,7 @@ use super::job::{Fence, Job, Outcome};
 use super::state::{ChangeStage, Owner, OwnerPhase, PendingChange, Requester, Session, Writer};
 use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result};
+use crate::protocol::event::News;
 use crate::protocol::request::Change;
 use crate::protocol::settings::Settings;
 
@@ -23,7 +24,8 @@ impl Session {
         self.settings.value(option)
     }
 
-    /// Sets an option on the agent's behalf.
+    /// Sets an option on the agent's behalf. That goes before a client's change which waits for its
+    /// [`Job::Configure`].
     ///
     /// # Errors
     ///
@@ -34,7 +36,12 @@ impl Session {
         option: &SessionConfigId,
         value: &SessionConfigValue,
     ) -> Poll<Result<()>> {
-        self.configure(fence, |settings| settings.set(option, value))
+        ready!(self.configure(fence, None, |settings| settings.set(option, value)))?;
+        // An agent that is asked for one value may answer with another.
+        if let Some(pending) = self.change.as_mut().filter(|it| it.change.option == *option) {
+            pending.change.value = value.clone();
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Replaces the session's modes on the agent's behalf.
@@ -43,7 +50,7 @@ impl Session {
     ///
     /// If the fence has ended, an id is used twice, or the current mode is not among them.
     pub fn set_modes(&mut self, fence: Fence, modes: &SessionModeState) -> Poll<Result<()>> {
-        self.configure(fence, |settings| settings.replace_modes(modes.clone()))
+        self.configure(fence, None, |settings| settings.replace_modes(modes.clone()))
     }
 
     /// A change by the agent. While the session opens it only sets defaults, which stored values
@@ -51,6 +58,7 @@ impl Session {
     pub(super) fn configure(
         &mut self,
         fence: Fence,
+        cause: Option<News<'_>>,
         edit: impl FnOnce(&mut Settings) -> Result<()>,
     ) -> Poll<Result<()>> {
         ready!(self.poll_room(fence))?;
@@ -58,8 +66,9 @@ impl Session {
         match &self.owner {
             Some(Owner { phase: OwnerPhase::Opening { .. }, .. }) => self.restore_stored_values(),
             Some(owner) => {
-                for update in owner.attachment.client.codec.reconfigured(&old, &self.settings) {
-                    self.deliver((&update).into(), true)?;
+                for mut update in owner.attachment.client.codec.reconfigured(&old, &self.settings) {
+                    let meta = cause.and_then(|cause| take_over_meta(&mut update, cause));
+                    self.deliver(News { meta, ..(&update).into() }, true)?;
                 }
                 self.note_change(0);
                 self.write_if_due();
@@ -154,4 +163,18 @@ impl Session {
         }
         self.output(client.connection, ToConnection::Answer(request, answer));
     }
+}
+
+/// Gives `update` the `_meta` of the agent's own, if that is of its kind. Returns the notification's.
+fn take_over_meta<'a>(update: &mut SessionUpdate, cause: News<'a>) -> Option<&'a Meta> {
+    match (update, cause.other()?) {
+        (SessionUpdate::CurrentModeUpdate(ours), SessionUpdate::CurrentModeUpdate(own)) => {
+            *ours = own.clone()
+        }
+        (SessionUpdate::ConfigOptionUpdate(ours), SessionUpdate::ConfigOptionUpdate(own)) => {
+            (ours.meta, ours.unknown) = (own.meta.clone(), own.unknown.clone());
+        }
+        _ => return None,
+    }
+    cause.meta
 }

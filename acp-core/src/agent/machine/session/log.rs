@@ -51,12 +51,16 @@ impl Session {
                 Poll::Ready(self.check_fence(fence))
             }
             Some(SessionUpdate::CurrentModeUpdate(update)) => {
-                self.configure(fence, |settings| settings.set_mode(&update.current_mode_id))
+                self.configure(fence, Some(news), |settings| {
+                    settings.set_mode(&update.current_mode_id)
+                })
             }
-            Some(SessionUpdate::ConfigOptionUpdate(update)) => self.configure(fence, |settings| {
-                settings.replace_options(update.config_options.clone());
-                Ok(())
-            }),
+            Some(SessionUpdate::ConfigOptionUpdate(update)) => {
+                self.configure(fence, Some(news), |settings| {
+                    settings.replace_options(update.config_options.clone());
+                    Ok(())
+                })
+            }
             Some(SessionUpdate::SessionInfoUpdate(info))
                 if let Some(update) = self.with_fixed_title(info) =>
             {
