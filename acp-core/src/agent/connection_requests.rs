@@ -60,7 +60,7 @@ impl AgentServer {
         request: SetSessionTitleRequest,
     ) -> Result<SetSessionTitleResponse> {
         let (principal, id) = (client.peer().principal().clone(), request.session_id.clone());
-        let open = lock(&self.shared.sessions).get(&(principal.clone(), id.clone())).cloned();
+        let open = || lock(&self.shared.sessions).get(&(principal.clone(), id.clone())).cloned();
         let title = match &self.history {
             History::Store(store) => {
                 let runtime = client.connection.driver.runtime.clone();
@@ -69,14 +69,15 @@ impl AgentServer {
                 stored.await?.then_some(request.title)
             }
             History::Own(own) if let Some(set_title) = &own.set_title => {
-                let is_known = open.as_ref().is_some_and(|it| it.read(|it| it.owner().is_some()))
+                let is_known = open().is_some_and(|it| it.read(|it| it.owner().is_some()))
                     || (own.find)(principal.clone(), id.clone()).await?.is_some();
-                if is_known { Some(set_title(principal, request).await?) } else { None }
+                if is_known { Some(set_title(principal.clone(), request).await?) } else { None }
             }
             _ => return Err(Error::method_not_found(SetSessionTitleRequest::METHOD)),
         };
         let title = title.ok_or_else(|| Error::unknown_session(&id))?;
-        open.iter().for_each(|session| session.with(|machine| machine.handle_title(&title)));
+        // Looked up only now, since an opening that starts after the write reads the title itself.
+        open().iter().for_each(|session| session.with(|machine| machine.handle_title(&title)));
         Ok(SetSessionTitleResponse::new(title))
     }
 }

@@ -74,7 +74,10 @@ async fn list_stored(
         query.before = scanned.last().map(position);
         for mut session in scanned {
             let mark = session.meta.take_if(|meta| Some(&*meta) == unused.as_ref());
-            if mark.is_some() && !is_open(&session.session_id) {
+            if mark.is_some()
+                && !is_open(&session.session_id)
+                && !is_named(server, store, principal, runtime, &session).await?
+            {
                 continue;
             }
             let Some(session) = filter.admit(session).await else { continue };
@@ -104,6 +107,9 @@ pub(super) async fn delete_unused(
     let mark = unused_mark();
     sessions.retain(|session| session.meta == mark);
     for session in sessions.into_iter().skip(UNUSED_KEPT) {
+        if is_named(server, store, principal, runtime, &session).await? {
+            continue;
+        }
         let created = humantime::parse_rfc3339(&session.updated_at.unwrap_or_default()).ok();
         let age = created.and_then(|created| runtime.wall_time().duration_since(created).ok());
         let key = (principal.clone(), session.session_id);
@@ -112,6 +118,22 @@ pub(super) async fn delete_unused(
         }
     }
     Ok(())
+}
+
+/// A session that its user has named counts as used, and one that only its agent has does not.
+async fn is_named(
+    server: &AgentServer,
+    store: &dyn SessionStore,
+    principal: &Principal,
+    runtime: &Arc<dyn Runtime>,
+    session: &SessionInfo,
+) -> Result<bool> {
+    if session.title.is_none() {
+        return Ok(false);
+    }
+    let stored =
+        server.in_time(runtime.clone(), store.read(principal, &session.session_id)).await?;
+    Ok(stored.is_some_and(|stored| stored.has_fixed_title))
 }
 
 /// Whether two paths of a client's name one folder. Links are followed only where that client may

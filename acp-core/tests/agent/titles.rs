@@ -72,3 +72,15 @@ fn a_title_is_made_one_short_line_and_needs_a_session_of_the_users() {
         assert_eq!(rename(&mut other, &session, "Theirs").await, -32002);
     });
 }
+
+#[test]
+fn a_session_that_was_never_prompted_is_listed_once_its_user_has_named_it() {
+    simulate(async |world| {
+        let agent = world.opening(|setup, _| Box::pin(setup.session().set_title("New chat")));
+        let (mut client, session) = world.open(agent.store(MemoryStore::new())).await;
+        client.call("session/close", json!({ "sessionId": session })).await;
+        assert_eq!(listed(&mut client).await, Value::Null);
+        rename(&mut client, &session, "Mine").await;
+        assert_eq!(listed(&mut client).await, "Mine");
+    });
+}

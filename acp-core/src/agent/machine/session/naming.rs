@@ -48,11 +48,6 @@ impl Session {
     /// told, and no title of the agent's replaces it.
     pub fn handle_title(&mut self, title: &str) {
         self.fixed_title = Some(title.into());
-        // A session that the user has named is listed, prompted or not.
-        if let Some(saving) = &mut self.saving {
-            saving.info.meta = None;
-            self.note_change(0);
-        }
         self.announce_fixed_title();
         self.advance();
     }
