@@ -4,7 +4,6 @@ use acp_core::agent::{Agent, AgentServer, OpenKind, SessionHandle, Setup, Turn};
 use acp_core::client::{self, Client, Connection};
 use acp_core::types::*;
 use acp_core::{Error, ErrorKind, Result, async_trait};
-use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use crate::front::{Front, add_to_answer};
@@ -28,14 +27,11 @@ pub(crate) fn client(front: &Front) -> Client {
 pub(crate) fn server(backend: &Connection, front: &Front) -> Result<AgentServer> {
     tokio::spawn(front.clone().listen(backend.listen()?));
     let adapter = Adapter { backend: backend.clone(), front: front.clone() };
-    let server = AgentServer::new("adapter-agent", "0.1.0", adapter)
+    Ok(AgentServer::new("adapter-agent", "0.1.0", adapter)
         .unlisted_values()
+        .login(front.login(backend))
         .extensions(front.to_backend(backend))
-        .edit_hello(|ours| advertise(ours, backend.hello()));
-    Ok(match front.login(backend) {
-        Some(login) => server.login(login),
-        None => server,
-    })
+        .edit_hello(|ours| advertise(ours, backend.hello())))
 }
 
 /// Loading, listing and the like are the store's, whatever the backend can do.
@@ -61,21 +57,14 @@ struct Adapted {
     was_prompted: bool,
 }
 
-/// What the store keeps, to find the backend's conversation again.
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    backend_id: SessionId,
-    was_prompted: bool,
-}
-
 #[async_trait]
 impl Agent for Adapter {
     type Session = Adapted;
 
     async fn open(&self, setup: &Setup) -> Result<Adapted> {
-        self.front.note_request();
-        let (session, saved) = (setup.session(), setup.saved::<Saved>()?);
-        let backend = self.open_backend(setup, saved.as_ref()).await?;
+        let _serving = self.front.note_request();
+        let (session, was_prompted) = (setup.session(), !setup.remembered::<bool>()?.is_empty());
+        let backend = self.open_backend(setup, was_prompted).await?;
         if matches!(setup.kind(), OpenKind::New | OpenKind::Fork) {
             // A backend that counts from 1 after each start may give an id that is stored already.
             setup.set_id(backend.id()).await.ok();
@@ -87,19 +76,22 @@ impl Agent for Adapter {
         link.share_settings().await?;
         let relay = tokio::spawn(link.clone().relay(backend));
         self.front.add(&link);
-        Ok(Adapted { link, relay, was_prompted: saved.is_some_and(|saved| saved.was_prompted) })
+        Ok(Adapted { link, relay, was_prompted })
     }
 
     async fn prompt(&self, session: &mut Adapted, turn: &Turn) -> Result<StopReason> {
-        session.was_prompted = true;
+        if !session.was_prompted {
+            // Unlike what `save` returns, this is stored even if the turn ends in a crash.
+            turn.session().remember(&true).await?;
+            session.was_prompted = true;
+        }
         // A cancel drops this future at once. The task's hold delays the answer until the backend's.
         let running = tokio::spawn(session.link.clone().run_turn(turn.hold()));
         running.await.map_err(Error::from_source)?
     }
 
-    fn save(&self, Adapted { link, was_prompted, .. }: &Adapted) -> Result<Option<Json>> {
-        let saved = Saved { backend_id: link.backend.id().clone(), was_prompted: *was_prompted };
-        Ok(Some(Json::new(&saved)?))
+    fn save(&self, session: &Adapted) -> Result<Option<Json>> {
+        Ok(Some(Json::new(session.link.backend.id())?))
     }
 
     async fn configured(
@@ -123,9 +115,9 @@ impl Agent for Adapter {
 }
 
 impl Adapter {
-    async fn open_backend(&self, setup: &Setup, saved: Option<&Saved>) -> Result<client::Session> {
+    async fn open_backend(&self, setup: &Setup, was_prompted: bool) -> Result<client::Session> {
         let request = backend_request(setup).await?;
-        let Some(Saved { backend_id: id, was_prompted }) = saved else {
+        let Some(id) = setup.saved::<SessionId>()? else {
             return self.backend.new_session(request).await;
         };
         let can_resume =

@@ -1,10 +1,10 @@
 //! What belongs to no one session's stream: logins, custom methods, and the `_meta` of requests.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use acp_core::agent::{ClientHandle, CurrentRequest, Login};
-use acp_core::client::{Activity, AgentHandle, Connection, Listener};
+use acp_core::client::{Activity, AgentHandle, Connection, Elicitation, Listener};
 use acp_core::types::*;
 use acp_core::{Error, Extensions, Result};
 use serde::Deserialize;
@@ -16,7 +16,9 @@ use crate::link::{Link, readdress};
 pub(crate) struct Front {
     links: Arc<Mutex<HashMap<SessionId, Link>>>,
     /// What the backend says outside any session goes to the client that last opened one or logged in.
-    latest: Arc<Mutex<Option<CurrentRequest>>>,
+    latest: Arc<Mutex<Option<ClientHandle>>>,
+    /// Such requests, of which a form is part of the latest that is still being served.
+    requests: Arc<Mutex<Vec<Weak<CurrentRequest>>>>,
 }
 
 impl Front {
@@ -35,29 +37,39 @@ impl Front {
             .ok_or_else(|| Error::not_found("no such session is open"))
     }
 
-    pub(crate) fn note_request(&self) {
-        *lock(&self.latest) = CurrentRequest::get();
+    /// Keep the result for as long as the request is being served.
+    pub(crate) fn note_request(&self) -> Option<Arc<CurrentRequest>> {
+        let request = Arc::new(CurrentRequest::get()?);
+        *lock(&self.latest) = Some(request.client().clone());
+        let mut requests = lock(&self.requests);
+        requests.retain(|request| request.strong_count() > 0);
+        requests.push(Arc::downgrade(&request));
+        Some(request)
     }
 
-    fn latest(&self) -> Result<CurrentRequest> {
+    fn latest(&self) -> Result<ClientHandle> {
         lock(&self.latest).clone().ok_or_else(|| Error::other("no client is there"))
     }
 
     /// The backend decides who is logged in, and its refusal reaches the client as it is.
-    pub(crate) fn login(&self, backend: &Connection) -> Option<Login> {
+    pub(crate) fn login(&self, backend: &Connection) -> Login {
         let methods = backend.hello().auth_methods.iter().filter_map(|method| match method {
             AuthMethod::Agent(method) => Some(method.clone()),
             _ => None,
         });
-        let methods = Some(methods.collect::<Vec<_>>()).filter(|methods| !methods.is_empty())?;
+        let (methods, offered) =
+            (methods.collect::<Vec<_>>(), &backend.hello().agent_capabilities.auth);
+        // After a logout, a client needs a way to log in again.
+        let logs_out = offered.logout.is_some() && !methods.is_empty();
         let (front, agent) = (self.clone(), backend.clone());
         let mut login = Login::new(methods, move |_, request| {
-            front.note_request();
-            let agent = agent.clone();
-            async move { agent.call(request).await.map(|it| add_to_answer(it.meta, &it.unknown)) }
+            let (serving, agent) = (front.note_request(), agent.clone());
+            async move {
+                let _serving = serving;
+                agent.call(request).await.map(|it| add_to_answer(it.meta, &it.unknown))
+            }
         });
-        let offered = &backend.hello().agent_capabilities.auth;
-        if offered.logout.is_some() {
+        if logs_out {
             let agent = backend.clone();
             login =
                 login.logout(move |_| {
@@ -69,33 +81,36 @@ impl Front {
                 });
         }
         if offered.status.is_some() {
-            let agent = backend.clone();
+            let (front, agent) = (self.clone(), backend.clone());
             login = login.status(move |_| {
+                front.note_request();
                 let (agent, mut request) = (agent.clone(), AuthStatusRequest::new());
                 request.meta = request_meta();
                 async move { agent.call(request).await }
             });
         }
-        Some(login.remembered(async |_| Ok(true)))
+        login.remembered(async |_| Ok(true))
     }
 
     /// Passes on changes of the login, and the forms that come with a login or an opening.
     pub(crate) async fn listen(self, mut listener: Listener) {
         while let Some(activity) = listener.next_activity().await {
-            let Ok(request) = self.latest() else { continue };
+            let Ok(client) = self.latest() else { continue };
             match activity {
-                Activity::Elicitation(form) => drop(tokio::spawn(async move {
-                    tokio::select! {
-                        answer = request.elicit(form.params()) => form.respond(&answer?),
-                        () = form.settled() => Ok(()),
-                    }
-                })),
-                Activity::ElicitationCompleted(done) => {
-                    _ = request.client().complete_elicitation(done).await
-                }
-                Activity::AuthStatus(status) => _ = request.client().report_login(status).await,
+                Activity::Elicitation(form) => _ = tokio::spawn(self.clone().elicit(form)),
+                Activity::ElicitationCompleted(done) => _ = client.complete_elicitation(done).await,
+                Activity::AuthStatus(status) => _ = client.report_login(status).await,
                 _ => {}
             }
+        }
+    }
+
+    async fn elicit(self, form: Elicitation) -> Result<()> {
+        let latest = lock(&self.requests).iter().rev().find_map(Weak::upgrade);
+        let Some(request) = latest.map(Arc::unwrap_or_clone) else { return Ok(()) };
+        tokio::select! {
+            answer = request.elicit(form.params()) => form.respond(&answer?),
+            () = form.settled() => Ok(()),
         }
     }
 
@@ -136,8 +151,8 @@ impl Front {
                 let is_ours = method.starts_with('_') && session_of(&params).is_none();
                 let latest = notifications.latest().ok().filter(|_| is_ours);
                 async move {
-                    let Some(request) = latest else { return Ok(()) };
-                    request.client().notify_raw(&method, &params).await
+                    let Some(client) = latest else { return Ok(()) };
+                    client.notify_raw(&method, &params).await
                 }
             })
     }
@@ -150,7 +165,7 @@ impl Front {
             Some(Link { session, backend, .. }) => {
                 Ok((session.client(), readdress(&params, backend.id(), session.id())?))
             }
-            None => Ok((self.latest()?.client().clone(), params)),
+            None => Ok((self.latest()?, params)),
         }
     }
 }

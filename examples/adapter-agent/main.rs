@@ -9,7 +9,10 @@ mod link;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use acp_core::agent::AgentServer;
+use acp_core::client::Connection;
 use acp_core::store::MemoryStore;
 use acp_store_sqlite::SqliteStore;
 use acp_transport_stdio::Program;
@@ -52,18 +55,26 @@ async fn main() -> Result<()> {
         ),
         None => agent.store(MemoryStore::new()),
     };
-    match options.listen {
-        None => acp_transport_stdio::serve(agent).await?,
-        Some(address) => {
-            let listener =
-                Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
-            eprintln!("listening on {}", listener.url());
-            tokio::select! {
-                () = listener.run() => {}
-                cause = backend.closed() => return Err(cause).context("the backend has ended"),
-            }
-        }
+    tokio::select! {
+        served = serve(agent, options.listen) => served?,
+        cause = ended(&backend) => return Err(cause).context("the backend has ended"),
     }
     backend.close().await;
     Ok(())
+}
+
+async fn serve(agent: AgentServer, address: Option<String>) -> Result<()> {
+    let Some(address) = address else { return Ok(acp_transport_stdio::serve(agent).await?) };
+    let listener = Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
+    eprintln!("listening on {}", listener.url());
+    listener.run().await;
+    Ok(())
+}
+
+/// Without its backend the adapter is of no use, and whoever started it can start both again.
+async fn ended(backend: &Connection) -> acp_core::Error {
+    let cause = backend.closed().await;
+    // Meanwhile the requests that were waiting for it are answered with the cause.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    cause
 }

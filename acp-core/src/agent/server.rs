@@ -292,20 +292,18 @@ impl AgentServer {
     ///
     /// # Panics
     ///
-    /// If there is no method, two have one id, or one is for a terminal and no login is remembered.
+    /// If two methods have one id, or nothing could let a user in: without [`Login::remembered`], there
+    /// must be a method, and none for a terminal.
     #[must_use]
     pub fn login(mut self, login: Login) -> Self {
-        assert!(!login.methods.is_empty(), "a login needs a method");
+        let is_remembered = login.is_logged_in.is_some();
+        assert!(is_remembered || !login.methods.is_empty(), "a login needs a method");
         let ids = login.methods.iter().filter_map(|method| Some(method.id()?.as_str()));
         let has_terminal = login.methods.iter().any(|it| matches!(it, AuthMethod::Terminal(_)));
-        assert!(
-            !has_terminal || login.is_logged_in.is_some(),
-            "a terminal login needs `remembered`"
-        );
+        assert!(is_remembered || !has_terminal, "a terminal login needs `remembered`");
         check_unique("login method", ids).unwrap_or_else(|error| panic!("{error}"));
         let AgentConfig { hello, login: kind, .. } = self.config();
-        *kind =
-            if login.is_logged_in.is_some() { LoginKind::Remembered } else { LoginKind::Required };
+        *kind = if is_remembered { LoginKind::Remembered } else { LoginKind::Required };
         hello.auth_methods.clone_from(&login.methods);
         hello.agent_capabilities.auth.status = login.status.as_ref().map(|_| Default::default());
         hello.agent_capabilities.auth.logout = login.logout.as_ref().map(|_| Default::default());
