@@ -37,6 +37,10 @@ impl<T: Ord + Clone> Timers<T> {
         self.next_deadline().filter(|deadline| *deadline <= now)?;
         let (_, timer) = self.by_time.pop_first()?;
         self.by_timer.remove(&timer);
+        // An empty tree keeps a node, and most connections have no deadline once they are idle.
+        if self.by_time.is_empty() {
+            *self = Self::new();
+        }
         Some(timer)
     }
 }

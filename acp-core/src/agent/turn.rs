@@ -177,7 +177,7 @@ impl Turn {
 
     /// Adds the tokens that the turn has used to its response. The protocol has not made this stable.
     pub fn set_usage(&self, usage: Usage) {
-        self.edit_response(|response| response.usage = Some(usage));
+        self.edit_response(|response| response.usage = Some(Box::new(usage)));
     }
 
     /// Makes `response` the turn's, as for relaying a backend's. Only its stop reason is left out, which

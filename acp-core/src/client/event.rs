@@ -7,6 +7,7 @@ use crate::error::Result;
 /// Something that happened in a session, in the order that the agent sent it. It is the part of
 /// an [`Activity`](super::Activity) that every client must deal with.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is an update")]
 pub enum Event {
     /// News from the agent.
     Update {

@@ -17,7 +17,7 @@ pub(crate) enum ClientCall {
     Open(Option<SessionId>, Box<Opening>),
     Close(CloseSessionRequest),
     Delete(DeleteSessionRequest),
-    Change(SessionId, Change),
+    Change(SessionId, Box<Change>),
     Prompt(PromptRequest),
     Cancel(CancelNotification),
     Custom(CustomCall),
@@ -33,8 +33,8 @@ impl ClientCall {
             | Self::List(ListSessionsRequest { meta, .. })
             | Self::SetTitle(SetSessionTitleRequest { meta, .. })
             | Self::Close(CloseSessionRequest { meta, .. })
-            | Self::Delete(DeleteSessionRequest { meta, .. })
-            | Self::Change(_, Change { meta, .. }) => meta.as_ref(),
+            | Self::Delete(DeleteSessionRequest { meta, .. }) => meta.as_ref(),
+            Self::Change(_, change) => change.meta.as_ref(),
             Self::Open(_, opening) => opening.meta.as_ref(),
             Self::Initialize(_) | Self::Prompt(_) | Self::Cancel(_) | Self::Custom(_) => None,
         }

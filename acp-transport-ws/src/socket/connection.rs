@@ -23,7 +23,7 @@ use super::lease::{Lease, Verdict};
 use super::watched::Watched;
 
 /// Most of what an idle connection costs a server. Clients send little, so it can be small.
-const SMALL_READ_BYTES: usize = 8 << 10;
+const SMALL_READ_BYTES: usize = 4 << 10;
 /// For a client, and for a server while a large message arrives.
 const LARGE_READ_BYTES: usize = 64 << 10;
 /// How long to read on after closing. Unread input would reset the connection, and the peer might

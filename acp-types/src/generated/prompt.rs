@@ -92,7 +92,7 @@ pub struct PromptResponse {
     /// The tokens that the turn took.
     ///
     /// **Not stable:** it is in no stable schema, and may change or go away.
-    pub usage: Option<Usage>,
+    pub usage: Option<Box<Usage>>,
     /// Extension data, which the protocol gives no meaning.
     pub meta: Option<Meta>,
     /// Members that this version of the schema does not define.
@@ -112,7 +112,7 @@ impl PromptResponse {
 
     /// Sets [`usage`](Self::usage).
     #[must_use]
-    pub fn with_usage(mut self, usage: impl Into<Usage>) -> Self {
+    pub fn with_usage(mut self, usage: impl Into<Box<Usage>>) -> Self {
         self.usage = Some(usage.into());
         self
     }

@@ -96,8 +96,8 @@ pub(super) const PATCHES: &[&str] = &["SessionInfoUpdate.title", "SessionInfoUpd
 /// Types in which that holds for every optional field, `_meta` too.
 pub(super) const UPSERTS: &[&str] = &["CompactionUpdate", "SessionMessage", "SubagentUpdate"];
 
-/// Rare fields that would otherwise make every `SessionUpdate` larger.
-pub(super) const BOXED: &[&str] = &["IdleStateUpdate.error"];
+/// Rare fields that would otherwise make every `SessionUpdate` or every turn's answer larger.
+pub(super) const BOXED: &[&str] = &["IdleStateUpdate.error", "PromptResponse.usage"];
 
 /// Fields that `Debug` hides: secrets (GAP-21), and who a user is.
 pub(super) const SECRETS: &[&str] = &[

@@ -108,7 +108,7 @@ pub(super) enum ToSession {
 pub(super) enum Operation {
     Open { attachment: Arc<Attachment>, checks_login: bool },
     Prompt(PromptRequest),
-    Change(Change),
+    Change(Box<Change>),
     Close,
     Delete { checks_login: bool },
 }

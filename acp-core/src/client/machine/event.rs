@@ -71,6 +71,7 @@ pub enum Callback {
 /// An item of one session's stream.
 #[derive(Debug)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is an update")]
 pub enum SessionEvent {
     /// News from the agent.
     Update {

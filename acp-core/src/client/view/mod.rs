@@ -122,7 +122,7 @@ impl SessionView {
                 .update_tool_call(request.tool_call().clone()),
             Event::TurnEnded(end) => {
                 self.is_streaming = false;
-                self.turn_usage = end.as_ref().ok().and_then(|end| end.usage.clone());
+                self.turn_usage = end.as_ref().ok().and_then(|end| end.usage.as_deref().cloned());
             }
         }
     }

@@ -54,12 +54,18 @@ impl Decode for ClientCall {
             Method::SessionSetMode => {
                 let SetSessionModeRequest { session_id, mode_id, meta, .. } = params.parse()?;
                 let (option, value) = (MODE_OPTION.into(), mode_id.as_str().into());
-                Self::Change(session_id, Change { option, value, asked_as: AskedAs::Mode, meta })
+                Self::Change(
+                    session_id,
+                    Box::new(Change { option, value, asked_as: AskedAs::Mode, meta }),
+                )
             }
             Method::SessionSetModel => {
                 let SetSessionModelRequest { session_id, model_id, meta, .. } = params.parse()?;
                 let (option, value) = ("".into(), model_id.as_str().into());
-                Self::Change(session_id, Change { option, value, asked_as: AskedAs::Model, meta })
+                Self::Change(
+                    session_id,
+                    Box::new(Change { option, value, asked_as: AskedAs::Model, meta }),
+                )
             }
             Method::SessionSetConfigOption => {
                 let SetSessionConfigOptionRequest {
@@ -69,7 +75,10 @@ impl Decode for ClientCall {
                     meta,
                     ..
                 } = params.parse()?;
-                Self::Change(session_id, Change { option, value, asked_as: AskedAs::Option, meta })
+                Self::Change(
+                    session_id,
+                    Box::new(Change { option, value, asked_as: AskedAs::Option, meta }),
+                )
             }
             Method::SessionPrompt => Self::Prompt(params.parse()?),
             Method::SessionCancel => Self::Cancel(params.parse()?),

@@ -25,22 +25,22 @@ impl Connection {
     /// to itself.
     pub fn served_request(&mut self, id: &RequestId) -> Option<(Method, Option<&Meta>)> {
         let request = self.rpc.served_mut(id)?;
-        Some((request.method?, request.meta.as_ref()))
+        Some((request.method?, request.extras.as_ref().and_then(|extras| extras.meta.as_ref())))
     }
 
     /// Adds to the answer that a request will get if it succeeds, whoever serves it. A member that the
     /// answer has of itself stays as it is, within `_meta` too.
     pub fn add_to_answer(&mut self, id: &RequestId, meta: Option<Meta>, members: &UnknownMembers) {
         if let Some(request) = self.rpc.served_mut(id) {
-            request.additions.get_or_insert_default().add(meta, members);
+            request.extras.get_or_insert_default().additions.add(meta, members);
         }
     }
 
     /// Returns who has served the request, unless it was answered already.
     pub(super) fn answer(&mut self, id: &RequestId, frame: String) -> Option<Served> {
-        let finish = |request: &mut InService| match request.additions.take() {
-            Some(additions) => additions.apply(frame),
-            None => frame,
+        let finish = |request: &mut InService| match request.extras.take() {
+            Some(extras) if !extras.additions.is_empty() => extras.additions.apply(frame),
+            _ => frame,
         };
         self.rpc.answer_with(id, finish).map(|request| request.by)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use acp_types::*;
 
-use super::state::{Connection, ConnectionEvent, InService, Served, Timer};
+use super::state::{Connection, ConnectionEvent, Extras, InService, Served, Timer};
 use crate::agent::machine::message::ToSession;
 use crate::error::Error;
 use crate::limits::Limits;
@@ -34,8 +34,10 @@ impl Connection {
         let Some(input) = received.0.filter(|_| self.rpc.ended.is_none()) else { return };
         match input {
             Input::Request { id, method, bytes, call } => {
-                let meta = call.as_ref().ok().and_then(ClientCall::meta).cloned();
-                if self.rpc.admit(&id, bytes, InService { method, meta, ..InService::default() })
+                let meta = call.as_ref().ok().and_then(ClientCall::meta);
+                let extras = meta
+                    .map(|meta| Box::new(Extras { meta: Some(meta.clone()), ..Extras::default() }));
+                if self.rpc.admit(&id, bytes, InService { by: Served::Here, method, extras })
                     && let Err(error) = self.serve(&id, method, bytes, call)
                 {
                     self.rpc.fail(&id, &error);

@@ -108,21 +108,26 @@ pub enum ConnectionRequest {
 }
 
 /// A request of the client's that has not been answered.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct InService {
     pub(super) by: Served,
     /// `None` for a custom one.
     pub(super) method: Option<Method>,
+    /// Nearly no request has any, and a connection moves these entries about with each prompt.
+    pub(super) extras: Option<Box<Extras>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Extras {
     /// That of a prompt stays in the prompt.
     pub(super) meta: Option<Meta>,
-    pub(super) additions: Option<Box<Additions>>,
+    pub(super) additions: Additions,
 }
 
 /// Who is serving a request.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) enum Served {
     /// The connection itself, at once.
-    #[default]
     Here,
     Embedder,
     Login,
@@ -194,7 +199,8 @@ impl Connection {
             unsent_calls: VecDeque::new(),
             has_blocked: false,
             next_session_id: seed,
-            events: VecDeque::new(),
+            // An idle connection keeps this, and its events are taken as they come.
+            events: VecDeque::with_capacity(1),
             timers,
             has_given_up: false,
         }

@@ -209,7 +209,7 @@ impl Session {
         let Some((requester, operation)) = self.queue.pop_front_if(may_start) else { return false };
         match operation {
             Operation::Prompt(request) => self.begin_turn(requester, request),
-            Operation::Change(change) => self.begin_change(requester, change),
+            Operation::Change(change) => self.begin_change(requester, *change),
             Operation::Open { attachment, checks_login } => {
                 self.begin_transition(requester, Goal::Open(attachment), checks_login);
             }
