@@ -6,7 +6,7 @@ use super::machine::{Origin, SessionEvent};
 use super::permission::PermissionRequest;
 use super::question::Question;
 use super::shared::AgentHandle;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::rpc::CustomCall;
 
 /// Anything that an agent says or asks, in the order that it was sent: each [`Event`], and what a
@@ -38,6 +38,10 @@ pub enum Activity {
     Loaded(Result<()>),
     /// The login has changed. Only a [`Listener`](super::Listener) gets this.
     AuthStatus(AuthStatusUpdateNotification),
+    /// Something that the agent sent could not be used, such as a log line on its stdout, a bad update
+    /// or one for a session that is not open. The error says what and why. Only a
+    /// [`Listener`](super::Listener) gets this. Up to 64 wait for it, and the rest are counted.
+    Dropped(Error),
 }
 
 impl Activity {
@@ -68,6 +72,7 @@ impl Activity {
             SessionEvent::Notification(call) => Self::Notification(call),
             SessionEvent::Loaded(result) => Self::Loaded(result),
             SessionEvent::AuthStatus(status) => Self::AuthStatus(*status),
+            SessionEvent::Dropped(cause) => Self::Dropped(cause),
         }
     }
 }

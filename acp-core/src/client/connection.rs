@@ -67,8 +67,8 @@ impl Connection {
         self.call(AuthStatusRequest::new()).await
     }
 
-    /// Starts the stream of what belongs to no open session. Its first item is the last change of the
-    /// login that nobody has heard of, if there is one.
+    /// Starts the stream of what belongs to no open session. It begins with the last change of the
+    /// login and the dropped frames that nobody has heard of.
     ///
     /// # Errors
     ///

@@ -27,6 +27,10 @@ impl RequestIds {
         self.0.fetch_add(1, Ordering::Relaxed)
     }
 
+    pub(crate) fn has_given_out(&self, id: i64) -> bool {
+        (0..self.0.load(Ordering::Relaxed)).contains(&id)
+    }
+
     /// The frame for a request, and its id.
     pub(crate) fn encode(
         &self,

@@ -33,6 +33,8 @@ pub(crate) enum Input<C> {
         result: Result<Reply>,
     },
     Malformed(Malformed),
+    /// A notification that is bad, or is the other side's. Nothing is sent back for it (GAP-12).
+    BadNotification(Error),
 }
 
 /// A request or a notification of a method that the protocol does not define.
@@ -84,27 +86,24 @@ pub(crate) trait Decode: From<CustomCall> + From<Self::Frequent> {
 }
 
 impl<C: Decode> Input<C> {
-    /// Returns nothing for a notification that is bad, or is the other side's (GAP-12).
-    pub(crate) fn decode(frame: &Bytes, limits: &Limits) -> Option<Self> {
+    pub(crate) fn decode(frame: &Bytes, limits: &Limits) -> Self {
         let limit = limits.request_bytes;
         let (mut input, list_bytes) = meter_lists(limit, || Self::decode_unmetered(frame));
         match (&mut input, list_bytes) {
-            (Some(Self::Request { bytes, .. } | Self::Notification { bytes, .. }), Some(more)) => {
+            (Self::Request { bytes, .. } | Self::Notification { bytes, .. }, Some(more)) => {
                 *bytes += more;
             }
-            (Some(Self::Request { call, .. }), None) => {
-                *call = Err(Error::limit("request_bytes", limit));
-            }
+            (Self::Request { call, .. }, None) => *call = Err(Error::limit("request_bytes", limit)),
             _ => {}
         }
         input
     }
 
-    fn decode_unmetered(frame: &Bytes) -> Option<Self> {
+    fn decode_unmetered(frame: &Bytes) -> Self {
         let (message, decoded) = match Message::parse_with::<C::Frequent>(frame, C::FREQUENT.name())
         {
             Ok(parsed) => parsed,
-            Err(malformed) => return Some(Self::Malformed(malformed)),
+            Err(malformed) => return Self::Malformed(malformed),
         };
         let decode = |method, params| {
             decoded.map_or_else(|| C::decode(method, params), |params| Ok(params.into()))
@@ -125,7 +124,7 @@ impl<C: Decode> Input<C> {
                     Some(known) if known.direction() == C::DIRECTION => decode(known, params),
                     Some(_) => Err(Error::method_not_found(&method)),
                 };
-                Some(Self::Request { id, method: standard, bytes, call })
+                Self::Request { id, method: standard, bytes, call }
             }
             Message::Notification { method, params } => {
                 tracing::trace!(method = %quoted(&method), bytes, "notification");
@@ -143,16 +142,18 @@ impl<C: Decode> Input<C> {
                     }
                     Some(_) => Err(Error::method_not_found(&method)),
                 };
-                let warn = |error: &Error| {
-                    tracing::warn!(method = %quoted(&method), %error, "dropped a notification");
-                };
-                input.inspect_err(warn).ok()
+                input.unwrap_or_else(|error| {
+                    let method = quoted(&method);
+                    tracing::warn!(%method, %error, "dropped a notification");
+                    let words = format_args!("the notification {method}: {}", error.message());
+                    Self::BadNotification(Error::other(words))
+                })
             }
             Message::Response { id, result } => {
                 tracing::debug!(%id, bytes, failed = result.is_err(), "response");
                 let result =
                     result.map(|payload| Reply(frame.slice_ref(payload.as_str().as_bytes())));
-                Some(Self::Response { id, result })
+                Self::Response { id, result }
             }
         }
     }

@@ -45,8 +45,12 @@ impl<'a> Message<'a> {
 impl Malformed {
     /// A frame past `limit`, of which only `start` was kept.
     pub fn oversized(start: &[u8], limit: usize) -> Self {
-        let subject = Envelope::of_start(tolerance::trim(start)).call().unwrap_or(Subject::Unknown);
-        Self { error: Error::limit("frame_bytes", limit), subject }
+        Self { error: Error::limit("frame_bytes", limit), subject: Self::subject_of(start) }
+    }
+
+    /// What a frame is, as far as its `start` tells.
+    pub(crate) fn subject_of(start: &[u8]) -> Subject {
+        Envelope::of_start(tolerance::trim(start)).call().unwrap_or(Subject::Unknown)
     }
 
     fn unreadable(frame: &[u8], cause: &str) -> Self {

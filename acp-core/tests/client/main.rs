@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod connection;
+mod dropped;
 mod elicitation;
 mod files;
 mod habits;

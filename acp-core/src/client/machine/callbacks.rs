@@ -46,6 +46,8 @@ impl ClientMachine {
             None => call.and_then(|call| self.serve(id, bytes, call)),
         };
         if let Err(error) = started {
+            let name = method.map_or("a request", Method::name);
+            self.report_dropped(format_args!("{name}, which was refused: {}", error.message()));
             self.rpc.fail(&request, &error);
         }
     }

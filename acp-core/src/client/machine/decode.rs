@@ -3,13 +3,19 @@
 use std::sync::Arc;
 
 use acp_types::*;
+use serde::de::IgnoredAny;
 
 use super::event::Callback;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::extensions::session_of;
 use crate::limits::Limits;
-use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Payload};
+use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Malformed, Payload, Subject};
 use crate::transport::Inbound;
+
+/// More than a message will quote of a stray line.
+const QUOTED_BYTES: usize = 128;
+/// Enough of an answer to find its id.
+const SPREAD_BYTES: usize = 4 << 10;
 
 /// Decodes one agent's frames, which it must be given in order.
 ///
@@ -18,46 +24,100 @@ use crate::transport::Inbound;
 #[derive(Debug)]
 pub struct Decoder {
     output: AgentOutput,
+    spread: SpreadJson,
     limits: Arc<Limits>,
 }
 
 /// A decoded frame, for [`handle_received`](super::ClientMachine::handle_received).
 #[derive(Debug)]
 pub struct Received {
-    pub(super) input: Input<Call>,
+    pub(super) content: Content,
     pub(super) frame_bytes: usize,
     /// The session that a custom notification names.
     pub(super) session: Option<SessionId>,
 }
 
+#[derive(Debug)]
+pub(super) enum Content {
+    Frame(Input<Call>),
+    /// A line that is no message, such as a banner or a log line.
+    Stray(Error),
+    /// JSON that is spread over several lines, and that would have answered this request.
+    SpreadAnswer(i64),
+}
+
 impl Decoder {
     /// A decoder for a new connection.
     pub fn new(limits: Arc<Limits>) -> Self {
-        Self { output: AgentOutput::default(), limits }
+        Self { output: AgentOutput::default(), spread: SpreadJson::default(), limits }
     }
 
-    /// Returns nothing for what needs no handling, such as a log line or a bad notification.
+    /// Returns nothing for what needs no handling, such as a blank line.
     pub fn decode(&mut self, inbound: &Inbound) -> Option<Received> {
         let line = match inbound.frame(&self.limits) {
             Ok(line) => line,
             Err(discarded) => {
-                let input = Input::Malformed(discarded);
-                return Some(Received { input, frame_bytes: 0, session: None });
+                let content = Content::Frame(Input::Malformed(discarded));
+                return Some(Received { content, frame_bytes: 0, session: None });
             }
         };
         let frame = line.slice_ref(self.output.frame_in(line));
-        let input = match Input::decode(&frame, &self.limits)? {
-            Input::Malformed(malformed) => Input::Malformed(self.output.fault(&frame, malformed)?),
-            Input::Response { .. } if !self.output.is_answer(&frame) => return None,
-            input => input,
+        let content = match Input::decode(&frame, &self.limits) {
+            Input::Malformed(_) if frame.is_empty() => return None,
+            Input::Malformed(_) if self.spread.continues(line) => self.spread.push(line)?,
+            Input::Malformed(malformed) => match self.output.fault(&frame, malformed) {
+                Some(fault) => Content::Frame(Input::Malformed(fault)),
+                None => self.stray(&frame),
+            },
+            Input::Response { .. } if !self.output.is_answer(&frame) => self.stray(&frame),
+            input => Content::Frame(input),
         };
-        let session = match &input {
-            Input::CustomNotification { call, .. } => {
+        let session = match &content {
+            Content::Frame(Input::CustomNotification { call, .. }) => {
                 session_of(Payload::new(call.params.as_str()))
             }
             _ => None,
         };
-        Some(Received { input, frame_bytes: frame.len(), session })
+        Some(Received { content, frame_bytes: frame.len(), session })
+    }
+
+    fn stray(&mut self, line: &[u8]) -> Content {
+        let what = if self.spread.starts(line) {
+            "JSON that is spread over several lines, where a message must be one"
+        } else {
+            "a line that is no message"
+        };
+        let start = String::from_utf8_lossy(&line[..line.len().min(QUOTED_BYTES)]);
+        Content::Stray(Error::other(format_args!("{what}: {}", quoted(&start))))
+    }
+}
+
+/// The start of a JSON object that is being printed over several lines. It counts as one fault, however
+/// many lines it has.
+#[derive(Debug, Default)]
+struct SpreadJson(Option<Vec<u8>>);
+
+impl SpreadJson {
+    fn starts(&mut self, line: &[u8]) -> bool {
+        let is_cut = line.starts_with(b"{")
+            && serde_json::from_slice::<IgnoredAny>(line).is_err_and(|error| error.is_eof());
+        self.0 = is_cut.then(|| line[..line.len().min(SPREAD_BYTES)].to_vec());
+        is_cut
+    }
+
+    fn continues(&self, line: &[u8]) -> bool {
+        self.0.is_some() && matches!(line, [b' ' | b'\t' | b'"' | b']' | b'}', ..])
+    }
+
+    /// At the last line of an answer, says so.
+    fn push(&mut self, line: &[u8]) -> Option<Content> {
+        let start = self.0.as_mut()?;
+        start.extend(line.iter().take(SPREAD_BYTES - start.len()));
+        let start = self.0.take_if(|_| line.trim_ascii_end() == b"}")?;
+        match Malformed::subject_of(&start) {
+            Subject::Response(RequestId::Number(id)) => Some(Content::SpreadAnswer(id)),
+            _ => None,
+        }
     }
 }
 

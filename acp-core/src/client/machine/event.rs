@@ -5,7 +5,7 @@ use std::sync::Arc;
 use acp_types::*;
 
 use super::ids::{CallId, CallbackId, QuestionId, SessionKey};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::Roots;
 use crate::rpc::{CustomCall, Reply};
 
@@ -95,6 +95,9 @@ pub enum SessionEvent {
     Notification(CustomCall),
     /// The login has changed. Only the [listener](super::ClientMachine::listen) gets this.
     AuthStatus(Box<AuthStatusUpdateNotification>),
+    /// Something that the agent sent could not be used. Only the
+    /// [listener](super::ClientMachine::listen) gets this.
+    Dropped(Error),
     /// A turn is over. Each prompt that was sent leads to exactly one of these.
     TurnEnded(Result<PromptResponse>),
     /// The history of a [streamed load](super::Opening::StreamedLoad) ends here.

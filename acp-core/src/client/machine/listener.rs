@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::files::Roots;
 
 impl ClientMachine {
-    /// Starts the stream of changes of the login, and of the elicitations that come during a login or
-    /// another call. Without it, those are answered `cancel`. [`read`](Self::read) and
+    /// Starts the stream of dropped frames, of changes of the login, and of the elicitations that come
+    /// during a login or another call. Without it, those are answered `cancel`. [`read`](Self::read) and
     /// [`forget`](Self::forget) take its key as they take a session's.
     ///
     /// # Errors
@@ -26,7 +26,9 @@ impl ClientMachine {
         }
         // A session without an id takes no call, and no frame can name it.
         let key = SessionKey(self.next_number());
-        self.sessions.insert(key, Session::new(None, Phase::Idle, Arc::new(Roots::new("", []))));
+        let mut stream = Session::new(None, Phase::Idle, Arc::new(Roots::new("", [])));
+        stream.is_listener = true;
+        self.sessions.insert(key, stream);
         self.listener = Some(key);
         if let Some((status, bytes)) = self.unheard_auth_status.take() {
             self.receive_auth_status(status, bytes);

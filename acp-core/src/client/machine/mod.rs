@@ -5,6 +5,7 @@ mod callbacks;
 mod calls;
 mod command;
 mod decode;
+mod dropped;
 mod encode;
 mod event;
 mod ids;

@@ -79,6 +79,7 @@ impl ClientMachine {
         check_unique("option", params.options.iter().map(|option| option.option_id.as_str()))?;
         let options = params.options.iter().map(|option| option.option_id.clone()).collect();
         let audience = self.audience(&params.session_id);
+        self.report_unknown("a permission request", &params.session_id);
         if let Some((key, id)) = self.ask(id, QuestionKind::Permission(options), audience) {
             self.push_event(key, SessionEvent::Permission(id, params), bytes);
         }
@@ -102,6 +103,9 @@ impl ClientMachine {
             (_, Some(RequestId::Number(request))) => self.audience_of_call(request),
             _ => None,
         };
+        if let (None, Some(session)) = (&audience, params.session_id()) {
+            self.report_unknown("an elicitation", &session);
+        }
         if let Some((key, id)) = self.ask(id, QuestionKind::Elicitation(params.clone()), audience) {
             if let ElicitationMode::Url(url) = &params.mode {
                 self.url_elicitations.insert(url.elicitation_id.as_str(), key);

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use acp_types::*;
 
-use super::decode::{Call, Received};
+use super::decode::{Call, Content, Received};
 use super::event::Event;
 use super::ids::{CallId, CallbackId};
 use super::state::{ClientMachine, News, Purpose, Scope};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::rpc::{Input, Reply};
+
+/// An answer over several lines may be a log of the real one, which then follows at once.
+const SPREAD_ANSWER_GRACE: Duration = Duration::from_secs(1);
 
 impl ClientMachine {
     /// Takes the agent's next frame.
@@ -18,7 +21,27 @@ impl ClientMachine {
         if self.is_done() {
             return;
         }
-        match received.input {
+        let Received { content, frame_bytes, session } = received;
+        match content {
+            Content::Frame(input) => self.receive_frame(input, session, frame_bytes, now),
+            Content::Stray(line) => self.report_dropped(line.message()),
+            Content::SpreadAnswer(id) => {
+                if self.rpc.pending.contains_key(&id) && !self.spread_answers.is_set(&id) {
+                    self.spread_answers.set(id, now.saturating_add(SPREAD_ANSWER_GRACE));
+                }
+            }
+        }
+        self.enforce_unread_limit();
+    }
+
+    fn receive_frame(
+        &mut self,
+        input: Input<Call>,
+        session: Option<SessionId>,
+        frame_bytes: usize,
+        now: Duration,
+    ) {
+        match input {
             Input::Notification { bytes, call: Call::Update(update) } => {
                 self.receive_update(update, bytes, now);
             }
@@ -28,33 +51,49 @@ impl ClientMachine {
             Input::Notification { bytes, call: Call::AuthStatus(status) } => {
                 self.receive_auth_status(status, bytes);
             }
-            Input::Request { id, method, bytes, call } => {
-                self.receive_request(id, method, bytes, call);
-            }
+            Input::Notification { .. } => {}
             Input::CustomNotification { bytes, call } => {
-                if let Some(session) = received.session {
+                if let Some(session) = session {
                     self.receive_news(News::Custom(session, call.clone()), bytes);
                 }
                 if self.rpc.queue_notification(call, bytes) {
                     self.events.push_back(Event::Notified);
                 }
             }
-            Input::CancelRequest(id) => self.receive_withdrawal(id),
-            Input::Response { id: RequestId::Number(id), result } => {
-                self.complete(id, result, received.frame_bytes);
+            Input::BadNotification(fault) => self.report_dropped(fault.message()),
+            Input::Request { id, method, bytes, call } => {
+                self.receive_request(id, method, bytes, call);
             }
-            Input::Notification { .. } | Input::Response { .. } => {}
+            Input::CancelRequest(id) => self.receive_withdrawal(id),
+            Input::Response { id: RequestId::Number(id), result }
+                if self.rpc.ids.has_given_out(id) && self.last_answered != Some(id) =>
+            {
+                self.last_answered = Some(id);
+                self.complete(id, result, frame_bytes);
+            }
+            Input::Response { id, result } => {
+                let id = quoted(&id.to_string());
+                let what = result
+                    .map_or_else(|error| format!("the error `{error}`"), |_| "an answer".into());
+                self.report_dropped(format_args!(
+                    "{what} with the id {id}, which no open request has"
+                ));
+            }
             Input::Malformed(malformed) => {
+                self.report_dropped(format_args!("a bad frame: {}", malformed.error.message()));
                 for id in self.rpc.reject(&malformed) {
-                    // The frame may not have been the answer, and then the turn would go on unseen.
-                    if let Some(&Purpose::Prompt(key)) = self.rpc.pending.get(&id) {
-                        self.send_cancel(key);
-                    }
-                    self.complete(id, Err(malformed.lost_answer()), 0);
+                    self.lose_answer(id, malformed.lost_answer());
                 }
             }
         }
-        self.enforce_unread_limit();
+    }
+
+    fn lose_answer(&mut self, id: i64, cause: Error) {
+        // The frame may not have been the answer, and then the turn would go on unseen.
+        if let Some(&Purpose::Prompt(key)) = self.rpc.pending.get(&id) {
+            self.send_cancel(key);
+        }
+        self.complete(id, Err(cause), 0);
     }
 
     /// Fires the deadlines up to `now`.
@@ -62,6 +101,11 @@ impl ClientMachine {
         while let Some(key) = self.timers.pop_due(now) {
             self.time_out_turn(key);
             self.send_queued_opening(key);
+        }
+        while let Some(id) = self.spread_answers.pop_due(now) {
+            let cause =
+                "the agent's answer is spread over several lines, and a message must be one";
+            self.lose_answer(id, Error::other(cause));
         }
     }
 
@@ -100,6 +144,7 @@ impl ClientMachine {
     /// Applies an answer at once, so that the frame behind it already finds the change.
     fn complete(&mut self, id: i64, result: Result<Reply>, bytes: usize) {
         let Some(purpose) = self.rpc.pending.remove(&id) else { return };
+        self.spread_answers.clear(&id);
         let is_awaited = self.awaited.remove(&CallId(id));
         self.cancel_questions(|_, question| question.scope == Scope::Call(id));
         let result = match purpose {

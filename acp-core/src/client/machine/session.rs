@@ -25,6 +25,8 @@ pub(super) struct Session {
     pub(super) inbox: Inbox,
     /// Whether the last read found nothing, and nothing has come since.
     pub(super) is_reader_waiting: bool,
+    /// Whether this is no session, but the [listener's](super::ClientMachine::listen) stream.
+    pub(super) is_listener: bool,
 }
 
 /// ```text
@@ -83,6 +85,7 @@ impl Session {
             has_model_stand_in: false,
             inbox: Inbox::default(),
             is_reader_waiting: false,
+            is_listener: false,
         }
     }
 

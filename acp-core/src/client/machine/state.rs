@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use acp_types::*;
 
+use super::dropped::DroppedFrames;
 use super::encode::Encoder;
 use super::event::Event;
 use super::ids::{CallId, QuestionId, SessionKey};
@@ -109,6 +110,11 @@ pub struct ClientMachine {
     /// The one among `sessions` that is no session, but the stream of what belongs to none.
     pub(super) listener: Option<SessionKey>,
     pub(super) unheard_auth_status: Option<(Box<AuthStatusUpdateNotification>, usize)>,
+    pub(super) dropped: DroppedFrames,
+    /// Only a repeat of this one can be told from the late answer to a call that was given up.
+    pub(super) last_answered: Option<i64>,
+    /// When each request whose answer came over several lines fails.
+    pub(super) spread_answers: Timers<i64>,
     /// The sessions whose id the agent has yet to tell us.
     pub(super) creating: BTreeSet<SessionKey>,
     pub(super) early_news: Vec<EarlyNews>,
@@ -233,6 +239,9 @@ impl ClientMachine {
             subagents: Subagents::new(limits.sessions),
             listener: None,
             unheard_auth_status: None,
+            dropped: DroppedFrames::default(),
+            last_answered: None,
+            spread_answers: Timers::new(),
             creating: BTreeSet::new(),
             early_news: Vec::new(),
             questions: BTreeMap::new(),
@@ -269,7 +278,7 @@ impl ClientMachine {
 
     /// When to call [`handle_timeout`](Self::handle_timeout).
     pub fn poll_deadline(&self) -> Option<Duration> {
-        self.timers.next_deadline()
+        self.timers.next_deadline().into_iter().chain(self.spread_answers.next_deadline()).min()
     }
 
     /// Whether more may be sent now. If not, [`Event::Writable`] follows.

@@ -28,6 +28,11 @@ impl ClientMachine {
                 return Poll::Ready(Some(event));
             }
         }
+        if session.is_listener
+            && let Some(cause) = self.dropped.pop()
+        {
+            return Poll::Ready(Some(SessionEvent::Dropped(cause)));
+        }
         if session.origin() == Origin::Idle {
             session.inbox.shrink();
         }
@@ -91,6 +96,15 @@ impl ClientMachine {
         {
             self.unread_bytes += EVENT_BYTES + bytes;
             self.early_news.push(EarlyNews { news, bytes, newest });
+        } else {
+            self.drop_news(&news);
+        }
+    }
+
+    /// A custom notification still reaches its handler.
+    fn drop_news(&mut self, news: &News) {
+        if let News::Update(notification) = news {
+            self.report_unknown("an update", &notification.session_id);
         }
     }
 
@@ -108,6 +122,8 @@ impl ClientMachine {
             self.unread_bytes -= EVENT_BYTES + early.bytes;
             if is_ours {
                 self.push_news(key, early.news, early.bytes);
+            } else {
+                self.drop_news(&early.news);
             }
         }
     }

@@ -16,14 +16,14 @@ use crate::transport::Inbound;
 /// A frame from a client, decoded. That can take a while and needs no machine, so it is a step of
 /// its own.
 #[derive(Debug)]
-pub struct Received(Option<Input<ClientCall>>);
+pub struct Received(Input<ClientCall>);
 
 impl Received {
     /// Decodes what a transport has read.
     pub fn decode(inbound: &Inbound, limits: &Limits) -> Self {
         Self(match inbound.frame(limits) {
             Ok(frame) => Input::decode(frame, limits),
-            Err(discarded) => Some(Input::Malformed(discarded)),
+            Err(discarded) => Input::Malformed(discarded),
         })
     }
 }
@@ -31,8 +31,10 @@ impl Received {
 impl Connection {
     /// Takes the client's next frame.
     pub fn handle_received(&mut self, received: Received) {
-        let Some(input) = received.0.filter(|_| self.rpc.ended.is_none()) else { return };
-        match input {
+        if self.rpc.ended.is_some() {
+            return;
+        }
+        match received.0 {
             Input::Request { id, method, bytes, call } => {
                 let meta = call.as_ref().ok().and_then(ClientCall::meta);
                 let extras = meta
@@ -65,7 +67,7 @@ impl Connection {
                     self.lose_answer(id, malformed.lost_answer());
                 }
             }
-            Input::Notification { .. } | Input::Response { .. } => {}
+            Input::Notification { .. } | Input::BadNotification(_) | Input::Response { .. } => {}
         }
     }
 
