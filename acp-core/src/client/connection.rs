@@ -10,7 +10,7 @@ use super::machine::{Command, Opening, WholeRequest};
 use super::running::Running;
 use super::session::Session;
 use super::shared::AgentHandle;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// An initialized agent.
 ///
@@ -127,6 +127,27 @@ impl Connection {
         setup: impl Into<NewSessionRequest>,
     ) -> Result<Session> {
         Session::open(&self.running, Opening::Resume(id.into()), setup.into()).await
+    }
+
+    /// Opens an earlier session for a program that does not show its history, by whatever the agent
+    /// offers: a resume, and if there is none or that fails, a load. The history is dropped as it comes,
+    /// also if the agent sends it with a resume or [behind its answer](super::SessionHandle::catch_up).
+    pub async fn continue_session(
+        &self,
+        id: impl Into<SessionId>,
+        setup: impl Into<NewSessionRequest>,
+    ) -> Result<Session> {
+        let (id, setup) = (id.into(), setup.into());
+        let open = |opening| Session::open_without_history(&self.running, opening, setup.clone());
+        match open(Opening::Resume(id.clone())).await {
+            Err(error)
+                if self.hello.agent_capabilities.load_session
+                    && error.meaning() != ErrorKind::AuthRequired =>
+            {
+                open(Opening::Load(id)).await
+            }
+            resumed => resumed,
+        }
     }
 
     /// Starts a session with the history of the session `id`, which need not be open and stays as it

@@ -1,11 +1,13 @@
 use std::future::poll_fn;
 use std::ops::Deref;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use acp_types::*;
 use futures_channel::oneshot;
+use futures_util::future::select;
 use futures_util::{Stream, StreamExt};
 use serde::de::IgnoredAny;
 
@@ -16,7 +18,11 @@ use super::machine::{Command, Opening, SessionEvent, SessionKey, TurnId};
 use super::running::Running;
 use super::shared::{AgentHandle, Shared, State, received};
 use super::view::SessionView;
+use crate::driver::DriverHandle;
 use crate::error::{Error, Result, quoted};
+
+const ROUND_TRIP_PATIENCE: Duration = Duration::from_millis(500);
+const SILENCE_AFTER_HISTORY: Duration = Duration::from_millis(100);
 
 /// An open session: one ordered stream of events for its whole life.
 ///
@@ -71,10 +77,33 @@ impl Session {
         opening: Opening,
         setup: NewSessionRequest,
     ) -> Result<Self> {
+        Self::open_skipping(running, opening, setup, false).await
+    }
+
+    /// Opens an earlier session, and drops its history even if that comes behind the answer.
+    pub(super) async fn open_without_history(
+        running: &Arc<Running>,
+        opening: Opening,
+        setup: NewSessionRequest,
+    ) -> Result<Self> {
+        let session = Self::open_skipping(running, opening, setup, true).await?;
+        session.catch_up(SILENCE_AFTER_HISTORY).await;
+        running.shared().act(|state| state.machine.skip_conversation(session.key, false));
+        Ok(session)
+    }
+
+    async fn open_skipping(
+        running: &Arc<Running>,
+        opening: Opening,
+        setup: NewSessionRequest,
+        skips_conversation: bool,
+    ) -> Result<Self> {
         let (shared, (opener, id)) = (running.shared(), oneshot::channel());
         let start = |state: &mut State| {
-            let key = state.machine.open(opening, setup, shared.driver.runtime.now());
-            key.inspect(|key| _ = state.openers.insert(*key, opener))
+            let key = state.machine.open(opening, setup, shared.driver.runtime.now())?;
+            state.machine.skip_conversation(key, skips_conversation);
+            state.openers.insert(key, opener);
+            Ok::<_, Error>(key)
         };
         // It exists before its id is known, so that a failure or a dropped future drops it too.
         let mut session = Self::new(running, "".into(), shared.send(start).await?);
@@ -293,6 +322,32 @@ impl SessionHandle {
         value: impl Into<SessionConfigValue>,
     ) -> Result<()> {
         self.call(Command::SetConfig(self.key, option.into(), value.into())).await
+    }
+
+    /// Waits for the updates that the agent still has on their way. Some agents send the last words of
+    /// a turn, or a load's history, right behind the answer that should have come last.
+    ///
+    /// No message says that nothing follows. So this makes one round trip, with the custom request
+    /// `_ping` that the agent need not know, and then waits until no update has come for `silence`. An
+    /// agent that does not answer gets half a second, and one that never falls silent
+    /// [`Limits::peer_settle`](crate::Limits::peer_settle).
+    pub async fn catch_up(&self, silence: Duration) {
+        let DriverHandle { runtime, limits, .. } = &self.shared().driver;
+        let count = || self.shared().inspect(|machine| machine.update_count(self.key));
+        let wait_for_silence = async |length| {
+            let mut before = None;
+            while before != Some(count()) {
+                before = Some(count());
+                runtime.sleep(length).await;
+            }
+        };
+        let caught_up = async {
+            let no_params = Json::new(&serde_json::Map::new()).unwrap_or_default();
+            let round_trip = pin!(self.running.agent.request_raw("_ping", &no_params));
+            select(round_trip, pin!(wait_for_silence(ROUND_TRIP_PATIENCE))).await;
+            wait_for_silence(silence).await;
+        };
+        select(pin!(caught_up), runtime.sleep(limits.peer_settle())).await;
     }
 
     /// Cancels the running turn and closes the session. Its stream ends after the events that remain.

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod connection;
+mod continuing;
 mod dropped;
 mod elicitation;
 mod files;

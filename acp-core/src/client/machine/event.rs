@@ -110,7 +110,7 @@ pub enum SessionEvent {
 pub enum Origin {
     /// During a turn.
     Turn,
-    /// As history, while the session was being loaded.
+    /// As history, while the session was being opened.
     Replay,
     /// Outside any turn.
     Idle,

@@ -25,6 +25,9 @@ pub(super) struct Session {
     pub(super) inbox: Inbox,
     /// Whether the last read found nothing, and nothing has come since.
     pub(super) is_reader_waiting: bool,
+    pub(super) skips_conversation: bool,
+    /// How many updates have come, its subagents' and those that were skipped too.
+    pub(super) updates: u64,
     /// Whether this is no session, but the [listener's](super::ClientMachine::listen) stream.
     pub(super) is_listener: bool,
 }
@@ -85,6 +88,8 @@ impl Session {
             has_model_stand_in: false,
             inbox: Inbox::default(),
             is_reader_waiting: false,
+            skips_conversation: false,
+            updates: 0,
             is_listener: false,
         }
     }
@@ -107,6 +112,19 @@ impl Session {
             Phase::Opening { way: Way::Load | Way::StreamedLoad | Way::Fork, .. } => Origin::Replay,
             Phase::Turn { state: TurnState::Running | TurnState::Cancelled, .. } => Origin::Turn,
             _ => Origin::Idle,
+        }
+    }
+
+    /// Counts an update, and says what it is part of. `None` if it is to be skipped.
+    pub(super) fn admit(&mut self, update: &SessionUpdate) -> Option<Origin> {
+        self.updates += 1;
+        match self.phase {
+            _ if self.skips_conversation && is_conversation(update) => None,
+            // Some agents send the history with a resume too, although they must not (SESS-7).
+            Phase::Opening { way: Way::Resume, .. } if is_conversation(update) => {
+                Some(Origin::Replay)
+            }
+            _ => Some(self.origin()),
         }
     }
 
@@ -167,4 +185,17 @@ impl Session {
         options.extend(stand_in);
         self.settings.options = options;
     }
+}
+
+/// Whether `update` tells of what was said and done, and not of how the session stands.
+fn is_conversation(update: &SessionUpdate) -> bool {
+    !matches!(
+        update,
+        SessionUpdate::AvailableCommandsUpdate(_)
+            | SessionUpdate::CurrentModeUpdate(_)
+            | SessionUpdate::ConfigOptionUpdate(_)
+            | SessionUpdate::SessionInfoUpdate(_)
+            | SessionUpdate::UsageUpdate(_)
+            | SessionUpdate::Notice(_)
+    )
 }

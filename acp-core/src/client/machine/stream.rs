@@ -46,6 +46,19 @@ impl ClientMachine {
         Poll::Pending
     }
 
+    /// While this is on, a session's stream gets no messages, tool calls or plans, but still its
+    /// settings, commands and notices. A history that is skipped takes no memory.
+    pub fn skip_conversation(&mut self, session: SessionKey, is_on: bool) {
+        if let Some(session) = self.sessions.get_mut(&session) {
+            session.skips_conversation = is_on;
+        }
+    }
+
+    /// How many updates a session has been sent, to tell whether the agent has fallen silent.
+    pub fn update_count(&self, session: SessionKey) -> u64 {
+        self.sessions.get(&session).map_or(0, |session| session.updates)
+    }
+
     /// Whether to read another frame. Not reading is the only way to slow an agent down, and it slows
     /// all its sessions. So what is unread may pass the soft limit while somebody waits:
     ///
@@ -133,9 +146,8 @@ impl ClientMachine {
     }
 
     fn push_news(&mut self, key: SessionKey, news: News, bytes: usize) {
-        let Some(session) = self.sessions.get(&key).filter(|_| !self.is_queued(key)) else {
-            return;
-        };
+        let is_queued = self.is_queued(key);
+        let Some(session) = self.sessions.get_mut(&key).filter(|_| !is_queued) else { return };
         let event = match news {
             News::Custom(_, call) => SessionEvent::Notification(call),
             News::Update(own) if session.id.as_ref() == Some(&own.session_id) => {
@@ -145,7 +157,8 @@ impl ClientMachine {
                 if let SessionUpdate::SubagentUpdate(child) = &notification.update {
                     self.subagents.note(key, Some(&notification.session_id), child);
                 }
-                SessionEvent::SubagentUpdate(notification, session.origin())
+                let Some(origin) = session.admit(&notification.update) else { return };
+                SessionEvent::SubagentUpdate(notification, origin)
             }
         };
         self.push_event(key, event, bytes);
@@ -163,8 +176,9 @@ impl ClientMachine {
                 SessionUpdate::SubagentUpdate(child) => self.subagents.note(key, None, child),
                 _ => session.note_settings(&mut update),
             }
-            let origin = session.origin();
-            self.push_event(key, SessionEvent::Update { update, origin, meta }, bytes);
+            if let Some(origin) = session.admit(&update) {
+                self.push_event(key, SessionEvent::Update { update, origin, meta }, bytes);
+            }
         }
     }
 
