@@ -17,6 +17,8 @@ mod protocol;
 pub mod proxy;
 pub mod rpc;
 mod runtime;
+#[cfg(feature = "secrets")]
+mod secrets;
 pub mod store;
 mod sync;
 mod timers;
@@ -33,6 +35,8 @@ pub use self::limits::Limits;
 #[cfg(feature = "tokio")]
 pub use self::runtime::TokioRuntime;
 pub use self::runtime::{BoxFuture, Runtime};
+#[cfg(feature = "secrets")]
+pub use self::secrets::Secrets;
 
 /// The environment variable from which programs take a server's key. No child inherits it.
 pub const AUTH_KEY_VARIABLE: &str = "ACP_AUTH_KEY";

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use acp_core::Secrets;
 use acp_core::agent::Hold;
 use acp_core::types::McpServer;
 use futures_util::FutureExt;
@@ -19,7 +20,6 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use crate::fault::Fault;
-use crate::secrets::Secrets;
 use crate::transport::{Paced, Process, codec, http, stdio};
 
 /// For saying goodbye to a server, or that a call is cancelled.

@@ -3,7 +3,6 @@
 mod connection;
 mod connector;
 mod fault;
-mod secrets;
 mod server;
 mod servers;
 mod tool;

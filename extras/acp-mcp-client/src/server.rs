@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use acp_core::agent::Turn;
 use acp_core::types::{Json, McpServer};
-use acp_core::{Error, Result};
+use acp_core::{Error, Result, Secrets};
 use rmcp::model::{ListToolsRequest, PaginatedRequestParams};
 use tokio::time::{Instant, timeout};
 
 use crate::connection::Connection;
 use crate::fault::Fault;
-use crate::secrets::Secrets;
 use crate::tool::{CallResult, MOST_ITEMS, ToolPage};
 use crate::transport::{MESSAGE_BYTES, codec};
 use crate::{McpOutput, McpTool};
@@ -32,6 +31,18 @@ pub(crate) fn name_of(server: &McpServer) -> &str {
     }
 }
 
+fn secrets_of(server: &McpServer) -> Secrets {
+    let mut secrets = Secrets::default();
+    secrets.find_in_server(server);
+    if let McpServer::Stdio(_) = server {
+        // The server inherits this process's variables, and may print them as it crashes.
+        for (name, value) in std::env::vars_os() {
+            secrets.find_in_setting(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+    }
+    secrets
+}
+
 /// Every error about a server is made here, because its words may quote what it was given.
 fn failure(name: &str, secrets: &Secrets, cause: &str) -> Error {
     Error::other(format_args!("the MCP server {name:?} failed: {}", secrets.blank(cause)))
@@ -43,7 +54,7 @@ impl Server {
         cwd: Option<&Path>,
         deadline: Duration,
     ) -> Result<Self> {
-        let (name, secrets) = (name_of(server), Arc::new(Secrets::of(server)));
+        let (name, secrets) = (name_of(server), Arc::new(secrets_of(server)));
         let started = Instant::now();
         let connection = Connection::open(server, cwd, &secrets, deadline).await;
         let connection = connection.map_err(|cause| failure(name, &secrets, &cause))?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fmt, iter};
 
 use acp_core::types::McpServerHttp;
-use acp_core::{Error, Result};
+use acp_core::{Error, Result, Secrets};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
@@ -31,7 +31,6 @@ use url::{Host, Url};
 use super::MESSAGE_BYTES;
 use super::codec::{self, Heard};
 use super::events::{Event, EventReader};
-use crate::secrets::Secrets;
 
 const MOST_REDIRECTS: usize = 10;
 /// How much is quoted of a body that is no JSON-RPC, such as an error page.

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+use acp_core::Secrets;
 use acp_transport_stdio::ProcessTree;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -14,8 +15,6 @@ use tokio::process::ChildStderr;
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
-
-use crate::secrets::Secrets;
 
 /// How much of the end of stderr is reported.
 const REPORTED_BYTES: usize = 2 << 10;

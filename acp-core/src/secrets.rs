@@ -1,9 +1,9 @@
-//! Finds the secrets in a server's settings, and blanks them in what the server says.
+//! Finds the secrets in settings, and blanks them in what is said afterwards.
 
 use std::collections::BTreeSet;
-use std::env;
+use std::fmt;
 
-use acp_core::types::{McpServer, McpServerHttp, McpServerStdio};
+use acp_types::{HttpHeader, McpServer, McpServerHttp, McpServerSse, McpServerStdio};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -40,28 +40,56 @@ const SETTINGS: &[&str] = &[
     "sock", "type", "url",
 ];
 
-/// Every form in which a server may quote one of its secrets.
+/// Secrets, in every form in which a program may quote them: plain, escaped, encoded or line by line.
+/// It is for text that goes into an error, a log or a recording.
+///
+/// ```
+/// let mut secrets = acp_core::Secrets::default();
+/// secrets.find_in_setting("API_KEY", "hush");
+/// secrets.find_in_setting("STAGE", "production");
+/// assert_eq!(secrets.blank("hush is wrong for production"), "… is wrong for production");
+/// ```
 #[derive(Default)]
-pub(crate) struct Secrets(BTreeSet<String>);
+pub struct Secrets(BTreeSet<String>);
 
 impl Secrets {
-    pub(crate) fn of(server: &McpServer) -> Self {
-        let mut secrets = Self::default();
+    /// What takes the place of a secret.
+    pub const BLANK: &str = "…";
+
+    /// Adds an MCP server's header values, and what is a secret by its name or its place in a URL.
+    pub fn find_in_server(&mut self, server: &McpServer) {
         match server {
-            McpServer::Stdio(stdio) => secrets.find_in_program(stdio),
-            McpServer::Http(http) => secrets.find_in_endpoint(http),
+            McpServer::Stdio(stdio) => self.find_in_program(stdio),
+            McpServer::Http(McpServerHttp { url, headers, .. })
+            | McpServer::Sse(McpServerSse { url, headers, .. }) => {
+                self.find_in_endpoint(url, headers);
+            }
             _ => {}
         }
-        secrets
     }
 
-    /// `text` with `…` in place of each secret.
-    pub(crate) fn blank(&self, text: &str) -> String {
+    /// Adds `value` if `name` is a secret's, such as `GITHUB_TOKEN` or `apiKey`. Otherwise it adds the
+    /// secrets within the value, such as the password in a URL.
+    pub fn find_in_setting(&mut self, name: &str, value: &str) {
+        if names_a_secret(name) {
+            self.add(value);
+        }
+        self.find_in_urls(value);
+        self.find_in_pairs(value);
+    }
+
+    /// Whether `text` has one of them.
+    pub fn are_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret.as_str()))
+    }
+
+    /// `text` with [`BLANK`](Self::BLANK) in place of each secret.
+    pub fn blank(&self, text: &str) -> String {
         self.blank_from(text, 0)
     }
 
     /// The last `bytes` of `text`, blanked. A secret that lies across the cut is blanked too.
-    pub(crate) fn blank_end(&self, text: &str, bytes: usize) -> String {
+    pub fn blank_end(&self, text: &str, bytes: usize) -> String {
         self.blank_from(text, text.ceil_char_boundary(text.len().saturating_sub(bytes)))
     }
 
@@ -73,17 +101,13 @@ impl Secrets {
         }
         let (mut blanked, mut at) = (String::new(), start);
         for run in is_secret[start..].chunk_by(bool::eq) {
-            blanked.push_str(if run[0] { "…" } else { &text[at..at + run.len()] });
+            blanked.push_str(if run[0] { Self::BLANK } else { &text[at..at + run.len()] });
             at += run.len();
         }
         blanked
     }
 
     fn find_in_program(&mut self, server: &McpServerStdio) {
-        // The server inherits this process's variables, and may print them as it crashes.
-        for (name, value) in env::vars_os() {
-            self.find_in_setting(&name.to_string_lossy(), &value.to_string_lossy());
-        }
         for variable in &server.env {
             self.find_in_setting(&variable.name, &variable.value);
         }
@@ -96,13 +120,13 @@ impl Secrets {
         }
     }
 
-    fn find_in_endpoint(&mut self, server: &McpServerHttp) {
-        for header in &server.headers {
+    fn find_in_endpoint(&mut self, url: &str, headers: &[HttpHeader]) {
+        for header in headers {
             self.add(&header.value);
             self.find_in_pairs(&header.value);
         }
-        self.find_in_urls(&server.url);
-        let Ok(url) = Url::parse(&server.url) else { return };
+        self.find_in_urls(url);
+        let Ok(url) = Url::parse(url) else { return };
         // A query stands in for headers where a client can set none.
         for pair in url.query().unwrap_or_default().split('&') {
             self.add(pair.split_once('=').map_or(pair, |(_, value)| value));
@@ -111,14 +135,6 @@ impl Secrets {
             let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             self.add(&BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>()));
         }
-    }
-
-    fn find_in_setting(&mut self, name: &str, value: &str) {
-        if names_a_secret(name) {
-            self.add(value);
-        }
-        self.find_in_urls(value);
-        self.find_in_pairs(value);
     }
 
     /// Finds `scheme://user:password@host`, and a token as the user or in the path. It is not parsed
@@ -165,7 +181,8 @@ impl Secrets {
         }
     }
 
-    fn add(&mut self, secret: &str) {
+    /// Adds one. A value of less than four bytes is left out, since blanking it would garble any text.
+    pub fn add(&mut self, secret: &str) {
         // A log may show a key line by line, and the token of `Bearer TOKEN` may be quoted alone.
         let parts = secret.lines().chain(secret.split_whitespace().next_back()).map(str::trim);
         let is_telling = |part: &str| {
@@ -183,6 +200,12 @@ impl Secrets {
             ];
             self.0.extend(forms.into_iter().filter(|form| is_telling(form)));
         }
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
     }
 }
 
@@ -226,12 +249,18 @@ fn snake_case(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use acp_core::types::{EnvVariable, HttpHeader};
+    use acp_types::EnvVariable;
 
     use super::*;
 
+    fn of(server: &McpServer) -> Secrets {
+        let mut secrets = Secrets::default();
+        secrets.find_in_server(server);
+        secrets
+    }
+
     fn of_variable(name: &str, value: &str) -> Secrets {
-        Secrets::of(&McpServerStdio::new("m", "/m", [], [EnvVariable::new(name, value)]).into())
+        of(&McpServerStdio::new("m", "/m", [], [EnvVariable::new(name, value)]).into())
     }
 
     /// GAP-21
@@ -274,12 +303,12 @@ mod tests {
         let arguments =
             ["--token", "one1", "--api-key=two2", "--no-auth", "shop", "db://a:three@db"];
         let program = McpServerStdio::new("m", "/m", arguments.map(Into::into), []);
-        assert_eq!(Secrets::of(&program.into()).blank("one1 two2 shop three"), "… … shop …");
+        assert_eq!(of(&program.into()).blank("one1 two2 shop three"), "… … shop …");
 
         let header = HttpHeader::new("X-Any", "Bearer one1");
         let endpoint = McpServerHttp::new("m", "http://me:two2@host/mcp?k=three", [header]);
         let said = "one1 two2 three bWU6dHdvMg== host";
-        assert_eq!(Secrets::of(&endpoint.into()).blank(said), "… … … … host");
+        assert_eq!(of(&endpoint.into()).blank(said), "… … … … host");
     }
 
     /// GAP-21
