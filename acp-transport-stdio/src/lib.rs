@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 pub use self::lines::Lines;
 #[cfg(feature = "spawn")]
-pub use self::spawn::{Pipes, ProcessTree, Program, child_transport, relay, spawn};
+pub use self::spawn::{Pipes, ProcessTree, Program, StderrTail, child_transport, relay, spawn};
 pub use self::stdio::transport;
 
 const HINT: &str = r#"This is an ACP agent. It is waiting on stdin for JSON-RPC from an editor or another client.

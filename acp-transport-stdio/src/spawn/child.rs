@@ -1,10 +1,8 @@
 //! A child's pipes as a transport that explains its death.
 
-use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -19,16 +17,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::program::StderrListener;
 use super::tree::Grace;
-use super::{Pipes, ProcessTree, Program};
+use super::{Pipes, ProcessTree, Program, StderrTail};
 use crate::Lines;
 #[cfg(unix)]
 use crate::reprieve::Reprieve;
 
-const TAIL_BYTES: usize = 4 << 10;
+const READ_BYTES: usize = 4 << 10;
 /// After the first sign of death, how long to wait for the last output and the exit status.
 const LAST_WORDS: Duration = Duration::from_millis(500);
-
-type Tail = Arc<Mutex<VecDeque<u8>>>;
 
 /// Starts `program` and returns its stdin and stdout as a transport, for a proxy. A client uses
 /// [`spawn`](super::spawn), which describes the child's end.
@@ -36,7 +32,7 @@ type Tail = Arc<Mutex<VecDeque<u8>>>;
 /// The child's stderr is not passed on; [`Program::on_stderr`] shows it.
 pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Transport + use<>> {
     let (tree, Pipes { stdin, stdout, stderr }) = ProcessTree::spawn(program)?;
-    let (tail, grace) = (Tail::default(), Grace::for_agent(limits));
+    let (tail, grace) = (StderrTail::default(), Grace::for_agent(limits));
     let draining = tokio::spawn(drain(stderr, tail.clone(), program.on_stderr.clone()));
     Ok(Child {
         lines: Lines::new(stdout, stdin, limits),
@@ -58,14 +54,11 @@ pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Tr
     })
 }
 
-async fn drain(mut stderr: ChildStderr, tail: Tail, listener: Option<StderrListener>) {
-    let mut buffer = vec![0; TAIL_BYTES];
+async fn drain(mut stderr: ChildStderr, tail: StderrTail, listener: Option<StderrListener>) {
+    let mut buffer = vec![0; READ_BYTES];
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
         listener.iter().for_each(|listener| listener(&buffer[..count]));
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-        let excess = (tail.len() + count).saturating_sub(TAIL_BYTES);
-        tail.drain(..excess);
-        tail.extend(&buffer[..count]);
+        tail.push(&buffer[..count]);
     }
 }
 
@@ -73,7 +66,7 @@ struct Child {
     lines: Lines<ChildStdout, ChildStdin>,
     tree: Option<ProcessTree>,
     grace: Grace,
-    tail: Tail,
+    tail: StderrTail,
     draining: Fuse<AbortOnDropHandle<()>>,
     status: Option<ExitStatus>,
     stdout_ended: bool,
@@ -91,12 +84,10 @@ impl Child {
             Some(status) => format!("the agent ended ({status})"),
             None => "the agent closed its stdin or stdout".to_owned(),
         };
-        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
-        let tail = String::from_utf8_lossy(tail.make_contiguous());
-        let mut lines: Vec<_> = tail.trim().lines().rev().take(20).collect();
+        let lines = self.tail.last_lines();
         if !lines.is_empty() {
-            lines.push("Its stderr ended with:");
-            cause.extend(lines.iter().rev().flat_map(|line| ["\n  ", line]));
+            cause += "\n  Its stderr ended with:";
+            cause.extend(lines.iter().flat_map(|line| ["\n  ", line]));
         }
         io::Error::new(io::ErrorKind::UnexpectedEof, cause)
     }

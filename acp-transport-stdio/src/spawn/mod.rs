@@ -4,6 +4,7 @@ mod child;
 mod program;
 #[cfg(unix)]
 mod session;
+mod tail;
 mod tree;
 
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use acp_core::{Result, TokioRuntime};
 
 pub use self::child::child_transport;
 pub use self::program::Program;
+pub use self::tail::StderrTail;
 pub use self::tree::{Pipes, ProcessTree};
 
 /// Starts `program` as an agent and initializes it.

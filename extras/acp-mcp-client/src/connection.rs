@@ -187,7 +187,7 @@ async fn explain(fault: &Fault, process: Option<&Process>, secrets: &Secrets) ->
     {
         words = format!("it exited ({status})");
     }
-    let stderr = process.stderr(secrets).await;
+    let stderr = process.stderr(secrets);
     if !stderr.trim().is_empty() {
         words.push_str(". Its stderr ended with:");
         words.extend(stderr.trim().lines().flat_map(|line| ["\n  ", line]));

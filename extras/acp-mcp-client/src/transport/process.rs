@@ -1,18 +1,16 @@
 //! The process of a server on stdio, and what can be said of its end.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::process::ExitStatus;
-use std::sync::Arc;
 use std::time::Duration;
 
 use acp_core::Secrets;
-use acp_transport_stdio::ProcessTree;
+use acp_transport_stdio::{ProcessTree, StderrTail};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,11 +23,9 @@ const LAST_OUTPUT: Duration = Duration::from_millis(250);
 /// How long after the connection's end the exit may come.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
-type Tail = Arc<Mutex<VecDeque<u8>>>;
-
 /// Dropping it kills the server and all that it started.
 pub(crate) struct Process {
-    stderr: Tail,
+    stderr: StderrTail,
     /// Has no status if the server was ended from here.
     exit: Shared<BoxFuture<'static, Option<ExitStatus>>>,
     shut_down: oneshot::Sender<()>,
@@ -37,7 +33,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub(super) fn watch(mut tree: ProcessTree, pipe: ChildStderr) -> Self {
-        let (stderr, (shut_down, asked)) = (Tail::default(), oneshot::channel());
+        let (stderr, (shut_down, asked)) = (StderrTail::new(KEPT_BYTES), oneshot::channel());
         let reading = AbortOnDropHandle::new(tokio::spawn(keep_tail(pipe, stderr.clone())));
         let exit = tokio::spawn(async move {
             tokio::select! {
@@ -67,9 +63,8 @@ impl Process {
     }
 
     /// The end of what the server has written to stderr.
-    pub(crate) async fn stderr(&self, secrets: &Secrets) -> String {
-        let mut tail = self.stderr.lock().await;
-        secrets.blank_end(&String::from_utf8_lossy(tail.make_contiguous()), REPORTED_BYTES)
+    pub(crate) fn stderr(&self, secrets: &Secrets) -> String {
+        secrets.blank_end(&self.stderr.text(), REPORTED_BYTES)
     }
 
     /// Gives a server whose stdin is closed some time to exit, and waits until it has.
@@ -79,12 +74,9 @@ impl Process {
     }
 }
 
-async fn keep_tail(mut pipe: ChildStderr, tail: Tail) {
+async fn keep_tail(mut pipe: ChildStderr, tail: StderrTail) {
     let mut chunk = vec![0; KEPT_BYTES];
     while let Ok(count @ 1..) = pipe.read(&mut chunk).await {
-        let mut tail = tail.lock().await;
-        tail.extend(&chunk[..count]);
-        let excess = tail.len().saturating_sub(KEPT_BYTES);
-        tail.drain(..excess);
+        tail.push(&chunk[..count]);
     }
 }
