@@ -3,6 +3,7 @@
 pub mod check;
 mod contract;
 mod peer;
+pub mod recording;
 mod schema;
 mod sim;
 mod transcript;

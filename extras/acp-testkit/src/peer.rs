@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use acp_core::Runtime;
 use acp_core::agent::{AgentServer, Peer};
-use acp_core::transport::{self, Flow, Inbound, Transport};
+use acp_core::transport::{self, Flow, InMemory, Inbound, Transport};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 
@@ -66,10 +66,7 @@ impl ScriptedPeer {
         server: impl Into<Arc<AgentServer>>,
         runtime: &(impl Runtime + Clone),
     ) -> Self {
-        let (ours, theirs) = transport::in_memory();
-        let serving = server.into().serve(theirs, runtime.clone(), peer);
-        runtime.spawn(Box::pin(async { drop(serving.await) }));
-        Self::new(ours)
+        Self::new(serve_in_memory(server.into(), peer, runtime))
     }
 
     /// Holds what is read from now on to `schema`, whatever this peer advertises. `None` lets
@@ -207,4 +204,16 @@ impl fmt::Debug for ScriptedPeer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ScriptedPeer:\n{}", self.transcript)
     }
+}
+
+/// The client's end of a connection to `server`.
+pub(crate) fn serve_in_memory(
+    server: Arc<AgentServer>,
+    peer: Peer,
+    runtime: &(impl Runtime + Clone),
+) -> InMemory {
+    let (ours, theirs) = transport::in_memory();
+    let serving = server.serve(theirs, runtime.clone(), peer);
+    runtime.spawn(Box::pin(async { drop(serving.await) }));
+    ours
 }

@@ -1,0 +1,185 @@
+//! Plays a recording's client to a live agent.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use acp_core::agent::{AgentServer, Peer};
+use acp_core::proxy::Side;
+use acp_core::transport::Transport;
+use acp_core::{Error, Result, Runtime};
+use acp_types::{Method, RequestPermissionRequest};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::live::{Heard, Live};
+use super::{Frame, Kind, Recording};
+use crate::Transcript;
+use crate::peer::serve_in_memory;
+
+const ANSWER_DEADLINE: Duration = Duration::from_secs(120);
+/// How much longer than in the recording an agent may take to get to where it was interrupted.
+const PROGRESS_PATIENCE: Duration = Duration::from_secs(1);
+
+impl Recording {
+    /// Acts as the recorded client, and returns the frames once the agent at the other end of
+    /// `transport` has answered every request.
+    ///
+    /// Each frame waits for the answers that came before it, and a cancel for as many updates. The live
+    /// agent's session ids take the place of the recorded ones. Its requests get the recorded answers
+    /// of their method in order. Past those, a permission is denied and anything else is refused.
+    ///
+    /// # Errors
+    ///
+    /// If the agent leaves, or takes more than two minutes for an answer.
+    pub async fn play_client(
+        &self,
+        transport: impl Transport,
+        runtime: &impl Runtime,
+    ) -> Result<Transcript> {
+        let mut client = Client {
+            frames: &self.frames,
+            live: Live::new(transport),
+            open: Vec::new(),
+            asked: Vec::new(),
+            answers: BTreeMap::new(),
+            calls_to_come: 0,
+        };
+        client.play(runtime).await?;
+        Ok(client.live.close().await)
+    }
+
+    /// As [`play_client`](Self::play_client), against `server` in this process.
+    pub async fn play_client_of(
+        &self,
+        server: impl Into<Arc<AgentServer>>,
+        runtime: &(impl Runtime + Clone),
+    ) -> Result<Transcript> {
+        self.play_client(serve_in_memory(server.into(), Peer::local(), runtime), runtime).await
+    }
+}
+
+struct Client<'a, T> {
+    frames: &'a [Frame],
+    live: Live<T>,
+    /// The requests that were sent and have no answer yet, with their ids.
+    open: Vec<(usize, Value)>,
+    /// The live agent's requests that have no answer yet.
+    asked: Vec<Value>,
+    /// The agent's recorded requests whose answers have been reached and not used, by method.
+    answers: BTreeMap<&'a str, VecDeque<usize>>,
+    /// By how many calls the live agent is behind the recorded one, since the client's last call.
+    calls_to_come: isize,
+}
+
+impl<T: Transport> Client<'_, T> {
+    async fn play(&mut self, runtime: &impl Runtime) -> Result<()> {
+        let mut last_sent_at = 0.0;
+        for (index, frame) in self.frames.iter().enumerate() {
+            match (frame.from, &frame.kind) {
+                (Side::Agent, Kind::Answer { request }) => {
+                    self.await_answer(*request, runtime).await?
+                }
+                (Side::Agent, _) => self.calls_to_come += isize::from(frame.method().is_some()),
+                (Side::Client, Kind::Answer { request }) => {
+                    let method = self.frames[*request].method().unwrap_or_default();
+                    self.answers.entry(method).or_default().push_back(*request);
+                }
+                (Side::Client, kind) => {
+                    let pause =
+                        Duration::try_from_secs_f64(frame.time - last_sent_at).unwrap_or_default();
+                    self.await_progress(pause.min(ANSWER_DEADLINE) + PROGRESS_PATIENCE, runtime)
+                        .await?;
+                    if let Kind::Request { id, .. } = kind {
+                        self.open.push((index, json!(id)));
+                    }
+                    self.live.replay(&frame.text).await?;
+                    (last_sent_at, self.calls_to_come) = (frame.time, 0);
+                }
+            }
+        }
+        while let Some(&(request, _)) = self.open.first() {
+            self.await_answer(request, runtime).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets a running request get as far as it had when the client spoke again.
+    async fn await_progress(&mut self, patience: Duration, runtime: &impl Runtime) -> Result<()> {
+        let mut deadline = runtime.sleep(patience);
+        while self.calls_to_come > 0 && !self.open.is_empty() {
+            self.answer_requests(false).await?;
+            let Heard::Message(message) = self.live.listen(&mut deadline).await? else { break };
+            self.take(message);
+        }
+        self.answer_requests(false).await
+    }
+
+    async fn await_answer(&mut self, request: usize, runtime: &impl Runtime) -> Result<()> {
+        let mut deadline = runtime.sleep(ANSWER_DEADLINE);
+        while self.open.iter().any(|(open, _)| *open == request) {
+            self.answer_requests(true).await?;
+            let Frame { line, .. } = &self.frames[request];
+            let what = match self.live.listen(&mut deadline).await? {
+                Heard::Message(message) => {
+                    self.take(message);
+                    continue;
+                }
+                Heard::Nothing => "did not answer",
+                Heard::End => "left before it answered",
+            };
+            let method = self.frames[request].method().unwrap_or_default();
+            return Err(Error::other(format_args!("the agent {what} {method:?} of line {line}")));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, message: Value) {
+        if message.get("method").is_some() {
+            self.calls_to_come -= 1;
+            self.asked.extend(message.get("id").is_some().then_some(message));
+        } else if let Some(place) = self.open.iter().position(|(_, id)| *id == message["id"])
+            && let Some(answer) = self.frames[self.open.remove(place).0].answer()
+        {
+            self.live.renaming.learn(&self.frames[answer].message()["result"], &message["result"]);
+        }
+    }
+
+    /// Unless it `must_answer`, a request without a recorded answer stays open, since one may follow.
+    async fn answer_requests(&mut self, must_answer: bool) -> Result<()> {
+        for request in std::mem::take(&mut self.asked) {
+            let method = request["method"].as_str().unwrap_or_default();
+            let recorded = self.answers.get_mut(method).and_then(VecDeque::pop_front);
+            let recorded = recorded.map(|index| &self.frames[index]);
+            let recorded = recorded.and_then(|it| Some((it, &self.frames[it.answer()?])));
+            let question = RequestPermissionRequest::deserialize(&request["params"]).ok();
+            let question = question.filter(|_| method == Method::SessionRequestPermission.name());
+            match (recorded, question) {
+                (Some((asked, answer)), Some(question))
+                    if let Some(option) = same_choice(asked, answer, &question) =>
+                {
+                    let outcome = json!({ "outcome": "selected", "optionId": option });
+                    self.live.answer(&request, json!({ "outcome": outcome })).await?;
+                }
+                (Some((_, answer)), _) => self.live.replay_answer(&answer.text, &request).await?,
+                (None, _) if !must_answer => self.asked.push(request),
+                (None, Some(question)) => {
+                    self.live.answer(&request, json!({ "outcome": question.denial() })).await?;
+                }
+                (None, None) => self.live.refuse(&request).await?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The live option of the kind that was chosen, if the recorded one's id is not on offer.
+fn same_choice(asked: &Frame, answer: &Frame, live: &RequestPermissionRequest) -> Option<String> {
+    let chosen = answer.message()["result"]["outcome"]["optionId"].as_str()?.to_owned();
+    if live.options.iter().any(|option| option.option_id.as_str() == chosen) {
+        return None;
+    }
+    let recorded = RequestPermissionRequest::deserialize(&asked.message()["params"]).ok()?;
+    let kind = &recorded.options.iter().find(|option| option.option_id.as_str() == chosen)?.kind;
+    Some(live.options.iter().find(|option| option.kind == *kind)?.option_id.to_string())
+}

@@ -1,0 +1,163 @@
+//! A connection is recorded, and each side is played again.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+
+use acp_core::agent::{AgentServer, Peer, Tool, Turn};
+use acp_core::client::{Client, Connection, Event, Session};
+use acp_core::transport::in_memory;
+use acp_core::types::{SessionMode, SessionModeState, StopReason};
+use acp_core::{Result, Runtime};
+use acp_testkit::recording::{Recorder, Recording};
+use acp_testkit::{ScriptedPeer, Sim, json};
+use futures_util::future::join;
+
+#[derive(Clone, Default)]
+struct File(Arc<Mutex<Vec<u8>>>);
+
+impl Write for File {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Asks, and says the answer and its folder. Told to wait, it does so once it has spoken.
+fn agent() -> AgentServer {
+    let prompt = async |turn: Turn| {
+        let ran = turn.run_tool(Tool::new("Look", &()), async |_| Ok(())).await?;
+        turn.say(if ran.is_some() { "allowed in " } else { "denied in " }).await?;
+        turn.say(turn.session().roots().cwd.to_string_lossy().into_owned()).await?;
+        if turn.texts().any(|text| text == "wait") {
+            std::future::pending::<()>().await;
+        }
+        Ok(StopReason::EndTurn)
+    };
+    let modes = SessionModeState::new("a", ["a", "b"].map(|id| SessionMode::new(id, id)));
+    AgentServer::new("agent", "1", prompt).modes(modes)
+}
+
+/// Allows, cancels once it is told a folder if it is to `wait`, and returns the text and the end.
+async fn run_turn(session: &mut Session, text: &str) -> Result<String> {
+    let (turn, mut said) = (session.prompt(text).await?, String::new());
+    loop {
+        let event = session.next().await.unwrap();
+        said.extend(event.text());
+        match event {
+            Event::Permission(request) => request.allow()?,
+            Event::TurnEnded(end) => return Ok(format!("{said}: {}", end?.stop_reason)),
+            Event::Update { .. } if text == "wait" && said.contains('/') => turn.cancel(),
+            Event::Update { .. } => {}
+        }
+    }
+}
+
+/// Two turns with a change of mode between them. The second is cancelled.
+fn record() -> String {
+    let (sim, file, (ours, theirs)) = (Sim::new(1), File::default(), in_memory());
+    let recorder = Recorder::new(file.clone(), sim.clone());
+    let serving = Arc::new(agent()).serve(theirs, sim.clone(), Peer::local());
+    sim.spawn(Box::pin(async { drop(serving.await) }));
+    sim.run(async {
+        let agent = Client::new("client", "1").connect(recorder.agent(ours), sim.clone()).await?;
+        let mut session = agent.new_session("/old").await?;
+        run_turn(&mut session, "go").await?;
+        session.set_mode("b").await?;
+        run_turn(&mut session, "wait").await?;
+        agent.close().await;
+        Ok::<_, acp_core::Error>(())
+    })
+    .unwrap();
+    recorder.finish().unwrap();
+    String::from_utf8(file.0.lock().unwrap().clone()).unwrap()
+}
+
+fn against_the_recorded_agent(text: &str, test: impl AsyncFn(Connection) -> Result<()>) {
+    let recording: Recording = text.parse().unwrap();
+    for seed in 0..10 {
+        let (sim, (ours, theirs)) = (Sim::new(seed), in_memory());
+        let client = async {
+            let agent = Client::new("other", "1").connect(ours, sim.clone()).await?;
+            let tested = test(agent.clone()).await;
+            agent.close().await;
+            tested
+        };
+        let (tested, played) = sim.run(join(client, recording.play_agent(theirs, &sim)));
+        tested.and(played).unwrap();
+    }
+}
+
+#[test]
+fn the_agent_is_played_to_a_client_that_makes_other_requests_in_another_folder() {
+    against_the_recorded_agent(&record(), async |agent| {
+        let mut session = agent.new_session("/new").await?;
+        // The recorded change of mode comes early, and there is one more.
+        session.set_mode("b").await?;
+        session.set_mode("a").await?;
+        assert_eq!(run_turn(&mut session, "go").await?, "allowed in /new: end_turn");
+        assert_eq!(run_turn(&mut session, "wait").await?, "allowed in /new: cancelled");
+        let error = run_turn(&mut session, "more").await.unwrap_err();
+        assert!(error.message().contains("no further"), "{error}");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_client_need_not_repeat_a_setting_or_a_cancel() {
+    against_the_recorded_agent(&record(), async |agent| {
+        let mut session = agent.new_session("/old").await?;
+        run_turn(&mut session, "go").await?;
+        assert_eq!(run_turn(&mut session, "go").await?, "allowed in /old: cancelled");
+        Ok(())
+    });
+}
+
+#[test]
+fn an_agent_that_died_in_a_turn_dies_again() {
+    let recorded = record();
+    let cut: Vec<_> = recorded.lines().take_while(|line| !line.contains("end_turn")).collect();
+    against_the_recorded_agent(&cut.join("\n"), async |agent| {
+        let error = run_turn(&mut agent.new_session("/old").await?, "go").await.unwrap_err();
+        assert_eq!(error.kind(), acp_core::ErrorKind::Disconnected);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_client_is_played_to_an_agent_with_other_ids_in_another_folder() {
+    let recorded = record().replace(r#""optionId":"allow""#, r#""optionId":"o-41""#);
+    let mut recording: Recording = recorded.parse().unwrap();
+    recording.move_to("/new".as_ref());
+    for seed in 2..12 {
+        let sim = Sim::new(seed);
+        let frames = sim.run(recording.play_client_of(agent(), &sim)).unwrap().to_string();
+        let count = |words| frames.matches(words).count();
+        let counts =
+            ["allowed in", r#""text":"/new""#, "end_turn", "cancelled", "error"].map(count);
+        assert_eq!(counts, [2, 2, 1, 1, 0], "{frames}");
+    }
+}
+
+#[test]
+fn an_agent_that_does_not_answer_is_reported_with_the_line() {
+    let (sim, (ours, theirs)) = (Sim::new(1), in_memory());
+    let (recording, mut agent) =
+        (record().parse::<Recording>().unwrap(), ScriptedPeer::new(theirs));
+    let script = async {
+        let hello = agent.expect("initialize").await;
+        agent.respond(&hello, json!({ "protocolVersion": 1 })).await;
+        agent.expect("session/new").await;
+    };
+    let error = sim.run(join(recording.play_client(ours, &sim), script)).0.unwrap_err();
+    assert_eq!(error.message(), r#"the agent did not answer "session/new" of line 3"#);
+}
+
+#[test]
+fn a_bad_line_is_named() {
+    let error = format!("{}\r\n\r\n{{\"time\":1}}", record().lines().next().unwrap());
+    let error = error.parse::<Recording>().unwrap_err();
+    assert_eq!(error.message(), "line 3 is no recorded frame: missing field `from`");
+}
