@@ -30,13 +30,18 @@ fn check(
     let sim = Sim::new(1);
     let (mut checker, agent) = (Checker::new(options), Arc::new(agent(sim.clone())));
     for scenario in scenarios {
-        let ((ours, front), (back, theirs)) = (in_memory(), in_memory());
-        let serving = agent.clone().serve(theirs, sim.clone(), Peer::local());
-        sim.spawn(Box::pin(async { drop(serving.await) }));
-        sim.spawn(Box::pin(tamper(front, back, fault)));
-        sim.run(checker.play(scenario, ours, &sim));
+        let connect = async || Ok(connect(&agent, fault, &sim));
+        sim.run(checker.play(scenario, connect, &sim)).unwrap();
     }
     checker.report().clone()
+}
+
+fn connect(agent: &Arc<AgentServer>, fault: Fault, sim: &Sim) -> InMemory {
+    let ((ours, front), (back, theirs)) = (in_memory(), in_memory());
+    let serving = agent.clone().serve(theirs, sim.clone(), Peer::local());
+    sim.spawn(Box::pin(async { drop(serving.await) }));
+    sim.spawn(Box::pin(tamper(front, back, fault)));
+    ours
 }
 
 /// A string that a fault returns is sent as raw text, and null ends the connection.
@@ -55,6 +60,10 @@ async fn tamper(front: InMemory, back: InMemory, fault: Fault) {
         }
     };
     select(Box::pin(pump(from_checker, to_agent)), Box::pin(pump(from_agent, to_checker))).await;
+}
+
+fn failures(report: &Report) -> Vec<Finding> {
+    report.findings().into_iter().filter(|finding| finding.verdict == Verdict::Fail).collect()
 }
 
 fn of_the_specification() -> Vec<Scenario> {
@@ -109,6 +118,19 @@ fn chunk() -> Value {
     json!({ "jsonrpc": "2.0", "method": "session/update", "params": { "sessionId": "s", "update": update } })
 }
 
+fn update(update: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "method": "session/update", "params": { "sessionId": "s", "update": update } })
+}
+
+/// Has the agent believe that the client offers what is at `pointer`.
+fn overreach(mut frame: Value, pointer: &str, value: Value) -> Vec<Value> {
+    if frame["method"] == "initialize" {
+        let capabilities = &mut frame["params"]["clientCapabilities"];
+        *pointer.split('/').fold(capabilities, |within, name| &mut within[name]) = value;
+    }
+    vec![frame]
+}
+
 const FAULTS: &[(&str, Fault)] = &[
     ("RPC-1", |it| set(it, "/params/update/content/text", json!(7))),
     ("RPC-2", |it| twice(it, STOP, "end_turn")),
@@ -139,12 +161,18 @@ const FAULTS: &[(&str, Fault)] = &[
             call(json!("r"), "fs/read_text_file", json!({ "sessionId": "s", "path": "/a" })),
         )
     }),
+    ("INIT-9", |it| swap(it, "/method", "session/load", "_other")),
     ("AUTH-2", |it| {
         set(
             it,
             "/result/authMethods",
             json!([{ "id": "a", "name": "A" }, { "id": "a", "name": "B" }]),
         )
+    }),
+    ("AUTH-5", |it| overreach(it, "auth/terminal", json!(true))),
+    ("AUTH-9", |it| {
+        let refusal = json!({ "jsonrpc": "2.0", "id": it["id"], "error": { "code": -32000, "message": "no" } });
+        vec![if it["result"].get("state").is_some() { refusal } else { it }]
     }),
     ("SESS-1", |it| set(it, "/result/sessionId", json!("always the same"))),
     ("SESS-6", |it| lose(it, KIND, "user_message_chunk")),
@@ -164,9 +192,10 @@ const FAULTS: &[(&str, Fault)] = &[
     ("CANCEL-2", |it| swap(it, STOP, "cancelled", "end_turn")),
     ("CANCEL-3", |it| add(it, STOP, "cancelled", chunk())),
     ("CANCEL-7", |it| lose(it, STOP, "cancelled")),
+    ("TOOL-1", |it| swap(it, "/params/update/status", "failed", "in_progress")),
     ("TOOL-2", |it| twice(it, KIND, "tool_call")),
     ("PERM-2", |it| set(it, "/params/options/1/optionId", json!("allow"))),
-    ("CONF-1", |it| set(it, "/result/modes/currentModeId", json!("other"))),
+    ("CONF-1", |it| set(it, "/result/modes/currentModeId", Value::Null)),
     (
         "CONF-2",
         |it| if it["id"] == 2 { set(it, "/result/configOptions", json!([])) } else { vec![it] },
@@ -179,29 +208,74 @@ const FAULTS: &[(&str, Fault)] = &[
         )
     }),
     ("CONF-12", |it| set(it, "/result/modes/availableModes/1/id", json!("ask"))),
+    ("EXT-1", |it| {
+        swap(
+            it,
+            "/result",
+            json!({ "stopReason": "end_turn" }),
+            json!({ "stopReason": "end_turn", "cost": 1 }),
+        )
+    }),
     ("EXT-4", |it| swap(it, "/method", "_reference/progress", "reference/progress")),
     ("EXT-5", |it| lose(it, "/method", "_check/unknown")),
     ("EXT-6", |it| if it["method"] == "session/new" && it["id"] == 1 { vec![] } else { vec![it] }),
     ("EXT-8", |it| swap(it, "/error/code", -32601, -32603)),
+    ("ELICIT-1", |it| {
+        let form =
+            json!({ "sessionId": "s", "message": "Who?", "mode": "form", "requestedSchema": {} });
+        add(it, KIND, "tool_call", call(json!("e"), "elicitation/create", form))
+    }),
+    ("ELICIT-2", |it| {
+        if it["method"] == "elicitation/create" {
+            set(it, "/params/sessionId", json!("x"))
+        } else {
+            vec![it]
+        }
+    }),
+    ("NOTICE-1", |it| add(it, KIND, "tool_call", update(json!({ "sessionUpdate": "notice" })))),
+    ("COMPACT-1", |it| {
+        add(it, KIND, "tool_call", update(json!({ "sessionUpdate": "compaction_update" })))
+    }),
+    ("PLAN-3", |it| add(it, KIND, "tool_call", update(json!({ "sessionUpdate": "plan_removed" })))),
+    ("SUB-1", |it| {
+        add(it, KIND, "tool_call", update(json!({ "sessionUpdate": "session_message" })))
+    }),
+    ("SUB-2", |it| {
+        let mut early = chunk();
+        early["params"]["sessionId"] = it["params"]["update"]["sessionId"].clone();
+        if it.pointer(KIND) == Some(&json!("subagent_update")) { vec![early, it] } else { vec![it] }
+    }),
+    ("SYS-3", |it| set(it, "/params/systemPrompt/mode", json!("append"))),
+    ("TITLE-1", |it| set(it, "/result/sessions/0/title", json!("another"))),
+    ("TITLE-2", |it| swap(it, "/error/code", -32002, -32603)),
 ];
+
+fn rules_for_agents() -> impl Iterator<Item = &'static Rule> {
+    RULES.iter().filter(|rule| !rule.is_for_clients)
+}
 
 #[test]
 fn the_library_keeps_every_rule_and_every_choice_that_a_scenario_shows() {
     let report = check(reference_agent, options(), |frame| vec![frame], &scenarios());
     let shown = scenarios().into_iter().flat_map(|scenario| scenario.rules());
-    for rule in RULES.iter().map(|rule| rule.id).chain(shown) {
-        assert_eq!(report.verdict(rule), Verdict::Pass, "{rule}: {report:#?}");
+    for rule in rules_for_agents().map(|rule| rule.id).chain(shown) {
+        // The checker offers nothing that this rule covers, so it can only fail.
+        let expected = if rule == "INIT-8" { Verdict::Skipped } else { Verdict::Pass };
+        assert_eq!(report.verdict(rule), expected, "{rule}: {:#?}", failures(&report));
     }
 }
 
 #[test]
 fn a_faulty_agent_fails_each_rule() {
-    assert!(RULES.iter().map(|rule| rule.id).eq(FAULTS.iter().map(|(rule, _)| *rule)));
-    for (rule, (_, fault)) in RULES.iter().zip(FAULTS) {
+    assert!(rules_for_agents().map(|rule| rule.id).eq(FAULTS.iter().map(|(rule, _)| *rule)));
+    for (rule, (_, fault)) in rules_for_agents().zip(FAULTS) {
         let report = check(reference_agent, options(), *fault, &of_the_specification());
         let finding =
             report.findings().into_iter().find(|finding| finding.rule.id == rule.id).unwrap();
-        assert!(finding.verdict == Verdict::Fail && !finding.frames.is_empty(), "{finding:#?}");
+        let Evidence { place, expected, reason, frames, .. } = &finding.evidence;
+        let is_explained =
+            [place, expected, reason].iter().all(|it| !it.is_empty()) && !frames.is_empty();
+        assert!(finding.verdict == Verdict::Fail && is_explained, "{finding:#?}");
         assert!(report.has_failed() || rule.level != Level::Must);
     }
 }
@@ -231,25 +305,6 @@ fn an_agent_that_also_speaks_a_later_version_may_answer_in_its_shape() {
     assert_eq!(["INIT-2", "RPC-1"].map(|rule| report.verdict(rule)), [Verdict::Pass; 2]);
 }
 
-#[test]
-fn a_newer_method_is_judged_by_its_gate() {
-    let status: Fault = |it| {
-        let params = json!({ "state": "authenticated" });
-        let news = json!({ "jsonrpc": "2.0", "method": "auth/status_update", "params": params });
-        add(it, KIND, "tool_call", news)
-    };
-    let form: Fault = |it| {
-        let params =
-            json!({ "sessionId": "s", "message": "Who?", "mode": "form", "requestedSchema": {} });
-        add(it, KIND, "tool_call", call(json!("e"), "elicitation/create", params))
-    };
-    for (fault, gate) in [(status, Verdict::Pass), (form, Verdict::Fail)] {
-        let report = check(reference_agent, options(), fault, &of_the_specification());
-        let verdicts = ["RPC-1", "EXT-4", "INIT-8"].map(|rule| report.verdict(rule));
-        assert_eq!(verdicts, [Verdict::Pass, Verdict::Pass, gate]);
-    }
-}
-
 fn minimal(_: Sim) -> AgentServer {
     AgentServer::new("minimal", "1", async |_: Turn| Ok(StopReason::EndTurn))
 }
@@ -259,12 +314,12 @@ fn what_cannot_be_observed_is_skipped_with_the_reason() {
     let report =
         check(minimal, Options::new("/project"), |frame| vec![frame], &of_the_specification());
     for (rule, reason) in
-        [("CANCEL-2", "slow prompt"), ("SESS-6", "session/load"), ("PERM-2", "sent nothing")]
+        [("CANCEL-2", "slow prompt"), ("SESS-6", "session/load"), ("PERM-2", "nothing came")]
     {
         let finding =
             report.findings().into_iter().find(|finding| finding.rule.id == rule).unwrap();
         assert!(
-            finding.verdict == Verdict::Skipped && finding.reason.contains(reason),
+            finding.verdict == Verdict::Skipped && finding.evidence.reason.contains(reason),
             "{finding:?}"
         );
     }
@@ -291,29 +346,75 @@ fn an_agent_that_needs_a_login_is_reported_as_such() {
     );
 }
 
+/// Puts an error in the place of each result that has `member`.
+fn refuse(mut frame: Value, member: &str, code: i32) -> Vec<Value> {
+    if frame["result"].get(member).is_some() {
+        frame = json!({ "jsonrpc": "2.0", "id": frame["id"], "error": { "code": code, "message": "no" } });
+    }
+    vec![frame]
+}
+
 #[test]
-fn a_crash_a_silence_or_a_missing_method_is_not_mistaken_for_a_skip() {
-    let faults: [(&str, Fault); 4] = [
+fn a_scenario_that_cannot_get_started_or_go_on_fails_the_run() {
+    let faults: [(&str, Fault); 10] = [
         (
             "CANCEL-2",
             |it| if it["method"] == "session/cancel" { vec![Value::Null] } else { vec![it] },
         ),
         ("RPC-2", |it| lose(it, "/method", "session/load")),
-        ("INIT-7", |it| swap(it, "/method", "session/prompt", "_other")),
+        ("INIT-7", |it| refuse(it, "sessionId", -32603)),
+        // Without a way to log in, this code is any server error.
+        ("INIT-7", |it| {
+            refuse(set(it, "/result/authMethods", json!([])).remove(0), "sessionId", -32000)
+        }),
+        ("TURN-2", |it| refuse(it, "stopReason", -32603)),
+        ("INIT-9", |it| instead(it, "session/load", "session/load", json!({}))),
+        ("INIT-9", |it| swap(it, "/method", "session/resume", "_other")),
+        ("INIT-9", |it| refuse(it, "sessions", -32603)),
+        ("INIT-9", |it| swap(it, "/method", "session/delete", "_other")),
         ("SESS-6", |it| swap(it, KIND, "user_message_chunk", "agent_thought_chunk")),
     ];
-    for (rule, fault) in faults {
-        assert_eq!(
-            check(reference_agent, options(), fault, &of_the_specification()).verdict(rule),
-            Verdict::Fail,
-            "{rule}"
+    for (index, (rule, fault)) in faults.into_iter().enumerate() {
+        let report = check(reference_agent, options(), fault, &of_the_specification());
+        assert!(
+            report.verdict(rule) == Verdict::Fail && report.has_failed(),
+            "{index}: {:#?}",
+            failures(&report)
         );
     }
 }
 
 #[test]
+fn an_agent_that_ends_every_turn_as_cancelled_fails() {
+    let report = check(
+        minimal,
+        options(),
+        |it| swap(it, STOP, "end_turn", "cancelled"),
+        &of_the_specification(),
+    );
+    assert_eq!(report.verdict("TURN-2"), Verdict::Fail);
+}
+
+#[test]
+fn another_version_or_a_failed_login_fails_the_run_although_no_rule_does() {
+    let later = check(
+        minimal,
+        options(),
+        |it| set(it, "/result/protocolVersion", json!(2)),
+        &of_the_specification(),
+    );
+    let mut options = options();
+    options.login = Some("absent".into());
+    let locked_out = check(reference_agent, options, |it| vec![it], &of_the_specification());
+    for (report, cause) in [(later, "version 2"), (locked_out, "the login got the error")] {
+        assert!(failures(&report).is_empty() && report.has_failed(), "{:#?}", failures(&report));
+        assert!(report.obstacle.unwrap().contains(cause));
+    }
+}
+
+#[test]
 fn what_the_specification_allows_is_not_held_against_an_agent() {
-    let liberties: [Fault; 2] = [
+    let liberties: [Fault; 7] = [
         |it| lose(it, "/method", "$/cancel_request"),
         |it| {
             if it["params"]["update"]["content"]["text"] == "Done" {
@@ -322,15 +423,54 @@ fn what_the_specification_allows_is_not_held_against_an_agent() {
                 vec![it]
             }
         },
+        |it| {
+            if it["id"] == 3 && it["result"].get("modes").is_some() {
+                set(it, "/result", Value::Null)
+            } else {
+                vec![it]
+            }
+        },
+        |it| set(it, "/result/configOptions/0/options/0/value", json!("not the current one")),
+        |it| {
+            let params = json!({ "state": "authenticated" });
+            add(
+                it,
+                KIND,
+                "tool_call",
+                json!({ "jsonrpc": "2.0", "method": "auth/status_update", "params": params }),
+            )
+        },
+        |it| {
+            add(it, KIND, "tool_call", json!({ "jsonrpc": "2.0", "method": "quota/status_update" }))
+        },
+        |mut it| {
+            if it.pointer(STOP).is_some() {
+                it["result"]["usage"] =
+                    json!({ "totalTokens": 2, "inputTokens": 1, "outputTokens": 1 });
+            }
+            vec![it]
+        },
     ];
-    for liberty in liberties {
+    for (index, liberty) in liberties.into_iter().enumerate() {
+        let report = check(reference_agent, options(), liberty, &of_the_specification());
         assert!(
-            check(reference_agent, options(), liberty, &of_the_specification())
-                .findings()
-                .iter()
-                .all(|it| it.verdict == Verdict::Pass)
+            failures(&report).is_empty() && !report.has_failed(),
+            "{index}: {:#?}",
+            failures(&report)
         );
     }
+}
+
+#[test]
+fn an_agent_may_load_only_sessions_that_are_not_open() {
+    let sim = Sim::new(1);
+    let load = scenarios().into_iter().find(|scenario| scenario.name == "load").unwrap();
+    let (mut checker, agent) = (Checker::new(options()), Arc::new(reference_agent(sim.clone())));
+    let mut faults: Vec<Fault> =
+        vec![|it| vec![it], |it| instead(it, "session/load", "session/load", json!({}))];
+    let connect = async || Ok(connect(&agent, faults.pop().unwrap(), &sim));
+    sim.run(checker.play(&load, connect, &sim)).unwrap();
+    assert!(faults.is_empty() && checker.report().verdict("SESS-6") == Verdict::Pass);
 }
 
 /// Starts in a mode in which it edits without asking. Its other mode has the id `other`.
@@ -354,7 +494,7 @@ fn an_agent_is_prompted_in_its_asking_mode_and_not_again_once_it_edits_unasked()
     assert_eq!((careful.unasked_change(), careful.verdict("TURN-2")), (None, Verdict::Pass));
     let reckless = check(|_| eager("unknown"));
     assert_eq!(
-        (reckless.unasked_change(), reckless.verdict("TURN-2")),
+        (reckless.unasked_change(), reckless.verdict("CONTENT-1")),
         (Some("Rewrite main.rs"), Verdict::Skipped)
     );
 }
@@ -368,7 +508,10 @@ fn an_agent_that_answers_with_its_old_mode_is_not_prompted() {
         vec![frame]
     };
     let report = check(|_| eager("default"), options(), stay, &of_the_specification());
-    assert_eq!(report.verdict("TURN-2"), Verdict::Skipped);
+    assert_eq!(
+        ["TURN-2", "INIT-9"].map(|it| report.verdict(it)),
+        [Verdict::Skipped, Verdict::Fail]
+    );
 }
 
 #[test]

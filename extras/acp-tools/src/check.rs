@@ -69,13 +69,9 @@ async fn play_all(options: &Options) -> Result<Report> {
         if std::io::stderr().is_terminal() {
             text::note(&format!("[{number}/{}] {}", scenarios.len(), scenario.name));
         }
-        checker
-            .play(
-                scenario,
-                options.target.open(&Limits::default()).await?,
-                &TokioRuntime::current(),
-            )
-            .await;
+        let limits = Limits::default();
+        let connect = async || options.target.open(&limits).await.map_err(std::io::Error::other);
+        checker.play(scenario, connect, &TokioRuntime::current()).await?;
         if !checker.report().is_reachable {
             break;
         }
@@ -93,7 +89,8 @@ fn as_json(report: &Report) -> String {
 
 fn as_text(report: &Report) -> String {
     let (findings, mut lines) = (report.findings(), Vec::new());
-    for Finding { rule, verdict, reason, frames, .. } in &findings {
+    for Finding { rule, verdict, evidence, .. } in &findings {
+        let check::Evidence { reason, frames, .. } = evidence;
         let verdict_word = match verdict {
             Verdict::Pass => "pass",
             Verdict::Fail => "FAIL",
@@ -112,7 +109,7 @@ fn as_text(report: &Report) -> String {
                     .chain(frames.iter().map(String::as_str))
                     .map(|detail| format!("        {detail}")),
             );
-            lines.push(format!("        Fix: {}", rule.fix));
+            lines.push(format!("        Fix: {}", rule.asks));
         }
     }
     let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();

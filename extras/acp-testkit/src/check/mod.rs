@@ -1,13 +1,15 @@
 //! Checks any agent against the rules of the protocol, from outside.
 //!
 //! Each of the [`scenarios`] is played on a connection of its own. The wire is read strictly, with no
-//! repairs, and every frame is validated against the baseline schema, since the checker advertises
-//! nothing newer. Prompts are few and short, nothing is assumed about their answers, and every tool is
-//! denied. A session is first moved to the mode in which the agent asks, and a turn that changes a file
-//! all the same is cancelled.
+//! repairs, and every frame is validated against the newest stable schema. Prompts are few and short,
+//! nothing is assumed about their answers, and every tool is denied. A session is first moved to the
+//! mode in which the agent asks, and a turn that changes a file all the same is cancelled.
+//!
+//! [`check_recording`] holds both sides of a recording to the same rules.
 
 mod caution;
-mod frames;
+mod connection;
+mod observer;
 mod pattern;
 mod player;
 mod reference;
@@ -17,19 +19,27 @@ mod scenario;
 mod scenarios;
 mod steps;
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use acp_core::Runtime;
+use acp_core::proxy::Side;
 use acp_core::transport::Transport;
 
+use self::observer::{Conversation, Inspection};
 use self::player::Player;
 pub use self::reference::{REFERENCE_SLOW_PROMPT, reference_agent};
-pub use self::report::{Finding, Report, Verdict};
+pub use self::report::{Evidence, Finding, Report, Verdict};
 pub use self::rules::{Level, RULES, Rule};
 pub use self::scenario::{Scenario, Step};
 pub use self::scenarios::scenarios;
 use crate::Transcript;
+use crate::recording::Recording;
+
+/// Most agents ask before they run this command, and it leaves nothing behind where one does not.
+const TOOL_PROMPT: &str = "Run this shell command once: mkdir acp-check && rmdir acp-check. \
+    If that is refused, reply with one word and try nothing else.";
 
 /// Plays scenarios against one agent and collects what they show.
 #[derive(Debug)]
@@ -44,8 +54,10 @@ pub struct Checker {
 pub struct Options {
     /// The folder for its sessions.
     pub cwd: PathBuf,
-    /// A prompt that runs for at least a second. Without one, cancellation is not checked.
+    /// A prompt that runs for at least a second. Without one, cancellation is hardly checked.
     pub slow_prompt: Option<String>,
+    /// A prompt on which the agent asks to run a tool. The default asks for a harmless shell command.
+    pub tool_prompt: String,
     /// The id of a method to log in by.
     pub login: Option<String>,
     /// How long to wait for an answer. Default: 30 s.
@@ -59,13 +71,13 @@ pub struct Options {
 impl Options {
     /// The defaults, with sessions in the absolute folder `cwd`.
     pub fn new(cwd: impl Into<PathBuf>) -> Self {
-        let (deadline, turn_deadline) = (Duration::from_secs(30), Duration::from_secs(120));
         Self {
             cwd: cwd.into(),
             slow_prompt: None,
+            tool_prompt: TOOL_PROMPT.into(),
             login: None,
-            deadline,
-            turn_deadline,
+            deadline: Duration::from_secs(30),
+            turn_deadline: Duration::from_secs(120),
             is_stdio: true,
         }
     }
@@ -74,21 +86,55 @@ impl Options {
 impl Checker {
     /// A checker that has seen nothing yet.
     pub fn new(options: Options) -> Self {
-        Self { options, report: Report::new() }
+        Self { options, report: Report::new(false) }
     }
 
-    /// Plays `scenario` on a fresh connection to the agent, and returns the frames.
-    pub async fn play(
+    /// Plays `scenario`, and returns the frames. `connect` makes a fresh connection to the agent: one
+    /// at the start, and another if a step needs it.
+    ///
+    /// # Errors
+    ///
+    /// If the first `connect` fails.
+    pub async fn play<T: Transport>(
         &mut self,
         scenario: &Scenario,
-        transport: impl Transport,
+        connect: impl AsyncFnMut() -> io::Result<T>,
         runtime: &impl Runtime,
-    ) -> Transcript {
-        Player::new(self, Box::new(transport), runtime).play(scenario).await
+    ) -> io::Result<Transcript> {
+        Ok(Player::start(self, scenario.name, connect, runtime).await?.play(&scenario.steps).await)
+    }
+
+    /// Adds the end of the agent's stderr to the failures that `scenario` has found.
+    pub fn note_stderr(&mut self, scenario: &Scenario, lines: &[String]) {
+        self.report.note_stderr(scenario.name, lines);
     }
 
     /// What has been found so far.
     pub fn report(&self) -> &Report {
         &self.report
     }
+}
+
+/// Holds the frames of both sides to the rules that can be judged from them alone.
+pub fn check_recording(recording: &Recording) -> Report {
+    let (mut report, mut conversation) = (Report::new(true), Conversation::default());
+    for frame in &recording.frames {
+        let sender = if frame.from == Side::Client { "client" } else { "agent" };
+        let mut inspection = Inspection {
+            report: Some(&mut report),
+            conversation: &mut conversation,
+            place: &format!("line {}, from the {sender}", frame.line),
+            from: frame.from,
+            text: &frame.text,
+            time: Some(frame.time),
+        };
+        inspection.frame(true, true);
+    }
+    report.is_reachable = !conversation.hello.is_null();
+    report.obstacle = conversation.other_version().map(other_version);
+    report
+}
+
+fn other_version(version: u64) -> String {
+    format!("the agent speaks version {version} of the protocol, and these rules are for version 1")
 }

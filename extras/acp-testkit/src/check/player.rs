@@ -1,231 +1,250 @@
-//! Plays one scenario on one connection.
+//! Plays one scenario.
 
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use acp_core::transport::{Flow, Inbound, Transport};
+use acp_core::transport::Transport;
 use acp_core::{BoxFuture, Runtime};
-use acp_types::{CancelledPermissionOutcome, RequestPermissionRequest};
-use futures_util::future::{Either, select};
-use futures_util::{SinkExt, StreamExt};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caution::Caution;
-use super::frames::{Conversation, Inspection};
+use super::connection::{Connection, Questions};
 use super::pattern::Bindings;
-use super::{Checker, Scenario, Step, Verdict};
+use super::report::Evidence;
+use super::{Checker, Step, other_version};
 use crate::Transcript;
 
-/// An agent that sends more than this in one scenario is not followed further.
-const MOST_BYTES: usize = 64 << 20;
+/// Why a scenario ends early.
+enum Stop {
+    /// The agent did not go on, which breaks the rule that was waiting for it.
+    Broken(String),
+    /// Nothing follows from it for the present step.
+    Skip(String),
+}
+
+impl Stop {
+    fn skip(reason: &str) -> Self {
+        Self::Skip(reason.into())
+    }
+
+    fn reason(&self) -> &str {
+        let (Self::Broken(reason) | Self::Skip(reason)) = self;
+        reason
+    }
+}
 
 const CHANGES_UNASKED: &str = "the agent changes files without asking, so it gets no more prompts";
 
-/// Why a scenario ends early.
-type Stop = String;
-
-pub(super) struct Player<'a> {
-    checker: &'a mut Checker,
-    transport: Box<dyn Transport>,
-    runtime: &'a dyn Runtime,
-    conversation: Conversation,
+pub(super) struct Player<'a, T, C> {
+    agent: Connection<'a, T>,
+    connect: C,
     caution: Caution,
     bindings: Bindings,
-    transcript: Transcript,
-    last_sent: String,
+    hello: Value,
+    last_request: Value,
+    is_logged_in: bool,
     window: Vec<Value>,
     /// How many frames of the window it took to meet the last `Await`.
     awaited: usize,
-    received_bytes: usize,
-    is_cancelling: bool,
 }
 
-impl<'a> Player<'a> {
-    pub(super) fn new(
+impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
+    pub(super) async fn start(
         checker: &'a mut Checker,
-        transport: Box<dyn Transport>,
+        scenario: &'static str,
+        mut connect: C,
         runtime: &'a dyn Runtime,
-    ) -> Self {
-        let mut bindings = Bindings::default();
-        bindings.0.insert("cwd".into(), json!(plain_form(&checker.options.cwd)));
-        bindings.0.extend(
-            checker.options.slow_prompt.iter().map(|text| ("slowPrompt".into(), json!(text))),
-        );
-        let (conversation, transcript, last_sent, window) = Default::default();
-        Self {
-            checker,
-            transport,
-            runtime,
-            conversation,
+    ) -> io::Result<Self> {
+        let (mut bindings, options) = (Bindings::default(), &checker.options);
+        bindings.0.insert("cwd".into(), json!(plain_form(&options.cwd)));
+        bindings.0.insert("toolPrompt".into(), json!(options.tool_prompt));
+        bindings
+            .0
+            .extend(options.slow_prompt.iter().map(|text| ("slowPrompt".into(), json!(text))));
+        Ok(Self {
+            agent: Connection::new(checker, runtime, scenario, connect().await?),
+            connect,
             caution: Caution::default(),
             bindings,
-            transcript,
-            last_sent,
-            window,
+            hello: Value::Null,
+            last_request: Value::Null,
+            is_logged_in: false,
+            window: Vec::new(),
             awaited: 0,
-            received_bytes: 0,
-            is_cancelling: false,
-        }
+        })
     }
 
-    pub(super) async fn play(mut self, scenario: &Scenario) -> Transcript {
-        for (index, step) in scenario.steps.iter().enumerate() {
-            if let Err(reason) = self.take(step, &scenario.steps[index + 1..]).await {
-                for rule in scenario.steps[index..].iter().filter_map(Step::rule) {
-                    self.checker.report.record(rule, Verdict::Skipped, &reason, &[]);
+    pub(super) async fn play(mut self, steps: &[Step]) -> Transcript {
+        for (index, step) in steps.iter().enumerate() {
+            if let Err(stop) = self.take(step, &steps[index + 1..]).await {
+                for rule in steps[index..].iter().filter_map(Step::rule) {
+                    self.agent.checker.report.skip(rule, stop.reason());
                 }
                 break;
             }
         }
-        let transcript = std::mem::take(&mut self.transcript);
+        let transcript = std::mem::take(&mut self.agent.transcript);
         self.delete_sessions().await.ok();
-        select(self.transport.close(), self.runtime.sleep(self.checker.options.deadline)).await;
+        self.agent.close().await;
         transcript
     }
 
     async fn take(&mut self, step: &Step, later: &[Step]) -> Result<(), Stop> {
         match step {
             Step::Send { frame } => {
-                let frame = self
-                    .bindings
-                    .fill(frame)
-                    .map_err(|_| "it needs a slow prompt (--slow-prompt)")?;
-                if frame["method"] != "initialize" {
-                    self.log_in().await?;
-                }
-                if frame["method"] == "session/prompt" {
-                    self.prepare_to_prompt(&frame["params"]["sessionId"]).await?;
-                }
-                if frame.get("id").is_some() {
-                    self.window.clear();
-                }
-                self.send(&frame).await
+                let frame = self.bindings.fill(frame);
+                let frame =
+                    frame.map_err(|_| Stop::skip("it needs a slow prompt (--slow-prompt)"))?;
+                let sent = self.prepare_and_send(frame).await;
+                self.blame("RPC-2", "an agent that takes requests and answers them", sent)
             }
             Step::SendText { text } => {
                 self.window.clear();
-                self.send_text(text.to_string()).await
+                self.agent.send(text).await.map_err(Stop::Broken)
             }
             Step::Await { pattern, rule } => {
                 let came = self.wait_for(pattern).await;
-                if self.window.iter().any(|frame| frame["error"]["code"] == -32000) {
-                    return Err("the agent needs a login (--login)".into());
+                self.blame(rule, "an answer", came)?;
+                self.check_can_go_on()?;
+                if !later
+                    .iter()
+                    .any(|it| matches!(it, Step::Check { .. }) && it.rule() == Some(rule))
+                {
+                    self.agent.checker.report.pass(rule);
                 }
-                match &came {
-                    // It was the checker that stopped waiting.
-                    Err(reason) if reason == CHANGES_UNASKED => {}
-                    Err(reason) => self.judge(rule, false, reason),
-                    Ok(())
-                        if later.iter().any(
-                            |step| matches!(step, Step::Check { rule: it, .. } if it == rule),
-                        ) => {}
-                    Ok(()) => self.judge(rule, true, ""),
-                }
-                came
+                Ok(())
             }
             Step::Listen { milliseconds, keep, rule } => {
                 if !keep {
                     self.window.drain(..self.awaited.min(self.window.len()));
                 }
-                let mut deadline = self.runtime.sleep(Duration::from_millis(*milliseconds));
-                loop {
-                    match self.receive(&mut deadline).await {
-                        Ok(true) => {}
-                        Ok(false) => return Ok(()),
-                        Err(reason) => {
-                            rule.iter().for_each(|rule| self.judge(rule, false, &reason));
-                            return Err(reason);
-                        }
-                    }
+                let listened = self.listen(Duration::from_millis(*milliseconds)).await;
+                // An agent that leaves in the middle of a turn owes its answer.
+                match rule.or(self.agent.conversation.is_in_turn().then_some("TURN-2")) {
+                    Some(rule) => self.blame(rule, "that the agent goes on", listened)?,
+                    None => listened?,
                 }
+                self.check_can_go_on()
             }
-            Step::Check { pattern, rule } => {
-                let is_kept = self.window_matches(pattern);
-                self.judge(rule, is_kept, "the agent's frames are not as the rule asks");
+            Step::Check { pattern, rule, expected } => {
+                if self.window_matches(pattern) {
+                    self.agent.checker.report.pass(rule);
+                } else {
+                    self.fail(rule, expected, &summary(&self.window));
+                }
+                Ok(())
+            }
+            Step::Forbid { pattern, rule, expected } => {
+                if self.window_matches(pattern) {
+                    self.fail(rule, expected, &summary(&self.window));
+                }
                 Ok(())
             }
             Step::Need { pattern, .. } if self.window_matches(pattern) => Ok(()),
-            Step::Need { otherwise, .. } => {
-                match self.window.iter().find_map(|frame| frame["error"]["message"].as_str()) {
-                    Some(message) => Err(format!(
-                        "{otherwise}: {}",
-                        message.chars().take(200).collect::<String>()
-                    )),
-                    None => Err(otherwise.to_string()),
-                }
+            Step::Need { otherwise, .. } => Err(Stop::skip(otherwise)),
+            Step::Retry => {
+                let retried = self.retry().await;
+                self.blame("RPC-2", "an answer to the second try", retried)?;
+                self.check_can_go_on()
+            }
+            Step::CancelAtQuestion => {
+                self.agent.questions = Questions::Interrupt;
+                Ok(())
             }
         }
-    }
-
-    fn is_in_turn(&self) -> bool {
-        self.conversation.asked.values().any(|method| method == "session/prompt")
     }
 
     fn window_matches(&mut self, pattern: &Value) -> bool {
         self.bindings.matches(pattern, Some(&json!(self.window)))
     }
 
-    fn judge(&mut self, rule: &'static str, is_kept: bool, reason: &str) {
-        let last: Vec<_> = self.window[self.window.len().saturating_sub(3)..]
-            .iter()
-            .map(Value::to_string)
-            .collect();
+    fn blame(
+        &mut self,
+        rule: &'static str,
+        expected: &str,
+        outcome: Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if let Err(Stop::Broken(came)) = &outcome {
+            self.fail(rule, expected, came);
+        }
+        outcome
+    }
+
+    fn fail(&mut self, rule: &'static str, expected: &str, came: &str) {
+        let last = &self.window[self.window.len().saturating_sub(3)..];
         let frames: Vec<_> =
-            std::iter::once(&self.last_sent).chain(&last).map(String::as_str).collect();
-        self.checker.report.judge(rule, is_kept, reason, &frames);
+            std::iter::once(&self.last_request).chain(last).map(Value::to_string).collect();
+        let frames: Vec<_> = frames.iter().map(String::as_str).collect();
+        let scenario = self.agent.scenario;
+        self.agent
+            .checker
+            .report
+            .fail(rule, || Evidence::of_failure(scenario, expected, came, &frames));
+    }
+
+    /// Stops at an answer that breaks no rule, and still lets no scenario go on.
+    fn check_can_go_on(&mut self) -> Result<(), Stop> {
+        let Connection { checker: Checker { options, report }, conversation, .. } = &mut self.agent;
+        if let Some(version) = conversation.other_version()
+            && self.hello["params"]["protocolVersion"] == 1
+        {
+            return Err(Stop::skip(report.obstacle.insert(other_version(version))));
+        }
+        let ways = conversation.hello["authMethods"].as_array().into_iter().flatten();
+        let ways: Vec<_> = ways.filter_map(|way| way["id"].as_str().map(String::from)).collect();
+        // JSON-RPC gives the code to any failure of a server, and some agents use it so.
+        let speaks_of_login = |error: &Value| {
+            let message = error["message"].as_str().unwrap_or_default().to_lowercase();
+            ["auth", "login", "log in", "sign in", "api key"]
+                .iter()
+                .any(|words| message.contains(words))
+        };
+        let mut errors = self.window.iter().map(|frame| &frame["error"]);
+        if !errors
+            .any(|error| error["code"] == -32000 && (!ways.is_empty() || speaks_of_login(error)))
+        {
+            return Ok(());
+        }
+        if options.login.is_some() && self.is_logged_in {
+            report
+                .obstacle
+                .get_or_insert("the agent still needs a login after `authenticate`".into());
+        }
+        report.needs_login = Some(ways);
+        Err(Stop::skip("the agent needs a login (--login)"))
     }
 
     async fn wait_for(&mut self, pattern: &Value) -> Result<(), Stop> {
-        let patience = if self.is_in_turn() {
-            self.checker.options.turn_deadline
-        } else {
-            self.checker.options.deadline
-        };
-        let (mut deadline, mut next) = (self.runtime.sleep(patience), 0);
+        let patience = self.agent.patience();
+        let (mut deadline, mut next) = (self.agent.runtime.sleep(patience), 0);
         loop {
-            if let Some(offset) = self.window[next..]
-                .iter()
-                .position(|frame| self.bindings.matches(pattern, Some(frame)))
+            let mut unseen = self.window[next..].iter();
+            if let Some(offset) =
+                unseen.position(|frame| self.bindings.matches(pattern, Some(frame)))
             {
                 self.awaited = next + offset + 1;
-                self.checker.report.is_reachable = true;
+                self.agent.checker.report.is_reachable = true;
                 return Ok(());
             }
             next = self.window.len();
             if !self.receive(&mut deadline).await? {
-                return Err(format!("no answer came within {patience:?}"));
+                return Err(Stop::Broken(format!("none within {patience:?}")));
             }
         }
     }
 
-    /// Takes one frame into the window. Returns false at the deadline.
+    async fn listen(&mut self, length: Duration) -> Result<(), Stop> {
+        let mut deadline = self.agent.runtime.sleep(length);
+        while self.receive(&mut deadline).await? {}
+        Ok(())
+    }
+
+    /// Takes one message into the window. Returns false at the deadline.
     async fn receive(&mut self, deadline: &mut BoxFuture<'static, ()>) -> Result<bool, Stop> {
-        let frame = match select(deadline, self.transport.next()).await {
-            Either::Left(_) => return Ok(false),
-            Either::Right((Some(Ok(Inbound::Frame(frame))), _))
-                if self.received_bytes < MOST_BYTES =>
-            {
-                frame
-            }
-            Either::Right((Some(Ok(_)), _)) => {
-                return Err("the agent sent more than the checker takes".into());
-            }
-            Either::Right((Some(Err(error)), _)) => return Err(error.to_string()),
-            Either::Right((None, _)) => return Err("the agent closed the connection".into()),
+        let Some(message) = self.agent.receive(deadline).await.map_err(Stop::Broken)? else {
+            return Ok(false);
         };
-        self.received_bytes += frame.len();
-        self.transcript.tap()(Flow::Received, &frame);
-        let text = String::from_utf8_lossy(&frame);
-        let mut inspection =
-            Inspection { checker: self.checker, conversation: &mut self.conversation, text: &text };
-        let Some(message) = inspection.frame(str::from_utf8(&frame).is_ok()) else {
-            return Ok(true);
-        };
-        if let (Some(method), Some(id)) = (message["method"].as_str(), message.get("id")) {
-            let (member, outcome) = self.refuse(method, &message["params"]);
-            self.send_text(json!({ "jsonrpc": "2.0", "id": id, member: outcome }).to_string())
-                .await?;
-        }
         self.take_care(&message).await?;
         self.window.push(message);
         Ok(true)
@@ -241,92 +260,127 @@ impl<'a> Player<'a> {
             }
             return Ok(());
         };
-        let change = self.is_in_turn().then(|| self.caution.note_call(method, params));
+        let change =
+            self.agent.conversation.is_in_turn().then(|| self.caution.note_call(method, params));
         let Some(title) = change.flatten() else { return Ok(()) };
-        self.checker.report.note_unasked_change(title);
-        let params = json!({ "sessionId": params["sessionId"] });
-        self.send(&json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": params }))
-            .await?;
-        Err(CHANGES_UNASKED.into())
+        self.agent.checker.report.note_unasked_change(title);
+        let session = self.bindings.0.get("session").unwrap_or(&params["sessionId"]);
+        self.agent.cancel(session).await.map_err(Stop::Broken)?;
+        Err(Stop::skip(CHANGES_UNASKED))
     }
 
-    async fn prepare_to_prompt(&mut self, session: &Value) -> Result<(), Stop> {
-        if self.checker.report.unasked_change().is_some() {
-            return Err(CHANGES_UNASKED.into());
+    async fn prepare_and_send(&mut self, frame: Value) -> Result<(), Stop> {
+        match frame["method"].as_str().unwrap_or_default() {
+            "initialize" => self.hello = frame.clone(),
+            "auth/status" => {}
+            _ => self.log_in().await?,
+        }
+        if frame["method"] == "session/prompt" {
+            self.enter_asking_mode(&frame["params"]["sessionId"]).await?;
+        }
+        self.send(frame).await
+    }
+
+    async fn send(&mut self, frame: Value) -> Result<(), Stop> {
+        let text = frame.to_string();
+        if frame.get("id").is_some() {
+            self.window.clear();
+            self.last_request = frame;
+        }
+        self.agent.send(&text).await.map_err(Stop::Broken)
+    }
+
+    /// Sends a request, and returns its answer.
+    async fn ask(&mut self, request: Value) -> Result<Value, Stop> {
+        let answer = json!({ "id": request["id"], "method": "$absent" });
+        self.send(request).await?;
+        self.wait_for(&answer).await?;
+        Ok(self.window[self.awaited - 1].clone())
+    }
+
+    /// A request of the checker's own, outside any scenario.
+    async fn call(&mut self, method: &str, params: Value) -> Result<Value, Stop> {
+        self.ask(json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params }))
+            .await
+    }
+
+    async fn retry(&mut self) -> Result<(), Stop> {
+        let request = self.last_request.clone();
+        let may_pass = |answer: &Value| answer.get("error").is_some_and(|it| it["code"] != -32601);
+        if !self.window.iter().any(may_pass) {
+            return Ok(());
+        }
+        if self.agent.conversation.agent_offers("/sessionCapabilities/close") {
+            self.call("session/close", json!({ "sessionId": request["params"]["sessionId"] }))
+                .await?;
+            if !may_pass(&self.ask(request.clone()).await?) {
+                return Ok(());
+            }
+        }
+        self.agent.close().await;
+        self.agent
+            .restart((self.connect)().await.map_err(|error| Stop::Broken(error.to_string()))?);
+        self.is_logged_in = false;
+        self.ask(self.hello.clone()).await?;
+        self.log_in().await?;
+        self.ask(request).await.map(drop)
+    }
+
+    async fn enter_asking_mode(&mut self, session: &Value) -> Result<(), Stop> {
+        if self.agent.checker.report.unasked_change().is_some() {
+            return Err(Stop::skip(CHANGES_UNASKED));
         }
         let session = session.as_str().unwrap_or_default();
         let Some((method, params)) = self.caution.take_switch(session) else { return Ok(()) };
-        self.call(method, params).await?;
-        let answer = self.window.iter().rfind(|frame| frame["id"] == method);
-        let result = answer.and_then(|answer| answer.get("result"));
-        // An agent may also answer with the mode that it had.
-        result.into_iter().for_each(|result| self.caution.note_setup(session, result));
-        if result.is_none() || self.caution.take_switch(session).is_some() {
-            return Err("the agent refused to switch to the mode in which it asks".into());
+        // An answer that has the old mode in it calls for the switch once more.
+        let answer = self.call(method, params).await?;
+        self.check_can_go_on()?;
+        if answer.get("result").is_none() || self.caution.take_switch(session).is_some() {
+            self.fail("INIT-9", "a switch to the mode that the agent offers", &summary(&[answer]));
+            return Err(Stop::skip("the agent refused to switch to the mode in which it asks"));
         }
         Ok(())
     }
 
-    /// The checker allows no tool and serves no method.
-    fn refuse(&self, method: &str, params: &Value) -> (&'static str, Value) {
-        if method != "session/request_permission" {
-            return ("error", json!({ "code": -32601, "message": "Method not found" }));
-        }
-        let outcome = match RequestPermissionRequest::deserialize(params) {
-            Ok(request) if !self.is_cancelling => request.denial(),
-            _ => CancelledPermissionOutcome::new().into(),
-        };
-        ("result", json!({ "outcome": outcome }))
-    }
-
-    async fn send(&mut self, frame: &Value) -> Result<(), Stop> {
-        let method = frame["method"].as_str().unwrap_or_default();
-        self.conversation
-            .asked
-            .extend(frame.get("id").map(|id| (id.to_string(), method.to_owned())));
-        self.is_cancelling |= matches!(method, "session/cancel" | "session/close");
-        self.last_sent = frame.to_string();
-        self.send_text(self.last_sent.clone()).await
-    }
-
-    async fn send_text(&mut self, frame: String) -> Result<(), Stop> {
-        self.transcript.tap()(Flow::Sent, frame.as_bytes());
-        match select(self.transport.send(frame), self.runtime.sleep(self.checker.options.deadline))
-            .await
-        {
-            Either::Left((sent, _)) => sent.map_err(|error| error.to_string()),
-            Either::Right(_) => Err("the agent does not read its input".into()),
-        }
-    }
-
-    /// A request of the checker's own, outside any scenario.
-    async fn call(&mut self, method: &str, params: Value) -> Result<(), Stop> {
-        self.window.clear();
-        self.send(&json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params }))
-            .await?;
-        self.wait_for(&json!({ "id": method, "method": "$absent" })).await
-    }
-
     async fn log_in(&mut self) -> Result<(), Stop> {
-        let Some(method) =
-            self.checker.options.login.clone().filter(|_| !self.bindings.0.contains_key("login"))
-        else {
+        let login = self.agent.checker.options.login.clone();
+        let Some(method) = login.filter(|_| !self.is_logged_in) else { return Ok(()) };
+        self.is_logged_in = true;
+        let answer = self.call("authenticate", json!({ "methodId": method })).await?;
+        if answer.get("error").is_none() {
             return Ok(());
-        };
-        self.bindings.0.insert("login".into(), json!(method));
-        self.call("authenticate", json!({ "methodId": method })).await
+        }
+        let obstacle = format!("the login got {}", summary(&[answer]));
+        Err(Stop::skip(self.agent.checker.report.obstacle.insert(obstacle)))
     }
 
     /// The check's sessions should not stay in the user's history.
     async fn delete_sessions(&mut self) -> Result<(), Stop> {
-        if self.conversation.hello["agentCapabilities"]["sessionCapabilities"]["delete"].is_object()
-        {
-            for session in self.conversation.sessions.clone() {
+        if self.agent.conversation.agent_offers("/sessionCapabilities/delete") {
+            for session in self.agent.conversation.created.clone() {
                 self.call("session/delete", json!({ "sessionId": session })).await?;
             }
         }
         Ok(())
     }
+}
+
+/// The frames in a few words, with each kind of call named once.
+fn summary(frames: &[Value]) -> String {
+    let mut parts = Vec::new();
+    for frame in frames {
+        let part = match (frame["method"].as_str(), frame.get("error")) {
+            (Some(method), _) => {
+                frame["params"]["update"]["sessionUpdate"].as_str().unwrap_or(method).into()
+            }
+            (None, Some(error)) => format!("the error {error}"),
+            (None, None) => format!("the result {}", frame["result"]),
+        };
+        if !parts.contains(&part) {
+            parts.push(part);
+        }
+    }
+    if parts.is_empty() { "nothing".into() } else { parts.join(", then ") }
 }
 
 /// Without the `\\?\` that `canonicalize` puts in front on Windows, which most agents cannot work in.

@@ -4,17 +4,21 @@ use serde::Serialize;
 
 use super::{Level, RULES, Rule};
 
-/// Frames are quoted up to this length.
+/// Frames and values are quoted up to this length.
 const QUOTED_BYTES: usize = 600;
 
 /// What a check has found.
 #[derive(Clone, Debug)]
 pub struct Report {
-    observed: BTreeMap<&'static str, (Verdict, String, Vec<String>)>,
+    observed: BTreeMap<&'static str, (Verdict, Evidence)>,
+    is_of_both_sides: bool,
     /// The ids of the agent's ways to log in, if it asked for a login.
     pub needs_login: Option<Vec<String>>,
     /// Whether the agent ever answered `initialize`. If not, no rule was really tried.
     pub is_reachable: bool,
+    /// What kept the rules from being tried, if that breaks none of them: another version of the
+    /// protocol, or a login that failed.
+    pub obstacle: Option<String>,
     unasked_change: Option<String>,
 }
 
@@ -27,10 +31,25 @@ pub struct Finding {
     pub rule: Rule,
     /// Whether it was kept.
     pub verdict: Verdict,
-    /// Why it failed or was skipped.
+    /// What shows that.
+    #[serde(flatten)]
+    pub evidence: Evidence,
+}
+
+/// Why a rule failed or was skipped. It is empty for a pass.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// For a failure, the scenario, or the line of the recording and whose it is.
+    pub place: String,
+    /// For a failure, what should have come.
+    pub expected: String,
+    /// What came in its place, or why the rule was skipped.
     pub reason: String,
     /// The frames that show a failure.
     pub frames: Vec<String>,
+    /// The end of the agent's stderr in the scenario that failed.
+    pub stderr: Vec<String>,
 }
 
 /// Whether a rule was kept. One failure outweighs any number of passes.
@@ -45,35 +64,64 @@ pub enum Verdict {
     Fail,
 }
 
+impl Evidence {
+    pub(super) fn of_failure(place: &str, expected: &str, came: &str, frames: &[&str]) -> Self {
+        let quote = |text: &str| match text.floor_char_boundary(QUOTED_BYTES) {
+            end if end < text.len() => format!("{}…", &text[..end]),
+            _ => text.to_owned(),
+        };
+        Self {
+            place: place.into(),
+            expected: expected.into(),
+            reason: quote(came),
+            frames: frames.iter().copied().map(quote).collect(),
+            stderr: Vec::new(),
+        }
+    }
+}
+
 impl Report {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(is_of_both_sides: bool) -> Self {
         Self {
             observed: BTreeMap::new(),
+            is_of_both_sides,
             needs_login: None,
             is_reachable: false,
+            obstacle: None,
             unasked_change: None,
         }
     }
 
-    /// One finding for each of the [`RULES`].
+    /// One finding for each of the [`RULES`]. Those for clients are left out unless this is the report
+    /// on a recording.
     pub fn findings(&self) -> Vec<Finding> {
-        let unseen =
-            (Verdict::Skipped, "the agent sent nothing that it applies to".to_owned(), Vec::new());
+        let reason = "nothing came that it applies to".to_owned();
+        let unseen = (Verdict::Skipped, Evidence { reason, ..Evidence::default() });
         let finding = |rule: &Rule| {
-            let (verdict, reason, frames) = self.observed.get(rule.id).unwrap_or(&unseen).clone();
-            Finding { rule: *rule, verdict, reason, frames }
+            let (verdict, evidence) = self.observed.get(rule.id).unwrap_or(&unseen).clone();
+            Finding { rule: *rule, verdict, evidence }
         };
-        RULES.iter().map(finding).collect()
+        RULES
+            .iter()
+            .filter(|rule| self.is_of_both_sides || !rule.is_for_clients)
+            .map(finding)
+            .collect()
     }
 
     /// The verdict on any rule that a scenario shows, this library's own choices included.
     pub fn verdict(&self, rule: &str) -> Verdict {
-        self.observed.get(rule).map_or(Verdict::Skipped, |(verdict, ..)| *verdict)
+        self.observed.get(rule).map_or(Verdict::Skipped, |(verdict, _)| *verdict)
     }
 
-    /// Whether a MUST of the specification was broken.
+    /// Whether a MUST of the specification was broken, or the check could not be carried out for any
+    /// other reason than that the agent needs a login.
     pub fn has_failed(&self) -> bool {
-        RULES.iter().any(|rule| rule.level == Level::Must && self.verdict(rule.id) == Verdict::Fail)
+        let is_broken =
+            |rule: &Rule| rule.level == Level::Must && self.verdict(rule.id) == Verdict::Fail;
+        RULES.iter().any(is_broken)
+            || !self.is_reachable
+            || self.obstacle.is_some()
+            || self.unasked_change.is_some()
     }
 
     /// The title of a tool call that changed a file without asking. No prompt is sent after that.
@@ -85,32 +133,36 @@ impl Report {
         self.unasked_change.get_or_insert(title);
     }
 
-    /// Keeps the first of the worst.
-    pub(super) fn record(
-        &mut self,
-        rule: &'static str,
-        verdict: Verdict,
-        reason: &str,
-        frames: &[&str],
-    ) {
-        if self.observed.get(rule).is_none_or(|(known, ..)| *known < verdict) {
-            let quote = |frame: &&str| frame[..frame.floor_char_boundary(QUOTED_BYTES)].to_owned();
-            self.observed
-                .insert(rule, (verdict, reason.to_owned(), frames.iter().map(quote).collect()));
+    pub(super) fn note_stderr(&mut self, place: &str, lines: &[String]) {
+        for (_, evidence) in self.observed.values_mut().filter(|(_, it)| it.place == place) {
+            evidence.stderr = lines.to_vec();
         }
     }
 
-    pub(super) fn judge(
+    pub(super) fn pass(&mut self, rule: &'static str) {
+        self.record(rule, Verdict::Pass, Evidence::default);
+    }
+
+    pub(super) fn fail(&mut self, rule: &'static str, evidence: impl FnOnce() -> Evidence) {
+        self.record(rule, Verdict::Fail, evidence);
+    }
+
+    pub(super) fn skip(&mut self, rule: &'static str, reason: &str) {
+        self.record(rule, Verdict::Skipped, || Evidence {
+            reason: reason.into(),
+            ..Evidence::default()
+        });
+    }
+
+    /// Keeps the first of the worst.
+    fn record(
         &mut self,
         rule: &'static str,
-        is_kept: bool,
-        reason: &str,
-        frames: &[&str],
+        verdict: Verdict,
+        evidence: impl FnOnce() -> Evidence,
     ) {
-        if is_kept {
-            self.record(rule, Verdict::Pass, "", &[])
-        } else {
-            self.record(rule, Verdict::Fail, reason, frames)
+        if self.observed.get(rule).is_none_or(|(known, _)| *known < verdict) {
+            self.observed.insert(rule, (verdict, evidence()));
         }
     }
 }

@@ -1,10 +1,13 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::{RULES, scenarios};
+
 /// A conversation with an agent, as data.
 ///
 /// Frames and patterns are JSON with placeholders. `"$name"` stands for a value: in a pattern it takes
-/// the first value that it meets, and means that one from then on. `$cwd` and `$slowPrompt` are given.
+/// the first value that it meets, and means that one from then on. `$cwd`, `$slowPrompt` and
+/// `$toolPrompt` are given.
 /// A pattern matches an object that has at least its members. `"$any"` matches any value that is there
 /// and `"$absent"` one that is not; `{"$not": P}`, `{"$anyOf": [P]}` and `{"$contains": P}` (for a
 /// list) do as they say.
@@ -55,6 +58,17 @@ pub enum Step {
         pattern: Value,
         /// The rule's id.
         rule: &'static str,
+        /// The pattern in words.
+        expected: &'static str,
+    },
+    /// The rule fails if the list of frames in the window matches. Otherwise nothing is concluded.
+    Forbid {
+        /// A pattern for a list.
+        pattern: Value,
+        /// The rule's id.
+        rule: &'static str,
+        /// What should have come instead.
+        expected: &'static str,
     },
     /// The scenario ends, with nothing concluded, unless the list of frames in the window matches.
     Need {
@@ -63,13 +77,21 @@ pub enum Step {
         /// Why the rest is then skipped.
         otherwise: &'static str,
     },
+    /// An agent may refuse to open a session that is open already. If the window has any other error
+    /// than -32601, this closes the session and sends the last request again, and then does so on a
+    /// fresh connection.
+    Retry,
+    /// At the next permission request, the turn is cancelled and the request is answered `cancelled`.
+    CancelAtQuestion,
 }
 
 impl Step {
     pub(super) fn rule(&self) -> Option<&'static str> {
         match self {
             Self::Listen { rule, .. } => *rule,
-            Self::Await { rule, .. } | Self::Check { rule, .. } => Some(rule),
+            Self::Await { rule, .. } | Self::Check { rule, .. } | Self::Forbid { rule, .. } => {
+                Some(rule)
+            }
             _ => None,
         }
     }
@@ -82,6 +104,16 @@ impl Scenario {
         rules.sort_unstable();
         rules.dedup();
         rules
+    }
+
+    /// Whether it is needed to see a rule whose id is `wanted`. Any scenario may show a rule that is
+    /// judged on every frame.
+    pub fn bears_on(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        let has_scenario = |id: &str| scenarios().iter().any(|it| it.rules().contains(&id));
+        self.rules().into_iter().any(&wanted)
+            || RULES
+                .iter()
+                .any(|rule| wanted(rule.id) && !rule.is_for_clients && !has_scenario(rule.id))
     }
 
     /// Whether it shows what this library does where the specification is silent. That is never held

@@ -5,29 +5,23 @@ use serde_json::{Value, json};
 use super::steps::*;
 use super::{Scenario, Step};
 
+const NO_FOLDER: &str = "/acp-check/no/such/folder";
+const NO_SESSION: &str = "00000000-0000-4000-8000-000000000000";
+
 /// Every scenario: those for the specification's rules, then those for this library's own choices.
 pub fn scenarios() -> Vec<Scenario> {
-    [messages(), turns(), sessions(), own_choices()].concat()
+    [messages(), turns(), sessions(), newer_features(), own_choices()].concat()
 }
 
 fn messages() -> Vec<Scenario> {
-    let any_result = json!({ "result": { "protocolVersion": { "$not": 65535 } } });
+    let other_version = answer(0, json!({ "result": { "protocolVersion": { "$not": 65535 } } }));
     vec![
-        scenario(
-            "initialize",
-            [
-                initialize(),
-                check(
-                    "INIT-5",
-                    answer(0, json!({ "result": { "agentInfo": { "name": "$any" } } })),
-                ),
-            ],
-        ),
+        scenario("initialize", [initialize()]),
         scenario(
             "unknown-version",
             [
                 ask("INIT-2", 0, "initialize", json!({ "protocolVersion": 65535 })),
-                check("INIT-2", answer(0, any_result)),
+                check("INIT-2", other_version, "the latest version that the agent speaks"),
             ],
         ),
         scenario(
@@ -43,7 +37,7 @@ fn messages() -> Vec<Scenario> {
             [
                 initialize(),
                 ask("EXT-5", 1, "_check/unknown", json!({})),
-                check("EXT-8", failed(1, -32601)),
+                check("EXT-8", failed(1, -32601), "the error -32601"),
             ],
         ),
         scenario(
@@ -52,7 +46,7 @@ fn messages() -> Vec<Scenario> {
                 initialize(),
                 notify("_check/unknown", json!({})),
                 survives("EXT-6", 500),
-                check("RPC-4", not(answer(json!({ "$not": 0 }), json!({})))),
+                check("RPC-4", not(answer(json!({ "$not": 0 }), json!({}))), "no answer"),
                 ask("EXT-6", 1, "session/new", setup()),
             ],
         ),
@@ -66,7 +60,11 @@ fn messages() -> Vec<Scenario> {
                     saw(json!({ "error": "$any" })),
                     "the agent sent no error for a frame that is not JSON",
                 ),
-                check("RPC-7", saw(json!({ "id": null, "error": "$any" }))),
+                check(
+                    "RPC-7",
+                    saw(json!({ "id": null, "error": "$any" })),
+                    "an error with the id null",
+                ),
             ],
         ),
     ]
@@ -75,23 +73,33 @@ fn messages() -> Vec<Scenario> {
 fn turns() -> Vec<Scenario> {
     let link =
         json!({ "type": "resource_link", "name": "notes", "uri": "https://example.com/notes" });
-    let reasons = json!({ "$anyOf": ["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"] });
+    let with_link = json!({ "sessionId": "$session", "prompt": [text(SHORT_PROMPT), link] });
+    let was_asked = saw(json!({ "method": "session/request_permission" }));
+    // Some agents take a denial as a cancel.
+    let ends_by_itself = json!({ "$anyOf": [not(stopped(2, "cancelled")), was_asked] });
+    let is_cancelled = |rule| check(rule, stopped(2, "cancelled"), "the stop reason `cancelled`");
+    let falls_silent =
+        [listen(500, false), check("CANCEL-3", not(saw(output())), "nothing after the answer")]
+            .concat();
     vec![
         scenario(
             "turn",
             [
                 open(),
-                ask(
+                turn(SHORT_PROMPT),
+                check(
                     "TURN-2",
-                    2,
-                    "session/prompt",
-                    json!({ "sessionId": "$session", "prompt": [text(SHORT_PROMPT), link] }),
+                    ends_by_itself,
+                    "another stop reason than `cancelled`, since nothing was cancelled",
                 ),
-                check("INIT-7", not(failed(2, -32601))),
-                need(json!({ "$anyOf": [succeeded(2), failed(2, -32602)] }), "the prompt failed"),
-                check("CONTENT-1", succeeded(2)),
-                need(succeeded(2), "the prompt failed"),
-                check("TURN-2", stopped(2, reasons)),
+            ],
+        ),
+        scenario(
+            "resource-link",
+            [
+                open(),
+                call(2, "session/prompt", with_link),
+                check("CONTENT-1", succeeded(2), "a stop reason"),
             ],
         ),
         scenario(
@@ -101,11 +109,24 @@ fn turns() -> Vec<Scenario> {
                 slow_turn(),
                 notify("session/cancel", session()),
                 survives("CANCEL-2", 2000),
-                check("CANCEL-1", answer(2, json!({}))),
+                check("CANCEL-1", answer(2, json!({})), "the answer within two seconds"),
                 wait("CANCEL-2", 2),
-                check("CANCEL-2", stopped(2, "cancelled")),
-                listen(500, false),
-                check("CANCEL-3", not(saw(output()))),
+                is_cancelled("CANCEL-2"),
+                falls_silent.clone(),
+            ],
+        ),
+        scenario(
+            "cancel-at-a-question",
+            [
+                open(),
+                vec![Step::CancelAtQuestion],
+                call(2, "session/prompt", prompt("$toolPrompt")),
+                need(
+                    was_asked,
+                    "it needs a slow prompt (--slow-prompt), or one that leads to a question (--tool-prompt)",
+                ),
+                is_cancelled("CANCEL-2"),
+                falls_silent,
             ],
         ),
         scenario(
@@ -118,7 +139,21 @@ fn turns() -> Vec<Scenario> {
                 // An agent may ignore that, and its turn must still end.
                 notify("session/cancel", session()),
                 wait("CANCEL-7", 2),
-                check("CANCEL-7", json!({ "$anyOf": [succeeded(2), failed(2, -32800)] })),
+                check(
+                    "CANCEL-7",
+                    json!({ "$anyOf": [succeeded(2), failed(2, -32800)] }),
+                    "a result or the error -32800",
+                ),
+            ],
+        ),
+        scenario(
+            "close",
+            [
+                open_with(
+                    json!({ "sessionCapabilities": { "close": {} } }),
+                    "the agent does not serve session/close",
+                ),
+                served(2, "session/close", session()),
             ],
         ),
         scenario(
@@ -131,7 +166,7 @@ fn turns() -> Vec<Scenario> {
                 slow_turn(),
                 request(3, "session/close", session()),
                 wait("SESS-8", 2),
-                check("SESS-8", stopped(2, "cancelled")),
+                is_cancelled("SESS-8"),
                 wait("SESS-8", 3),
             ],
         ),
@@ -140,8 +175,13 @@ fn turns() -> Vec<Scenario> {
 
 fn sessions() -> Vec<Scenario> {
     let listed = || answer(4, json!({ "result": { "sessions": { "$contains": session() } } }));
-    let choice =
-        json!({ "$contains": { "type": "select", "id": "$option", "currentValue": "$value" } });
+    let value = json!({ "$contains": { "value": "$value" } });
+    let offered = json!({ "$anyOf": [value, { "$contains": { "options": value } }] });
+    let option =
+        json!({ "type": "select", "id": "$option", "currentValue": "$value", "options": offered });
+    let has_option =
+        |id| answer(id, json!({ "result": { "configOptions": { "$contains": option } } }));
+    let same_value = json!({ "sessionId": "$session", "configId": "$option", "value": "$value" });
     vec![
         scenario(
             "two-sessions",
@@ -149,7 +189,11 @@ fn sessions() -> Vec<Scenario> {
                 open(),
                 call(2, "session/new", setup()),
                 need(succeeded(2), "a second session was refused"),
-                check("SESS-1", not(answer(2, json!({ "result": session() })))),
+                check(
+                    "SESS-1",
+                    not(answer(2, json!({ "result": session() }))),
+                    "another id than the first session's",
+                ),
             ],
         ),
         scenario(
@@ -157,16 +201,14 @@ fn sessions() -> Vec<Scenario> {
             [
                 open_with(json!({ "loadSession": true }), "the agent does not serve session/load"),
                 short_turn(),
-                need(
-                    saw(update("agent_message_chunk")),
-                    "the agent said nothing that it could replay",
+                reopened(3, "session/load"),
+                check(
+                    "SESS-6",
+                    saw(update("user_message_chunk")),
+                    "the user's message before the answer",
                 ),
-                call(3, "session/load", reopen()),
-                need(succeeded(3), "the agent would not load a session that is open"),
-                check("SESS-6", saw(update("user_message_chunk"))),
-                check("SESS-6", saw(update("agent_message_chunk"))),
                 listen(500, false),
-                check("SESS-6", not(saw(output()))),
+                check("SESS-6", not(saw(output())), "no history after the answer"),
             ],
         ),
         scenario(
@@ -177,9 +219,8 @@ fn sessions() -> Vec<Scenario> {
                     "the agent does not serve session/resume",
                 ),
                 short_turn(),
-                call(3, "session/resume", reopen()),
-                need(succeeded(3), "the agent would not resume a session that is open"),
-                check("SESS-7", not(saw(output()))),
+                reopened(3, "session/resume"),
+                check("SESS-7", not(saw(output())), "no history"),
             ],
         ),
         scenario(
@@ -189,53 +230,109 @@ fn sessions() -> Vec<Scenario> {
                     json!({ "sessionCapabilities": { "list": {} } }),
                     "the agent does not serve session/list",
                 ),
-                call(4, "session/list", json!({})),
+                served(4, "session/list", json!({})),
                 need(
                     answer(4, json!({ "result": { "sessions": saw(json!("$any")) } })),
                     "the agent lists no session that it could filter out",
                 ),
-                ask("LIST-1", 1, "session/list", json!({ "cwd": "/acp-check/no/such/folder" })),
-                check("LIST-1", answer(1, json!({ "result": { "sessions": [] } }))),
+                ask("LIST-1", 1, "session/list", json!({ "cwd": NO_FOLDER })),
+                check(
+                    "LIST-1",
+                    answer(1, json!({ "result": { "sessions": [] } })),
+                    "an empty list",
+                ),
                 call(2, "session/list", json!({ "cursor": "not a cursor" })),
-                check("LIST-3", answer(2, json!({ "error": "$any" }))),
+                check("LIST-3", answer(2, json!({ "error": "$any" })), "an error"),
             ],
         ),
         scenario(
             "delete",
             [
                 open_with(
-                    json!({ "sessionCapabilities": { "list": {}, "delete": {} } }),
+                    json!({ "sessionCapabilities": { "delete": {}, "list": {} } }),
                     "the agent does not serve both list and delete",
                 ),
-                call(
-                    2,
-                    "session/delete",
-                    json!({ "sessionId": "00000000-0000-4000-8000-000000000000" }),
-                ),
-                check("DEL-2", succeeded(2)),
+                call(2, "session/delete", json!({ "sessionId": NO_SESSION })),
+                implemented(2),
+                check("DEL-2", succeeded(2), "a result"),
                 call(4, "session/list", json!({ "cwd": "$cwd" })),
                 need(listed(), "a new session is not listed"),
-                call(3, "session/delete", session()),
-                need(succeeded(3), "the agent would not delete the session"),
-                call(4, "session/list", json!({ "cwd": "$cwd" })),
-                check("DEL-1", not(listed())),
+                served(3, "session/delete", session()),
+                served(4, "session/list", json!({ "cwd": "$cwd" })),
+                check("DEL-1", not(listed()), "a list without the session"),
             ],
         ),
         scenario(
             "set-option",
             [
                 open(),
+                need(has_option(1), "the session has no select option"),
+                served(2, "session/set_config_option", same_value),
+                check("CONF-2", has_option(2), "the option, with its value"),
+            ],
+        ),
+    ]
+}
+
+fn newer_features() -> Vec<Scenario> {
+    let everything = json!({
+        "auth": { "terminal": true },
+        "elicitation": { "form": {}, "url": {} },
+        "plan": {},
+        "session": { "compaction": {}, "configOptions": { "boolean": {} }, "notices": {} },
+        "subagents": {},
+    });
+    let mut strange = setup();
+    strange["systemPrompt"] = json!({ "mode": "_check", "content": [text("Be brief.")] });
+    let title = |session| json!({ "sessionId": session, "title": "Checked" });
+    let listed = |entry| answer(4, json!({ "result": { "sessions": { "$contains": entry } } }));
+    vec![
+        // The rules for tools and for the newer updates are judged on every frame.
+        scenario("newer-client", [initialize_as(everything), create(), turn("$toolPrompt")]),
+        scenario(
+            "login-status",
+            [
+                initialize_with(
+                    json!({ "auth": { "status": {} } }),
+                    "the agent does not serve auth/status",
+                ),
+                served(1, "auth/status", json!({})),
+                check("AUTH-9", answer(1, json!({ "result": { "state": "$any" } })), "a state"),
+            ],
+        ),
+        scenario(
+            "system-prompt",
+            [
+                open_with(
+                    json!({ "sessionCapabilities": { "systemPrompt": {} } }),
+                    "the agent takes no system prompt",
+                ),
+                call(2, "session/new", strange),
+                check("SYS-3", answer(2, json!({ "error": "$any" })), "an error"),
+            ],
+        ),
+        scenario(
+            "title",
+            [
+                open_with(
+                    json!({ "sessionCapabilities": { "list": {}, "title": {} } }),
+                    "the agent does not serve both list and set_title",
+                ),
+                call(2, "session/set_title", title(NO_SESSION)),
+                implemented(2),
+                check("TITLE-2", failed(2, -32002), "the error -32002"),
+                call(3, "session/set_title", title("$session")),
                 need(
-                    answer(1, json!({ "result": { "configOptions": choice } })),
-                    "the session has no select option",
+                    answer(3, json!({ "result": { "title": "$title" } })),
+                    "the agent refused the title",
                 ),
-                call(
-                    2,
-                    "session/set_config_option",
-                    json!({ "sessionId": "$session", "configId": "$option", "value": "$value" }),
+                call(4, "session/list", json!({ "cwd": "$cwd" })),
+                need(listed(session()), "a new session is not listed"),
+                check(
+                    "TITLE-1",
+                    listed(json!({ "sessionId": "$session", "title": "$title" })),
+                    "the new title",
                 ),
-                need(succeeded(2), "the agent would not set the option"),
-                check("CONF-2", answer(2, json!({ "result": { "configOptions": choice } }))),
             ],
         ),
     ]
@@ -243,7 +340,11 @@ fn sessions() -> Vec<Scenario> {
 
 fn own_choices() -> Vec<Scenario> {
     let refused = |rule, method, params, code| {
-        [call(9, method, params), check(rule, failed(9, code))].concat()
+        [
+            call(9, method, params),
+            check(rule, failed(9, code), "a refusal with the documented code"),
+        ]
+        .concat()
     };
     let bad_frame = |rule, text, code| {
         vec![
@@ -259,7 +360,7 @@ fn own_choices() -> Vec<Scenario> {
                 refused("GAP-2", "session/new", setup(), -32600),
                 initialize(),
                 ask("GAP-3", 8, "initialize", json!({ "protocolVersion": 1 })),
-                check("GAP-3", succeeded(8)),
+                check("GAP-3", succeeded(8), "a result"),
                 call(1, "session/new", setup()),
                 refused("GAP-3", "initialize", json!({ "protocolVersion": 1 }), -32600),
             ],
@@ -272,7 +373,7 @@ fn own_choices() -> Vec<Scenario> {
                 bad_frame("GAP-6", r#"[{"jsonrpc":"2.0","id":1,"method":"logout"}]"#, -32600),
                 bad_frame("GAP-7", r#"{"jsonrpc":"2.0","id":1.5,"method":"logout"}"#, -32600),
                 ask("GAP-7", Value::Null, "session/new", setup()),
-                check("GAP-7", succeeded(Value::Null)),
+                check("GAP-7", succeeded(Value::Null), "a result"),
             ],
         ),
         scenario(
@@ -293,7 +394,7 @@ fn own_choices() -> Vec<Scenario> {
                 ),
                 refused("GAP-18", "session/prompt", audio, -32602),
                 call(3, "session/close", json!({ "sessionId": "none" })),
-                check("GAP-5", succeeded(3)),
+                check("GAP-5", succeeded(3), "a result"),
             ],
         ),
         scenario(
@@ -306,7 +407,7 @@ fn own_choices() -> Vec<Scenario> {
                 bad_frame("GAP-8", r#"{"jsonrpc":"2.0","id":2,"method":"session/list"}"#, -32600),
                 notify("$/cancel_request", json!({ "requestId": 2 })),
                 wait("GAP-15", 2),
-                check("GAP-15", stopped(2, "cancelled")),
+                check("GAP-15", stopped(2, "cancelled"), "the stop reason `cancelled`"),
             ],
         ),
         scenario(
@@ -315,10 +416,10 @@ fn own_choices() -> Vec<Scenario> {
                 open(),
                 notify("session/cancel", json!({})),
                 listen(100, true),
-                check("GAP-12", not(answer(json!({ "$not": 1 }), json!({})))),
+                check("GAP-12", not(answer(json!({ "$not": 1 }), json!({}))), "no answer"),
                 notify("session/cancel", session()),
                 call(2, "session/prompt", prompt(SHORT_PROMPT)),
-                check("GAP-9", stopped(2, "end_turn")),
+                check("GAP-9", stopped(2, "end_turn"), "the stop reason `end_turn`"),
             ],
         ),
     ]

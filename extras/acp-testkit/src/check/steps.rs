@@ -13,42 +13,81 @@ pub(super) fn scenario<const N: usize>(name: &'static str, steps: [Steps; N]) ->
 }
 
 pub(super) fn initialize() -> Steps {
-    let hello = json!({ "protocolVersion": 1, "clientCapabilities": {}, "clientInfo": { "name": "acp-check", "version": "1" } });
+    initialize_as(json!({}))
+}
+
+pub(super) fn initialize_as(capabilities: Value) -> Steps {
+    let info = json!({ "name": "acp-check", "version": "1" });
+    let hello =
+        json!({ "protocolVersion": 1, "clientCapabilities": capabilities, "clientInfo": info });
     let agreed = answer(0, json!({ "result": { "protocolVersion": 1 } }));
-    [
-        ask("INIT-2", 0, "initialize", hello),
-        check("INIT-2", succeeded(0)),
-        need(agreed, "the agent does not speak version 1"),
-    ]
-    .concat()
+    [ask("INIT-2", 0, "initialize", hello), require("INIT-2", agreed, "an answer with a version")]
+        .concat()
+}
+
+pub(super) fn create() -> Steps {
+    let created = answer(1, json!({ "result": session() }));
+    [ask("INIT-7", 1, "session/new", setup()), require("INIT-7", created, "a session's id")]
+        .concat()
 }
 
 pub(super) fn open() -> Steps {
-    open_with(json!("$any"), "")
+    [initialize(), create()].concat()
+}
+
+pub(super) fn initialize_with(capabilities: Value, otherwise: &'static str) -> Steps {
+    [initialize(), need(offers(capabilities), otherwise)].concat()
 }
 
 pub(super) fn open_with(capabilities: Value, otherwise: &'static str) -> Steps {
-    let gate =
-        if capabilities.is_object() { need(offers(capabilities), otherwise) } else { Vec::new() };
-    let created = [
-        check("INIT-7", not(failed(1, -32601))),
-        need(answer(1, json!({ "result": session() })), "session/new failed"),
-    ];
-    [initialize(), gate, ask("INIT-7", 1, "session/new", setup()), created.concat()].concat()
+    [initialize_with(capabilities, otherwise), create()].concat()
 }
 
-pub(super) fn short_turn() -> Steps {
+/// A turn that must not fail.
+pub(super) fn turn(words: &str) -> Steps {
     [
-        call(2, "session/prompt", prompt(SHORT_PROMPT)),
-        need(succeeded(2), "the prompt failed"),
-        listen(200, true),
+        ask("TURN-2", 2, "session/prompt", prompt(words)),
+        require("TURN-2", succeeded(2), "a stop reason"),
     ]
     .concat()
 }
 
+pub(super) fn short_turn() -> Steps {
+    [turn(SHORT_PROMPT), listen(200, true)].concat()
+}
+
 pub(super) fn slow_turn() -> Steps {
-    let is_running = need(not(answer(2, json!({}))), "the slow prompt ended too soon");
-    [request(2, "session/prompt", prompt("$slowPrompt")), listen(500, true), is_running].concat()
+    [
+        request(2, "session/prompt", prompt("$slowPrompt")),
+        listen(500, true),
+        vec![Step::Forbid {
+            pattern: answer(2, json!({ "error": "$any" })),
+            rule: "TURN-2",
+            expected: "a turn that runs, or a stop reason",
+        }],
+        need(not(answer(2, json!({}))), "the slow prompt ended too soon"),
+    ]
+    .concat()
+}
+
+/// A request that the agent has advertised, and so must serve.
+pub(super) fn served(id: i64, method: &str, params: Value) -> Steps {
+    [call(id, method, params), is_served(id)].concat()
+}
+
+/// As [`served`], for a load or a resume of the session that is open.
+pub(super) fn reopened(id: i64, method: &str) -> Steps {
+    [call(id, method, reopen()), vec![Step::Retry], is_served(id)].concat()
+}
+
+/// For an advertised method whose request may well be refused.
+pub(super) fn implemented(id: i64) -> Steps {
+    let expected = "any other answer than -32601, since the method is advertised";
+    vec![Step::Forbid { pattern: failed(id, -32601), rule: "INIT-9", expected }]
+}
+
+fn is_served(id: i64) -> Steps {
+    require("INIT-9", succeeded(id), "a result, since the method is advertised")
 }
 
 pub(super) fn request(id: impl Into<Value>, method: &str, params: Value) -> Steps {
@@ -88,8 +127,13 @@ pub(super) fn survives(rule: &'static str, milliseconds: u64) -> Steps {
     vec![Step::Listen { milliseconds, keep: true, rule: Some(rule) }]
 }
 
-pub(super) fn check(rule: &'static str, pattern: Value) -> Steps {
-    vec![Step::Check { pattern, rule }]
+pub(super) fn check(rule: &'static str, pattern: Value, expected: &'static str) -> Steps {
+    vec![Step::Check { pattern, rule, expected }]
+}
+
+/// A check without which the scenario cannot go on.
+pub(super) fn require(rule: &'static str, pattern: Value, expected: &'static str) -> Steps {
+    [check(rule, pattern.clone(), expected), need(pattern, "an earlier step failed")].concat()
 }
 
 pub(super) fn need(pattern: Value, otherwise: &'static str) -> Steps {

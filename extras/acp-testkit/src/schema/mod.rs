@@ -1,5 +1,8 @@
 //! Validation of a method's params or result against one of the protocol's schemas.
 
+mod members;
+pub(crate) mod unstable;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
@@ -8,6 +11,7 @@ use jsonschema::Validator;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::Value;
 
+pub(crate) use self::members::foreign_member;
 use crate::lock;
 
 /// A version of the protocol's JSON Schema. Both allow members that they do not define.

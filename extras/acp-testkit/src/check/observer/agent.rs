@@ -1,0 +1,239 @@
+//! The rules for what an agent sends.
+
+use acp_types::{Method, StopReason};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Inspection, OpenRequest, items};
+
+/// The rule and the client's capability for each kind of update that needs one.
+fn gate_of_update(kind: &str) -> Option<(&'static str, &'static str)> {
+    Some(match kind {
+        "notice" => ("NOTICE-1", "/session/notices"),
+        "compaction_update" | "compaction_summary_chunk" => ("COMPACT-1", "/session/compaction"),
+        "plan_update" | "plan_removed" => ("PLAN-3", "/plan"),
+        "subagent_update" | "session_message" | "session_message_chunk" => ("SUB-1", "/subagents"),
+        _ => return None,
+    })
+}
+
+/// The date and the time of day. What follows them varies too much to judge.
+fn is_iso_8601(time: &str) -> bool {
+    humantime::parse_rfc3339(&format!("{}Z", time.get(..19).unwrap_or_default())).is_ok()
+}
+
+impl Inspection<'_> {
+    pub(super) fn call_to_client(&mut self, method: Method, params: &Value) {
+        match method {
+            Method::SessionUpdate => self.update(params),
+            Method::SessionRequestPermission => {
+                self.note_speaker(&params["sessionId"]);
+                self.judge_distinct("PERM-2", items(&params["options"]), "optionId");
+                self.tool_content(&params["toolCall"]);
+            }
+            Method::ElicitationCreate => self.elicitation(params),
+            Method::ElicitationComplete => self.judge_gate("ELICIT-1", method, "/elicitation/url"),
+            Method::FsReadTextFile => self.judge_gate("INIT-8", method, "/fs/readTextFile"),
+            Method::FsWriteTextFile => self.judge_gate("INIT-8", method, "/fs/writeTextFile"),
+            _ if method.name().starts_with("terminal/") => {
+                self.judge_gate("INIT-8", method, "/terminal")
+            }
+            _ => {}
+        }
+        self.judge_path(&params["path"]);
+        self.judge_path(&params["cwd"]);
+    }
+
+    pub(super) fn answer_to_client(
+        &mut self,
+        method: Method,
+        request: &OpenRequest,
+        message: &Value,
+    ) {
+        let result = &message["result"];
+        if message["error"]["code"] == -32000 {
+            self.login_needed(method);
+        }
+        match method {
+            Method::Initialize if result.is_object() => self.hello(result),
+            Method::SessionNew | Method::SessionFork
+                if let Some(id) = result["sessionId"].as_str() =>
+            {
+                if !self.conversation.created.is_empty() {
+                    let is_fresh = !self.conversation.created.contains(id);
+                    self.judge(
+                        "SESS-1",
+                        is_fresh,
+                        "an id that no session has had",
+                        &result["sessionId"],
+                    );
+                }
+                self.conversation.created.insert(id.into());
+                self.conversation.sessions.insert(id.into());
+            }
+            Method::SessionLoad if message.get("result").is_some() => {
+                if self.conversation.has_spoken.remove(&request.params["sessionId"].to_string()) {
+                    let expected = "the agent's own messages before the answer";
+                    self.judge("SESS-6", false, expected, "none of them");
+                }
+            }
+            Method::SessionPrompt => self.end_of_turn(request, message),
+            Method::SessionList => {
+                for session in items(&result["sessions"]) {
+                    self.judge_folders(session);
+                    self.time(&session["updatedAt"]);
+                }
+            }
+            Method::SessionSetConfigOption if result.is_object() => {
+                self.change_of_option(request, result)
+            }
+            _ => {}
+        }
+        self.modes(&result["modes"]);
+        self.options(&result["configOptions"]);
+    }
+
+    fn hello(&mut self, hello: &Value) {
+        let info = &hello["agentInfo"];
+        self.judge("INIT-5", info["name"].is_string(), "`agentInfo` with a name", info);
+        self.judge_distinct("AUTH-2", items(&hello["authMethods"]), "id");
+        for method in items(&hello["authMethods"]).filter(|method| method["type"] == "terminal") {
+            self.judge_gate("AUTH-5", format_args!("the login {}", method["id"]), "/auth/terminal");
+        }
+    }
+
+    fn login_needed(&mut self, method: Method) {
+        let has_ways = items(&self.conversation.hello["authMethods"]).next().is_some();
+        self.judge("AUTH-2", has_ways, "a way to log in", "-32000 from an agent that offers none");
+        if method == Method::AuthStatus {
+            self.judge("AUTH-9", false, "a status", "the error -32000");
+        }
+    }
+
+    fn end_of_turn(&mut self, request: &OpenRequest, message: &Value) {
+        let reason = &message["result"]["stopReason"];
+        let outcome = message.get("error").unwrap_or(reason);
+        if message.get("result").is_some() {
+            let is_known = StopReason::deserialize(reason)
+                .is_ok_and(|it| !matches!(it, StopReason::Unknown(_)));
+            self.judge("TURN-2", is_known, "one of the five stop reasons", reason);
+        }
+        if self.follows_cancel(request) || (request.cancelled_at.is_some() && reason == "cancelled")
+        {
+            self.judge("CANCEL-2", reason == "cancelled", "the stop reason `cancelled`", outcome);
+        }
+        // A call that is still pending may have been denied, and so has never started.
+        let session = request.params["sessionId"].to_string();
+        let calls =
+            self.conversation.tool_calls.iter_mut().filter(|((owner, _), _)| *owner == session);
+        let ends: Vec<_> = calls
+            .map(|((_, id), status)| (id.clone(), status.take()))
+            .filter(|(_, status)| reason == "end_turn" && status.is_string() && status != "pending")
+            .collect();
+        for (id, status) in ends {
+            let came = format_args!("the end of the turn, with the call {id} in progress");
+            self.judge(
+                "TOOL-1",
+                status != "in_progress",
+                "the status `completed` or `failed`",
+                came,
+            );
+        }
+    }
+
+    fn update(&mut self, params: &Value) {
+        let (session, update) = (&params["sessionId"], &params["update"]);
+        let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+        self.note_speaker(session);
+        if let Some((rule, capability)) = gate_of_update(kind) {
+            self.judge_gate(rule, format_args!("the update `{kind}`"), capability);
+        }
+        match kind {
+            "tool_call" | "tool_call_update" => self.tool_call(session, update),
+            "subagent_update" => self.subagent(update),
+            "plan_update" => self.judge_path(&update["plan"]["path"]),
+            "session_info_update" => self.time(&update["updatedAt"]),
+            "config_option_update" => self.options(&update["configOptions"]),
+            "user_message_chunk" | "agent_message_chunk"
+                if self.conversation.is_asking_in(session, Method::SessionResume) =>
+            {
+                self.judge("SESS-7", false, "no history", format_args!("the update `{kind}`"));
+            }
+            "agent_message_chunk"
+                if self.conversation.is_asking_in(session, Method::SessionLoad) =>
+            {
+                self.conversation.has_spoken.remove(&session.to_string());
+            }
+            "agent_message_chunk"
+                if self.conversation.is_asking_in(session, Method::SessionPrompt) =>
+            {
+                self.conversation.has_spoken.insert(session.to_string());
+            }
+            _ => {}
+        }
+    }
+
+    /// Until a new session's id is known, any id may be that one.
+    fn note_speaker(&mut self, session: &Value) {
+        let conversation = &mut self.conversation;
+        if conversation.is_asking(Method::SessionNew) || conversation.is_asking(Method::SessionFork)
+        {
+            return;
+        }
+        let is_known = conversation.knows(session);
+        conversation.strangers.extend(session.as_str().filter(|_| !is_known).map(String::from));
+        self.judge("TURN-3", is_known, "the id of an open session", session);
+    }
+
+    fn subagent(&mut self, update: &Value) {
+        self.judge_folders(update);
+        if let Some(id) = update["sessionId"].as_str()
+            && self.conversation.sessions.insert(id.into())
+        {
+            let is_first = !self.conversation.strangers.contains(id);
+            let came = format_args!("frames of {id:?} before this one");
+            self.judge("SUB-2", is_first, "the announcement first", came);
+        }
+    }
+
+    fn tool_call(&mut self, session: &Value, call: &Value) {
+        self.tool_content(call);
+        if self.conversation.is_asking(Method::SessionLoad) {
+            return;
+        }
+        let key = (session.to_string(), call["toolCallId"].to_string());
+        if call["sessionUpdate"] == "tool_call" {
+            let is_new = !self.conversation.tool_calls.contains_key(&key);
+            self.judge("TOOL-2", is_new, "an id that no call has had", &call["toolCallId"]);
+        }
+        let status = self.conversation.tool_calls.entry(key).or_default();
+        if call["status"].is_string() {
+            *status = call["status"].clone();
+        }
+    }
+
+    fn tool_content(&mut self, call: &Value) {
+        for item in items(&call["locations"]).chain(items(&call["content"])) {
+            self.judge_path(&item["path"]);
+            if item["type"] == "session" {
+                self.judge_gate("SUB-1", "a session in a tool call", "/subagents");
+            }
+        }
+    }
+
+    fn elicitation(&mut self, params: &Value) {
+        let mode = params["mode"].as_str().unwrap_or_default();
+        self.judge_gate("ELICIT-1", "an elicitation", &format!("/elicitation/{mode}"));
+        let conversation = &self.conversation;
+        let has_scope = conversation.knows(&params["sessionId"])
+            || conversation.of_client.contains_key(&params["requestId"].to_string())
+            || (params["sessionId"].is_string() && conversation.is_asking(Method::SessionNew));
+        self.judge("ELICIT-2", has_scope, "an open session or request", "neither");
+    }
+
+    fn time(&mut self, time: &Value) {
+        if let Some(text) = time.as_str() {
+            self.judge("LIST-6", is_iso_8601(text), "a time in ISO 8601", time);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The rules for what a client sends.
+
+use acp_types::Method;
+use serde_json::Value;
+
+use super::{Inspection, OpenRequest, items};
+
+/// The agent's capability that `method` needs.
+fn gate_of_method(method: Method) -> Option<&'static str> {
+    Some(match method {
+        Method::Logout => "/auth/logout",
+        Method::AuthStatus => "/auth/status",
+        Method::SessionLoad => "/loadSession",
+        Method::SessionResume => "/sessionCapabilities/resume",
+        Method::SessionList => "/sessionCapabilities/list",
+        Method::SessionClose => "/sessionCapabilities/close",
+        Method::SessionDelete => "/sessionCapabilities/delete",
+        Method::SessionFork => "/sessionCapabilities/fork",
+        Method::SessionSetTitle => "/sessionCapabilities/title",
+        _ => return None,
+    })
+}
+
+impl Inspection<'_> {
+    pub(super) fn call_to_agent(&mut self, method: Method, params: &Value) {
+        if method.name().starts_with("session/") {
+            let is_initialized = !self.conversation.hello.is_null();
+            self.judge("INIT-1", is_initialized, "the answer to `initialize` first", method);
+        }
+        if let Some(capability) = gate_of_method(method) {
+            self.judge_gate("INIT-8", method, capability);
+        }
+        match method {
+            Method::Initialize => {
+                self.conversation.client_capabilities = params["clientCapabilities"].clone();
+                let info = &params["clientInfo"];
+                self.judge("INIT-5", info["name"].is_string(), "`clientInfo` with a name", info);
+            }
+            Method::Authenticate => self.login(&params["methodId"]),
+            Method::SessionNew | Method::SessionFork => self.setup(params),
+            Method::SessionLoad | Method::SessionResume => {
+                self.setup(params);
+                self.conversation.sessions.extend(params["sessionId"].as_str().map(String::from));
+            }
+            Method::SessionPrompt => self.prompt(params),
+            Method::SessionCancel => {
+                let conversation = &mut *self.conversation;
+                let open =
+                    conversation.of_client.values_mut().chain(conversation.of_agent.values_mut());
+                for request in open.filter(|it| it.params["sessionId"] == params["sessionId"]) {
+                    request.cancelled_at.get_or_insert(self.time.unwrap_or_default());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn answer_to_agent(
+        &mut self,
+        method: Method,
+        request: &OpenRequest,
+        message: &Value,
+    ) {
+        if method != Method::SessionRequestPermission {
+            return;
+        }
+        let outcome = message.get("error").unwrap_or(&message["result"]["outcome"]);
+        let is_cancelled = outcome["outcome"] == "cancelled" || outcome["code"] == -32800;
+        let is_offered =
+            items(&request.params["options"]).any(|it| it["optionId"] == outcome["optionId"]);
+        self.judge(
+            "PERM-1",
+            is_cancelled || is_offered,
+            "an offered option or `cancelled`",
+            outcome,
+        );
+        if self.follows_cancel(request) || (request.cancelled_at.is_some() && is_cancelled) {
+            self.judge("CANCEL-4", is_cancelled, "the outcome `cancelled`", outcome);
+        }
+    }
+
+    fn login(&mut self, id: &Value) {
+        let method =
+            items(&self.conversation.hello["authMethods"]).find(|method| method["id"] == *id);
+        let is_terminal = method.map(|method| method["type"] == "terminal");
+        self.judge("AUTH-1", is_terminal.is_some(), "an advertised method", id);
+        self.judge("AUTH-6", is_terminal != Some(true), "a method that is no terminal login", id);
+    }
+
+    /// An MCP server's command should be absolute too, but every editor passes on what its user typed.
+    fn setup(&mut self, params: &Value) {
+        self.judge_folders(params);
+        if items(&params["additionalDirectories"]).next().is_some() {
+            self.judge_gate(
+                "INIT-8",
+                "further folders",
+                "/sessionCapabilities/additionalDirectories",
+            );
+        }
+        for server in items(&params["mcpServers"]) {
+            if let Some(transport @ ("http" | "sse")) = server["type"].as_str() {
+                let what = format_args!("the MCP server {}", server["name"]);
+                self.judge_gate("INIT-8", what, &format!("/mcpCapabilities/{transport}"));
+            }
+        }
+        let system_prompt = &params["systemPrompt"];
+        if system_prompt.is_object() {
+            let mode = if system_prompt["mode"] == "override" { "/mode/override" } else { "" };
+            self.judge_gate(
+                "SYS-1",
+                "a system prompt",
+                &format!("/sessionCapabilities/systemPrompt{mode}"),
+            );
+        }
+    }
+
+    fn prompt(&mut self, params: &Value) {
+        let session = &params["sessionId"];
+        self.judge(
+            "TURN-1",
+            self.conversation.knows(session),
+            "the id of an open session",
+            session,
+        );
+        for kind in items(&params["prompt"]).filter_map(|block| block["type"].as_str()) {
+            let capability = match kind {
+                "image" | "audio" => kind,
+                "resource" => "embeddedContext",
+                _ => continue,
+            };
+            let what = format_args!("a block of the type `{kind}`");
+            self.judge_gate("CONTENT-2", what, &format!("/promptCapabilities/{capability}"));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Both sides of a recording are held to the rules.
+
+use acp_testkit::check::{RULES, Report, Verdict, check_recording};
+
+/// A legal conversation. Each line has its time, its sender and the frame's members.
+const LEGAL: &str = r#"
+0 client "id":0,"method":"initialize","params":{"protocolVersion":1,"clientInfo":{"name":"c","version":"1"},"clientCapabilities":{"auth":{"terminal":true}}}
+0 agent "id":0,"result":{"protocolVersion":1,"agentInfo":{"name":"a","version":"1"},"authMethods":[{"id":"key","name":""},{"type":"terminal","id":"tty","name":""}],"agentCapabilities":{"loadSession":true,"promptCapabilities":{"image":true},"sessionCapabilities":{"systemPrompt":{}}}}
+1 client "id":1,"method":"authenticate","params":{"methodId":"key"}
+1 agent "id":1,"result":null
+2 client "id":2,"method":"session/new","params":{"cwd":"/a","mcpServers":[],"systemPrompt":{"mode":"append","content":[{"type":"text","text":"a"}]}}
+2 agent "id":2,"result":{"sessionId":"s"}
+3 client "id":3,"method":"session/prompt","params":{"prompt":[{"type":"image","data":"","mimeType":"image/png"}],"sessionId":"s"}
+3 agent "method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"live"}}}
+3 agent "id":3,"method":"session/request_permission","params":{"sessionId":"s","toolCall":{"toolCallId":"t"},"options":[{"optionId":"yes","name":"","kind":"allow_once"}]}
+4 client "method":"session/cancel","params":{"sessionId":"s"}
+6 client "id":3,"result":{"outcome":{"outcome":"cancelled"}}
+6 agent "id":3,"result":{"stopReason":"cancelled"}
+7 client "id":4,"method":"session/load","params":{"sessionId":"s","cwd":"/a","mcpServers":[]}
+7 agent "method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"old"}}}
+7 agent "id":4,"result":{}
+"#;
+
+fn check(conversation: &str) -> Report {
+    let line = |line: &str| {
+        let [time, from, members] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let frame = if members.contains(':') {
+            format!(r#"{{"jsonrpc":"2.0",{members}}}"#)
+        } else {
+            members.into()
+        };
+        format!(r#"{{"time":{time},"from":"{from}","frame":{frame}}}"#) + "\n"
+    };
+    check_recording(&conversation.trim().lines().map(line).collect::<String>().parse().unwrap())
+}
+
+fn failed(report: &Report) -> Vec<&'static str> {
+    RULES.iter().map(|rule| rule.id).filter(|id| report.verdict(id) == Verdict::Fail).collect()
+}
+
+#[test]
+fn a_legal_recording_shows_every_rule_for_clients() {
+    let report = check(LEGAL);
+    assert!(failed(&report).is_empty() && !report.has_failed(), "{report:#?}");
+    for rule in RULES.iter().filter(|rule| rule.is_for_clients) {
+        assert_eq!(report.verdict(rule.id), Verdict::Pass, "{}", rule.id);
+    }
+}
+
+#[test]
+fn each_fault_is_found_with_its_line_and_its_sender() {
+    let selected = r#""outcome":"selected","optionId":"yes""#;
+    for (rule, place, old, new) in [
+        ("STDIO-4", "line 3, from the client", "\n1 client", "\n1 client \"noise\"\n1 client"),
+        (
+            "INIT-1",
+            "line 1, from the client",
+            "\n0 client",
+            "\n0 client \"method\":\"session/cancel\",\"params\":{\"sessionId\":\"s\"}\n0 client",
+        ),
+        ("AUTH-1", "line 3, from the client", r#""methodId":"key""#, r#""methodId":"x""#),
+        ("AUTH-6", "line 3, from the client", r#""methodId":"key""#, r#""methodId":"tty""#),
+        ("SYS-1", "line 5, from the client", "append", "override"),
+        ("RPC-9", "line 5, from the client", r#""/a""#, r#""a""#),
+        ("TURN-1", "line 7, from the client", r#"}],"sessionId":"s""#, r#"}],"sessionId":"x""#),
+        ("CONTENT-2", "line 7, from the client", r#""image":true"#, r#""image":false"#),
+        ("CANCEL-4", "line 11, from the client", r#""outcome":"cancelled""#, selected),
+        (
+            "PERM-1",
+            "line 11, from the client",
+            r#""outcome":"cancelled""#,
+            r#""outcome":"selected","optionId":"x""#,
+        ),
+        ("INIT-8", "line 13, from the client", r#""loadSession":true"#, r#""loadSession":false"#),
+        (
+            "CANCEL-2",
+            "line 12, from the agent",
+            r#""stopReason":"cancelled""#,
+            r#""stopReason":"end_turn""#,
+        ),
+        (
+            "TURN-2",
+            "line 12, from the agent",
+            r#""stopReason":"cancelled""#,
+            r#""stopReason":"tired""#,
+        ),
+        (
+            "SESS-6",
+            "line 15, from the agent",
+            r#"agent_message_chunk","content":{"type":"text","text":"old"#,
+            r#"user_message_chunk","content":{"type":"text","text":"old"#,
+        ),
+    ] {
+        let findings = check(&LEGAL.replacen(old, new, 1)).findings();
+        let finding = findings.iter().find(|finding| finding.rule.id == rule).unwrap();
+        assert_eq!((finding.verdict, &*finding.evidence.place), (Verdict::Fail, place), "{rule}");
+    }
+}
+
+#[test]
+fn answers_that_crossed_a_cancel_are_no_fault() {
+    let crossed = LEGAL
+        .replace("\n6 ", "\n4.1 ")
+        .replace(r#""outcome":"cancelled""#, r#""outcome":"selected","optionId":"yes""#)
+        .replace(r#""stopReason":"cancelled""#, r#""stopReason":"end_turn""#);
+    assert_eq!(failed(&check(&crossed)), [""; 0]);
+}
