@@ -1,13 +1,15 @@
 //! The `acp` command.
 
+mod agent;
+mod ask;
 mod causes;
-mod check;
-mod connect;
-mod prompt;
-mod serve;
-mod signals;
+mod commands;
+mod conversation;
+mod inputs;
+mod show;
+mod supervisor;
 mod target;
-mod text;
+mod terminal;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,7 +17,10 @@ use std::time::Duration;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-/// Talk to, serve and check Agent Client Protocol agents.
+use self::commands::{check, connect, prompt, serve};
+use self::terminal::{Console, INTERRUPTED, Signal, Signals};
+
+/// Talk to, serve, record and check Agent Client Protocol agents.
 #[derive(Parser)]
 #[command(name = "acp", version)]
 enum Command {
@@ -25,22 +30,39 @@ enum Command {
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.
     Connect(connect::Options),
-    /// Report which rules of the protocol an agent keeps.
+    /// Report which rules of the protocol an agent keeps, or both sides of a recording.
     Check(check::Options),
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, console: &Console) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Prompt(options) => prompt::run(options).await,
-            Self::Serve(options) => serve::run(options).await,
+            Self::Prompt(options) => prompt::run(options, console).await,
+            Self::Serve(options) => serve::run(options, console).await,
             Self::Connect(options) => connect::run(options).await,
-            Self::Check(options) => check::run(options).await,
+            Self::Check(options) => check::run(options, console).await,
+        }
+    }
+
+    /// Runs it, and writes out all that it has to say.
+    async fn complete(self) -> ExitCode {
+        let console = Console::start();
+        let status = self.run(&console).await.unwrap_or_else(|error| {
+            console.note_lines(&format!("error: {}", causes::describe(&error)));
+            ExitCode::FAILURE
+        });
+        let mut signals = Signals::listen();
+        tokio::select! {
+            written = console.finish() => if written.is_ok() { status } else { ExitCode::FAILURE },
+            signal = signals.next() => match signal {
+                Signal::Interrupt => INTERRUPTED.into(),
+                Signal::Termination => ExitCode::FAILURE,
+            },
         }
     }
 }
 
-fn main() -> ExitCode {
+fn main() -> std::io::Result<ExitCode> {
     let command = Command::parse();
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::from_default_env())
@@ -50,15 +72,9 @@ fn main() -> ExitCode {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run());
-        // Drops every task, which kills what they started. A file that is being written gets a moment
-        // to finish, while a blocked stdin or stdout must not keep us.
-        runtime.shutdown_timeout(Duration::from_secs(1));
-        outcome
-    });
-    outcome.unwrap_or_else(|error| {
-        text::note(&format!("error: {}", causes::describe(&error)));
-        ExitCode::FAILURE
-    })
+    let runtime = runtime.enable_all().build()?;
+    let status = runtime.block_on(command.complete());
+    // Drops every task, which kills what they started. A file that is being written gets a moment to finish.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    Ok(status)
 }

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use acp_core::Limits;
-use acp_core::client::{Client, Connection};
 use acp_core::transport::Transport;
 use acp_transport_stdio::{Program, child_transport};
 use acp_transport_ws::{Key, Remote};
@@ -14,9 +13,9 @@ use anyhow::{Context, Result};
 pub(crate) struct Target {
     /// The agent's address, in place of a command, such as `wss://HOST/acp`
     #[arg(long, conflicts_with = "command")]
-    pub(crate) url: Option<String>,
+    url: Option<String>,
     #[command(flatten)]
-    credentials: Credentials,
+    pub(crate) credentials: Credentials,
     /// The agent's program and its arguments
     #[arg(last = true, required_unless_present = "url", value_name = "AGENT")]
     command: Vec<OsString>,
@@ -25,7 +24,7 @@ pub(crate) struct Target {
 #[derive(clap::Args)]
 pub(crate) struct Credentials {
     #[command(flatten)]
-    key: KeySource,
+    pub(crate) key: KeySource,
     /// Trust the certificates in this PEM file, in place of the system's
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -38,20 +37,76 @@ pub(crate) struct KeySource {
     key_file: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Place {
+    /// The session's folder, where the agent starts and within which files are served [default: here]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cwd: Option<PathBuf>,
+    /// The session's folder as an agent on another file system knows it; no files are served
+    #[arg(long, value_name = "PATH")]
+    pub(crate) agent_cwd: Option<PathBuf>,
+}
+
+/// How to reach an agent.
+pub(crate) enum Route {
+    Program(Program),
+    Remote(Box<Remote>),
+}
+
 impl Target {
-    pub(crate) async fn connect(&self, client: Client) -> Result<Connection> {
-        Ok(match &self.url {
-            Some(url) => acp_transport_ws::connect(client, &self.credentials.remote(url)?).await?,
-            None => acp_transport_stdio::spawn(client, program(&self.command)?).await?,
-        })
+    pub(crate) fn is_program(&self) -> bool {
+        self.url.is_none()
     }
 
-    pub(crate) async fn open(&self, limits: &Limits) -> Result<Box<dyn Transport>> {
-        Ok(match &self.url {
-            Some(url) => Box::new(self.credentials.remote(url)?.transport(limits).await?),
-            None => Box::new(child_transport(&program(&self.command)?, limits)?),
+    /// A program starts in `folder`, if there is one. Its own path still counts from here.
+    pub(crate) fn route(&self, folder: Option<&Path>) -> Result<Route> {
+        Ok(match (&self.url, folder) {
+            (Some(url), _) => Route::Remote(self.credentials.remote(url)?.into()),
+            (None, None) => Route::Program(program(&self.command)?),
+            (None, Some(folder)) => {
+                let found = Program::new(program(&self.command)?.find()?);
+                Route::Program(found.args(&self.command[1..]).cwd(local_folder("--cwd", folder)?))
+            }
         })
     }
+}
+
+impl Route {
+    #[must_use]
+    pub(crate) fn on_stderr(self, listener: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        match self {
+            Self::Program(program) => Self::Program(program.on_stderr(listener)),
+            remote @ Self::Remote(_) => remote,
+        }
+    }
+
+    pub(crate) async fn open(&self) -> std::io::Result<Box<dyn Transport>> {
+        let limits = Limits::default();
+        Ok(match self {
+            Self::Program(program) => Box::new(child_transport(program, &limits)?),
+            Self::Remote(remote) => Box::new(remote.transport(&limits).await?),
+        })
+    }
+}
+
+impl Place {
+    /// The `cwd` to send. Unless it `must_be_here`, it may be a folder of the agent's machine.
+    pub(crate) fn session_folder(&self, must_be_here: bool) -> Result<PathBuf> {
+        match &self.agent_cwd {
+            Some(theirs) => Ok(theirs.clone()),
+            None => folder("--cwd", self.cwd.as_deref().unwrap_or(".".as_ref()), must_be_here),
+        }
+    }
+}
+
+pub(crate) fn folder(flag: &str, path: &Path, must_be_here: bool) -> Result<PathBuf> {
+    local_folder(flag, path)
+        .or_else(|error| if must_be_here { Err(error) } else { Ok(path.into()) })
+}
+
+fn local_folder(flag: &str, path: &Path) -> Result<PathBuf> {
+    let real = path.canonicalize().ok().filter(|real| real.is_dir());
+    real.with_context(|| format!("{flag}: {} is not a folder", path.display()))
 }
 
 impl Credentials {

@@ -1,5 +1,4 @@
 //! `acp serve` and its clients as real processes, with a shell script for the agent.
-#![cfg(unix)]
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};

@@ -15,7 +15,7 @@ use acp_transport_ws::{Admission, Key, Listen, Server, Service};
 use anyhow::{Context, Result};
 
 use crate::target::{self, KeySource};
-use crate::{signals, text};
+use crate::terminal::{Console, Signals};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -48,6 +48,7 @@ struct Gateway {
     program: Program,
     proxy: Proxy,
     limits: Limits,
+    console: Console,
 }
 
 #[async_trait]
@@ -61,11 +62,12 @@ impl Service for Gateway {
             let agent = child_transport(&self.program, &self.limits)?;
             self.proxy.relay(client, agent, TokioRuntime::current(), peer).await
         };
-        relayed.await.inspect_err(|error| text::note(&error.to_string())).map_err(io::Error::other)
+        let report = |error: &acp_core::Error| self.console.aside("", &format!("{error}\n"));
+        relayed.await.inspect_err(report).map_err(io::Error::other)
     }
 }
 
-pub(crate) async fn run(options: Options) -> Result<ExitCode> {
+pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode> {
     let program = target::program(&options.command)?;
     program.find()?;
     let given_key = options.key.read()?;
@@ -85,7 +87,10 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
     }
     let mut limits = Limits::default();
     limits.connections = options.max_children;
-    let server = Server::new(Gateway { program, proxy: Proxy::new(), limits }, admission);
+    let server = Server::new(
+        Gateway { program, proxy: Proxy::new(), limits, console: console.clone() },
+        admission,
+    );
     let listener = server.listen(listen).await.map_err(|error| match error.to_string() {
         text if text.contains("TLS") => {
             anyhow::anyhow!("{text} (--tls-cert and --tls-key, or --tls-ends-at-proxy)")
@@ -94,18 +99,20 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode> {
     })?;
 
     if given_key.is_none() {
-        text::note(&format!(
+        console.note(&format!(
             "no key was set, so this run's is {AUTH_KEY_VARIABLE}={}",
             key.expose()
         ));
     }
-    text::note(&format!("listening on {}", listener.url()));
+    console.note(&format!("listening on {}", listener.url()));
     // Children have sessions of their own, so a terminal that closes does not reach them. Without
     // a terminal SIGHUP is left alone, since `nohup` relies on that.
     if io::stderr().is_terminal() {
-        listener.run_until(async { tokio::select! { _ = tokio::signal::ctrl_c() => {}, () = signals::termination() => {} } }).await;
+        let mut signals = Signals::listen();
+        listener.run_until(async { _ = signals.next().await }).await;
     } else {
         listener.run().await;
     }
+    console.hurry();
     Ok(ExitCode::SUCCESS)
 }

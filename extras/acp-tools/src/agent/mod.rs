@@ -1,0 +1,155 @@
+//! A connection to an agent, and all that the user is told of it outside a session.
+
+mod login;
+pub(crate) mod sessions;
+
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use acp_core::client::{Activity, Client, Connection, Listener};
+use acp_core::{ErrorKind, TokioRuntime};
+use acp_transport_stdio::StderrTail;
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+
+pub(crate) use self::login::describe_login;
+use crate::ask::User;
+use crate::causes;
+use crate::supervisor::Progress;
+use crate::target::{Route, Target};
+
+/// Without `--verbose`, only this many dropped frames are named.
+const NAMED_DROPS: usize = 20;
+
+#[derive(clap::Args)]
+#[group(id = "access")]
+pub(crate) struct Options {
+    /// Log in by this method first
+    #[arg(long, value_name = "METHOD")]
+    login: Option<String>,
+    /// Also show thoughts, tools' output and the agent's stderr, as they come
+    #[arg(long, short)]
+    pub(crate) verbose: bool,
+    #[command(flatten)]
+    pub(crate) target: Target,
+}
+
+#[derive(Clone)]
+pub(crate) struct Agent {
+    pub(crate) connection: Connection,
+    /// Empty if the user has seen it all as it came.
+    stderr: StderrTail,
+    listening: Shared<BoxFuture<'static, ()>>,
+}
+
+/// A client that says what this command can show.
+pub(crate) fn client() -> Client {
+    let client = Client::new("acp", env!("CARGO_PKG_VERSION"));
+    client.boolean_options().notices().compaction().plans_by_id().subagents()
+}
+
+impl Options {
+    /// Starts the agent in `folder` or connects to it, and logs in if that was asked for.
+    pub(crate) async fn connect(
+        &self,
+        mut client: Client,
+        folder: Option<&Path>,
+        user: &User,
+        progress: &Progress,
+    ) -> Result<Agent> {
+        let stderr = StderrTail::default();
+        let route = self.target.route(folder)?;
+        let route = if self.verbose {
+            route.on_stderr(show_stderr(user))
+        } else {
+            let tail = stderr.clone();
+            route.on_stderr(move |bytes| tail.push(bytes))
+        };
+        if let Route::Program(_) = route {
+            client = client.terminal_login();
+        }
+        if user.is_present {
+            client = client.forms().url_elicitation();
+        }
+
+        let connect = async || {
+            let transport = user.waiting_for("the connection", route.open()).await?;
+            let connecting = client.clone().connect(transport, TokioRuntime::current());
+            let connection = user.waiting_for("the answer to initialize", connecting).await?;
+            let listening = tokio::spawn(listen(connection.listen()?, user.clone(), self.verbose));
+            let agent = Agent {
+                connection,
+                stderr: stderr.clone(),
+                listening: listening.map(drop).boxed().shared(),
+            };
+            progress.agent.replace(Some(agent.clone()));
+            anyhow::Ok(agent)
+        };
+        let agent = connect().await?;
+        match &self.login {
+            Some(method) => login::log_in(agent, method, &route, user, connect).await,
+            None => Ok(agent),
+        }
+    }
+}
+
+impl Agent {
+    pub(crate) async fn close(&self) {
+        self.connection.close().await;
+        self.listening.clone().await;
+    }
+
+    /// The end of its stderr, as further lines for a message.
+    pub(crate) fn last_words(&self) -> String {
+        let lines = self.stderr.last_lines();
+        let heading = if lines.is_empty() { "" } else { "\nThe agent's stderr ended with:" };
+        lines.iter().fold(heading.into(), |all, line| all + "\n  " + line)
+    }
+
+    /// Adds what the user can do about an error of the agent's, or else what may explain it.
+    pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let more = match error.downcast_ref::<acp_core::Error>() {
+            Some(it) if it.meaning() == ErrorKind::AuthRequired => {
+                login::help(self.connection.hello())
+            }
+            Some(it) if it.kind() == ErrorKind::Peer => self.last_words(),
+            _ => return error,
+        };
+        anyhow!("{}{more}", causes::describe(&error))
+    }
+}
+
+fn show_stderr(user: &User) -> impl Fn(&[u8]) + Send + Sync + use<> {
+    // A character may come in two parts.
+    let (console, decoder) = (user.console.clone(), Mutex::new(encoding_rs::UTF_8.new_decoder()));
+    move |bytes| {
+        let mut decoder = decoder.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut text =
+            String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        _ = decoder.decode_to_string(bytes, &mut text, false);
+        console.aside("[stderr] ", &text);
+    }
+}
+
+/// Shows what belongs to no session, until the connection ends.
+async fn listen(mut listener: Listener, user: User, is_verbose: bool) {
+    let (console, mut drops) = (&user.console, 0);
+    while let Some(activity) = listener.next_activity().await {
+        match activity {
+            Activity::Dropped(cause) => {
+                drops += 1;
+                if is_verbose || drops <= NAMED_DROPS {
+                    console.aside("[dropped] ", &format!("{}\n", cause.message()));
+                } else if drops == NAMED_DROPS + 1 {
+                    console.note("[dropped] more; --verbose names them all");
+                }
+            }
+            Activity::Elicitation(request) => user.fill_in(&request).await,
+            Activity::AuthStatus(status) if is_verbose => {
+                console.aside("[login] ", &format!("{}\n", status.state))
+            }
+            _ => {}
+        }
+    }
+}

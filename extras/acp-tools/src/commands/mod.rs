@@ -1,0 +1,6 @@
+//! One module for each command, with its flags.
+
+pub(crate) mod check;
+pub(crate) mod connect;
+pub(crate) mod prompt;
+pub(crate) mod serve;

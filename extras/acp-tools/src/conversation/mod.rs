@@ -1,0 +1,184 @@
+//! An open session with the user in front of it.
+
+mod options;
+pub(crate) mod settings;
+mod watch;
+
+use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
+
+use acp_core::ErrorKind;
+use acp_core::client::{Activity, Event, Session};
+use acp_core::types::*;
+use anyhow::{Context, Result, bail};
+use futures_util::FutureExt;
+
+pub(crate) use self::options::Options;
+use self::watch::Watch;
+use crate::agent::Agent;
+use crate::ask::{Policy, User};
+use crate::inputs::attachments;
+use crate::show::{Display, json};
+use crate::supervisor::Progress;
+use crate::terminal::text;
+
+/// How long after a turn's answer its last words may still come.
+const SILENCE_AFTER_A_TURN: Duration = Duration::from_millis(20);
+
+pub(crate) struct Conversation<'a> {
+    pub(crate) agent: Agent,
+    pub(crate) session: Session,
+    pub(crate) user: &'a User,
+    progress: &'a Progress,
+    policy: Policy,
+    is_json: bool,
+    sees_files: bool,
+    display: Display,
+    /// What goes with the next prompt.
+    attachments: Vec<ContentBlock>,
+    /// The agent's slash commands.
+    pub(crate) commands: Vec<AvailableCommand>,
+    watch: Watch,
+}
+
+fn attachment(agent: &Agent, file: &Path, sees_files: bool) -> Result<ContentBlock> {
+    attachments::block(
+        file,
+        &agent.connection.hello().agent_capabilities.prompt_capabilities,
+        sees_files,
+    )
+}
+
+impl Conversation<'_> {
+    pub(crate) fn attach(&mut self, file: &Path) -> Result<()> {
+        self.attachments.push(attachment(&self.agent, file, self.sees_files)?);
+        Ok(())
+    }
+
+    /// Runs one turn. The inner error says how that has failed, and after the outer one no turn may follow.
+    pub(crate) async fn turn(&mut self, text: &str) -> Result<Result<()>> {
+        let blocks = std::iter::once(text.into()).chain(std::mem::take(&mut self.attachments));
+        let end = match self.session.send(PromptRequest::new(self.session.id(), blocks)).await {
+            Ok(turn) => {
+                self.progress.turn.replace(Some(turn));
+                self.follow().await?
+            }
+            Err(unsent) => Err(unsent),
+        };
+        if self.is_json {
+            self.user.console.print_json(&json::end(&end)?);
+        }
+        self.user.console.finish().await?;
+        if !self.watch.titles.is_empty() {
+            let titles = self.watch.titles.join("; ");
+            bail!(
+                "the agent changed files without asking, so its turn was cancelled: {}",
+                text::line(&titles)
+            );
+        }
+        match end.map(|answer| answer.stop_reason) {
+            Ok(StopReason::EndTurn) => Ok(Ok(())),
+            Ok(other) => {
+                Ok(Err(anyhow::anyhow!("the turn ended with `{}`", text::line(other.as_str()))))
+            }
+            Err(error) if error.kind() == ErrorKind::Disconnected => Err(error.into()),
+            Err(error) => Ok(Err(error.into())),
+        }
+    }
+
+    /// Shows and answers all of the running turn.
+    async fn follow(&mut self) -> Result<acp_core::Result<PromptResponse>> {
+        self.display.has_output = false;
+        let end = loop {
+            // What has arrived together is written together, and nothing waits for more to arrive.
+            let arrived = self.session.next_activity().now_or_never();
+            if arrived.is_none() || self.user.console.is_full() {
+                self.user.console.flush().await?;
+            }
+            let activity = match arrived {
+                Some(activity) => activity,
+                None => {
+                    self.user.waiting_for(&self.display.tools, self.session.next_activity()).await
+                }
+            };
+            match activity.context("the session ended")? {
+                Activity::Event(Event::TurnEnded(end)) => break end,
+                other => self.take(&other).await?,
+            }
+        };
+        self.progress.turn.take();
+
+        let stop_reason = end.as_ref().map(|answer| &answer.stop_reason);
+        let was_cancelled = stop_reason == Ok(&StopReason::Cancelled);
+        if !self.progress.is_stopping.get() {
+            self.catch_up().await?;
+        }
+        self.user.console.end_message();
+        if stop_reason != Ok(&StopReason::EndTurn) {
+            self.display.tools.abandon_all();
+        }
+        if end.is_ok() && !was_cancelled && !self.display.has_output {
+            self.user
+                .console
+                .note_lines(&format!("[empty] The turn had no output.{}", self.agent.last_words()));
+        }
+        Ok(end)
+    }
+
+    /// Shows what comes right behind the turn's answer.
+    async fn catch_up(&mut self) -> Result<()> {
+        let session = self.session.handle();
+        let mut caught_up = pin!(session.catch_up(SILENCE_AFTER_A_TURN));
+        loop {
+            self.user.console.flush().await?;
+            tokio::select! {
+                biased;
+                activity = self.session.next_activity() => match activity {
+                    Some(activity) => self.take(&activity).await?,
+                    None => return Ok(()),
+                },
+                () = &mut caught_up => return Ok(()),
+            }
+        }
+    }
+
+    /// Shows `activity`, and answers it if it is a question.
+    pub(crate) async fn take(&mut self, activity: &Activity) -> Result<()> {
+        self.display.show(activity)?;
+        if self.policy == Policy::Deny && self.watch.finds_change(self.session.id(), activity) {
+            self.progress.turn.borrow().iter().for_each(|turn| turn.cancel());
+        }
+        match activity {
+            Activity::Event(Event::Permission(request)) => {
+                let call = self.display.tools.asked_about(request.params());
+                self.user.decide(self.policy, request, &call).await;
+            }
+            Activity::Elicitation(request) => self.user.fill_in(request).await,
+            Activity::Event(Event::Update {
+                update: SessionUpdate::AvailableCommandsUpdate(update),
+                ..
+            }) => {
+                self.commands.clone_from(&update.available_commands);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Whether [`take`](Self::take) would read an answer from stdin.
+    pub(crate) fn needs_answer(&self, activity: &Activity) -> bool {
+        match activity {
+            Activity::Event(Event::Permission(request)) => {
+                self.policy == Policy::Ask && request.is_open()
+            }
+            Activity::Elicitation(request) => request.is_open(),
+            _ => false,
+        }
+    }
+
+    /// Gives the tools that are still running their last line.
+    pub(crate) fn end(&mut self) {
+        self.display.tools.abandon_all();
+    }
+}

@@ -1,0 +1,316 @@
+//! Stdout and stderr, written in order by a thread of their own, since either may block for ever.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use super::text::{self, Prose};
+
+/// Past this much unwritten text, whoever can wait does.
+const WAITING_BYTES: usize = 64 << 10;
+/// Past this much, what cannot wait is counted and dropped.
+const MOST_BYTES: usize = 4 << 20;
+/// How long a reader still has once the command is told to stop.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+/// Shows text above a line that is being edited.
+pub(super) type Printer = Box<dyn FnMut(String) + Send>;
+
+/// Takes text without waiting. Whatever it is given stays text on a terminal. Clones share it.
+#[derive(Clone)]
+pub(crate) struct Console(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    has_work: Condvar,
+    has_written: Notify,
+    printer: Mutex<Option<Printer>>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: Vec<(Stream, String)>,
+    /// What is queued or being written.
+    unwritten_bytes: usize,
+    dropped_bytes: usize,
+    is_writer_idle: bool,
+    failure: Option<io::ErrorKind>,
+    deadline: Option<Instant>,
+    /// The deadline has passed with the writer stuck, so all further text is dropped.
+    is_given_up: bool,
+    is_one_screen: bool,
+    prose: Prose,
+    /// Whether the last line on stdout has not ended.
+    is_mid_line: bool,
+    /// The label of a line on stderr that has not ended.
+    open_aside: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stream {
+    Out,
+    Err,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Console {
+    pub(crate) fn start() -> Self {
+        let shared = Arc::new(Shared::default());
+        lock(&shared.state).is_one_screen =
+            io::stdout().is_terminal() && io::stderr().is_terminal();
+        let writer = shared.clone();
+        std::thread::spawn(move || writer.write_all());
+        Self(shared)
+    }
+
+    /// Adds to a message on stdout. It may wait for the next [`flush`](Self::flush).
+    pub(crate) fn say(&self, text: &str) {
+        let mut state = lock(&self.0.state);
+        if !text.is_empty() {
+            state.end_aside();
+            state.say(text);
+        }
+    }
+
+    pub(crate) fn end_message(&self) {
+        self.change(State::end_line);
+    }
+
+    /// A line on stdout.
+    pub(crate) fn print(&self, line: &str) {
+        self.change(|state| state.push_line(Stream::Out, text::line(line).trim_end()));
+    }
+
+    /// JSON on stdout. As with [`say`](Self::say), it may wait.
+    pub(crate) fn print_json(&self, json: &str) {
+        lock(&self.0.state).push_line(Stream::Out, &text::json(json));
+    }
+
+    /// A line on stderr.
+    pub(crate) fn note(&self, line: &str) {
+        self.change(|state| state.push_line(Stream::Err, &text::line(line)));
+    }
+
+    pub(crate) fn note_lines(&self, lines: &str) {
+        lines.lines().for_each(|line| self.note(line));
+    }
+
+    /// Adds to a stream of text on stderr, each of whose lines starts with `label`. This is for what
+    /// cannot be made to wait, so behind a stalled reader it is dropped.
+    pub(crate) fn aside(&self, label: &str, text: &str) {
+        self.change(|state| {
+            if state.unwritten_bytes > MOST_BYTES {
+                state.dropped_bytes += text.len();
+                return;
+            }
+            if let bytes @ 1.. = std::mem::take(&mut state.dropped_bytes) {
+                state.push_line(
+                    Stream::Err,
+                    &format!("[{bytes} bytes came faster than they were read]"),
+                );
+            }
+            text.split_inclusive('\n').for_each(|part| state.push_aside(label, part));
+        });
+    }
+
+    /// Leaves the cursor behind `words`, for an answer.
+    pub(crate) fn prompt(&self, words: &str) {
+        self.change(|state| {
+            state.start_line(Stream::Err);
+            state.push(Stream::Err, &text::line(words));
+            if !io::stdin().is_terminal() {
+                state.push(Stream::Err, "\n");
+            }
+        });
+    }
+
+    /// Ends the line of a prompt that gets no answer.
+    pub(crate) fn end_prompt(&self) {
+        if io::stdin().is_terminal() {
+            self.note("");
+        }
+    }
+
+    /// Starts to write all that waits, and returns once there is room for more.
+    pub(crate) async fn flush(&self) -> io::Result<()> {
+        self.wait_for_at_most(WAITING_BYTES).await
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        lock(&self.0.state).unwritten_bytes > WAITING_BYTES
+    }
+
+    /// Waits until everything is written.
+    pub(crate) async fn drain(&self) -> io::Result<()> {
+        self.wait_for_at_most(0).await
+    }
+
+    /// As [`drain`](Self::drain), with the last lines ended.
+    pub(crate) async fn finish(&self) -> io::Result<()> {
+        self.change(|state| {
+            state.end_aside();
+            state.end_line();
+        });
+        self.drain().await
+    }
+
+    /// From a second from now, nothing waits for a reader any more.
+    pub(crate) fn hurry(&self) {
+        lock(&self.0.state).deadline.get_or_insert(Instant::now() + LAST_CHANCE);
+        self.0.has_written.notify_waiters();
+    }
+
+    /// While there is a `printer`, it takes all text.
+    pub(super) fn swap_printer(&self, printer: &mut Option<Printer>) {
+        std::mem::swap(&mut *lock(&self.0.printer), printer);
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.0.state);
+        change(&mut state);
+        if state.is_given_up {
+            state.queue.clear();
+        }
+        if !state.queue.is_empty() && std::mem::take(&mut state.is_writer_idle) {
+            self.0.has_work.notify_one();
+        }
+    }
+
+    async fn wait_for_at_most(&self, bytes: usize) -> io::Result<()> {
+        self.change(|_| {});
+        loop {
+            let written = self.0.has_written.notified();
+            let deadline = match &*lock(&self.0.state) {
+                State { is_given_up: true, .. } => return Ok(()),
+                State { failure: Some(kind), .. } => {
+                    return Err(io::Error::new(*kind, format!("cannot write to stdout: {kind}")));
+                }
+                state if state.unwritten_bytes <= bytes => return Ok(()),
+                state => state.deadline,
+            };
+            match deadline {
+                None => written.await,
+                // A reader that keeps up is never given up on, however late it is.
+                Some(deadline) => {
+                    let soon = Instant::now() + LAST_CHANCE / 10;
+                    if timeout_at(deadline.max(soon), written).await.is_err() {
+                        lock(&self.0.state).is_given_up = true;
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl State {
+    fn push(&mut self, stream: Stream, text: &str) {
+        self.unwritten_bytes += text.len();
+        self.buffer(stream).push_str(text);
+    }
+
+    fn buffer(&mut self, stream: Stream) -> &mut String {
+        if self.queue.last().is_none_or(|(last, _)| *last != stream) {
+            self.queue.push((stream, String::new()));
+        }
+        let last = self.queue.len() - 1;
+        &mut self.queue[last].1
+    }
+
+    fn say(&mut self, text: &str) {
+        let mut prose = std::mem::take(&mut self.prose);
+        let buffer = self.buffer(Stream::Out);
+        let before = buffer.len();
+        prose.push(text, buffer);
+        let added = buffer.len() - before;
+        self.unwritten_bytes += added;
+        (self.prose, self.is_mid_line) = (prose, !text.ends_with('\n'));
+    }
+
+    fn end_line(&mut self) {
+        if self.is_mid_line {
+            self.say("\n");
+        }
+    }
+
+    fn end_aside(&mut self) {
+        if self.open_aside.take().is_some() {
+            self.push(Stream::Err, "\n");
+        }
+    }
+
+    fn start_line(&mut self, stream: Stream) {
+        self.end_aside();
+        if stream == Stream::Out || self.is_one_screen {
+            self.end_line();
+        }
+    }
+
+    fn push_line(&mut self, stream: Stream, line: &str) {
+        self.start_line(stream);
+        self.push(stream, line);
+        self.push(stream, "\n");
+    }
+
+    /// `part` has a line break at most at its end.
+    fn push_aside(&mut self, label: &str, part: &str) {
+        if self.open_aside.as_deref() != Some(label) {
+            self.start_line(Stream::Err);
+            self.push(Stream::Err, &text::line(label));
+            self.open_aside = Some(label.into());
+        }
+        self.push(Stream::Err, &text::line(part.trim_end_matches(['\n', '\r'])));
+        if part.ends_with('\n') {
+            self.end_aside();
+        }
+    }
+}
+
+impl Shared {
+    fn write_all(&self) {
+        let mut state = lock(&self.state);
+        loop {
+            while state.queue.is_empty() {
+                state.is_writer_idle = true;
+                state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+            let batch = std::mem::take(&mut state.queue);
+            drop(state);
+            let bytes: usize = batch.iter().map(|(_, text)| text.len()).sum();
+            let failure = self.write(batch);
+            state = lock(&self.state);
+            state.unwritten_bytes -= bytes;
+            state.failure = state.failure.or(failure);
+            self.has_written.notify_waiters();
+        }
+    }
+
+    /// Returns how stdout has failed. If stderr is closed, there is nobody to tell.
+    fn write(&self, batch: Vec<(Stream, String)>) -> Option<io::ErrorKind> {
+        if let Some(printer) = &mut *lock(&self.printer) {
+            let text: String = batch.into_iter().map(|(_, text)| text).collect();
+            // A printer ends the line by itself, so a line break that comes alone has been shown.
+            if text != "\n" {
+                printer(text);
+            }
+            return None;
+        }
+        let mut failure = None;
+        for (stream, text) in batch {
+            if stream == Stream::Err {
+                io::stderr().write_all(text.as_bytes()).ok();
+            } else if let Err(error) =
+                io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
+            {
+                failure = Some(error.kind());
+            }
+        }
+        failure
+    }
+}

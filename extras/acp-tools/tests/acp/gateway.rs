@@ -1,0 +1,102 @@
+//! `acp serve`, `acp connect` and `--url`, with `test-agent`.
+
+use std::process::ChildStderr;
+
+use crate::support::*;
+
+struct Server {
+    child: Child,
+    log: BufReader<ChildStderr>,
+    url: String,
+}
+
+impl Server {
+    fn start(mut command: Command) -> Self {
+        let mut child = command.env("ACP_AUTH_KEY", KEY).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut log, mut line) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        log.read_line(&mut line).unwrap();
+        Self { child, log, url: line.trim().strip_prefix("listening on ").expect(&line).into() }
+    }
+
+    fn gateway() -> Self {
+        Self::start(local(&["serve", "--listen", "127.0.0.1:0"]))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+#[test]
+fn a_remote_agent_keeps_sessions_reads_only_shared_files_and_passes_the_check() {
+    let mut agent = Command::new(test_agent());
+    agent.args(["--listen", "127.0.0.1:0"]);
+    let server = Server::start(agent);
+    let prompt =
+        |arguments: &[&str]| run(acp(&[&["prompt", "--url", &server.url], arguments].concat()), "");
+
+    let (_, refused, notes) = prompt(&["/read Cargo.toml"]);
+    let session = notes.trim().strip_prefix("[session] ").unwrap();
+    assert!(refused.starts_with("error: "));
+    assert!(
+        prompt(&["/read Cargo.toml", "--share-workspace", "--session", session])
+            .1
+            .starts_with("[package]")
+    );
+    assert_eq!(run(acp(&["check", "--slow-prompt", "/sleep 3000", "--url", &server.url]), "").0, 0);
+}
+
+#[test]
+fn an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key() {
+    let mut server = Server::gateway();
+    let (status, said, _) = run(
+        acp(&[
+            "prompt",
+            "/spawn sh -c 'kill -9 $PPID'",
+            "--",
+            "env",
+            &format!("ACP_AUTH_KEY={KEY}"),
+            ACP,
+            "connect",
+            &server.url,
+        ]),
+        "",
+    );
+    assert_eq!((status, &*said), (1, ""));
+    let mut report = String::new();
+    (0..3).for_each(|_| drop(server.log.read_line(&mut report)));
+    assert!(report.contains("SIGKILL") && report.contains("stray"), "{report}");
+
+    let prober = Server::start(acp(&[
+        "serve",
+        "--listen",
+        "127.0.0.1:0",
+        "--",
+        "sh",
+        "-c",
+        "exit ${#ACP_AUTH_KEY}",
+    ]));
+    let (_, _, cause) = run(acp(&["prompt", "hi", "--url", &prober.url]), "");
+    assert!(cause.contains("exit status: 0"), "{cause}");
+}
+
+#[test]
+fn serve_settles_turns_at_sigterm_and_refuses_unsafe_settings() {
+    let mut server = Server::gateway();
+    let mut client = acp(&["prompt", "/tick /dev/null", "--url", &server.url]).spawn().unwrap();
+    client.stdout.as_mut().unwrap().read_exact(&mut [0; 4]).unwrap();
+    signal(&server.child, Signal::TERM);
+    assert!(
+        String::from_utf8(client.wait_with_output().unwrap().stderr)
+            .unwrap()
+            .contains("`cancelled`")
+    );
+    assert!(server.child.wait().unwrap().success());
+
+    assert!(run(local(&["serve", "--listen", "0.0.0.0:0"]), "").2.contains("--tls-ends-at-proxy"));
+    let mut blank = local(&["serve"]);
+    blank.env("ACP_AUTH_KEY", " ");
+    assert!(run(blank, "").2.contains("ACP_AUTH_KEY: the key is empty"));
+}

@@ -1,0 +1,10 @@
+//! The command as a real process, against the examples and against shell scripts.
+#![cfg(unix)]
+
+mod approval;
+mod check;
+mod gateway;
+mod output;
+mod remote;
+mod signals;
+mod support;
