@@ -17,7 +17,7 @@ use std::time::Duration;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use self::commands::{check, connect, prompt, serve};
+use self::commands::{chat, check, connect, prompt, serve};
 use self::terminal::{Console, INTERRUPTED, Signal, Signals};
 
 /// Talk to, serve, record and check Agent Client Protocol agents.
@@ -26,6 +26,8 @@ use self::terminal::{Console, INTERRUPTED, Signal, Signals};
 enum Command {
     /// Run one turn: the agent's text goes to stdout, and all else to stderr.
     Prompt(prompt::Options),
+    /// Run many turns in one session. On a pipe, each line is a prompt.
+    Chat(chat::Options),
     /// Put a stdio agent on WebSocket, with one process for each connection.
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.
@@ -38,6 +40,7 @@ impl Command {
     async fn run(self, console: &Console) -> anyhow::Result<ExitCode> {
         match self {
             Self::Prompt(options) => prompt::run(options, console).await,
+            Self::Chat(options) => chat::run(options, console).await,
             Self::Serve(options) => serve::run(options, console).await,
             Self::Connect(options) => connect::run(options).await,
             Self::Check(options) => check::run(options, console).await,

@@ -1,5 +1,6 @@
 //! One module for each command, with its flags.
 
+pub(crate) mod chat;
 pub(crate) mod check;
 pub(crate) mod connect;
 pub(crate) mod prompt;

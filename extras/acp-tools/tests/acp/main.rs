@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod approval;
+mod chat;
 mod check;
 mod gateway;
 mod output;
