@@ -17,7 +17,7 @@ use std::time::Duration;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use self::commands::{chat, check, connect, prompt, serve};
+use self::commands::{chat, check, connect, info, prompt, serve, sessions};
 use self::terminal::{Console, INTERRUPTED, Signal, Signals};
 
 /// Talk to, serve, record and check Agent Client Protocol agents.
@@ -28,6 +28,10 @@ enum Command {
     Prompt(prompt::Options),
     /// Run many turns in one session. On a pipe, each line is a prompt.
     Chat(chat::Options),
+    /// Show an agent's capabilities and logins, and a new session's settings and commands.
+    Info(info::Options),
+    /// List a folder's sessions, newest first.
+    Sessions(sessions::Options),
     /// Put a stdio agent on WebSocket, with one process for each connection.
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.
@@ -41,6 +45,8 @@ impl Command {
         match self {
             Self::Prompt(options) => prompt::run(options, console).await,
             Self::Chat(options) => chat::run(options, console).await,
+            Self::Info(options) => info::run(options, console).await,
+            Self::Sessions(options) => sessions::run(options, console).await,
             Self::Serve(options) => serve::run(options, console).await,
             Self::Connect(options) => connect::run(options).await,
             Self::Check(options) => check::run(options, console).await,

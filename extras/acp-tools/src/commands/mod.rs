@@ -3,5 +3,7 @@
 pub(crate) mod chat;
 pub(crate) mod check;
 pub(crate) mod connect;
+pub(crate) mod info;
 pub(crate) mod prompt;
 pub(crate) mod serve;
+pub(crate) mod sessions;

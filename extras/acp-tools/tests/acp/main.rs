@@ -7,5 +7,6 @@ mod check;
 mod gateway;
 mod output;
 mod remote;
+mod setup;
 mod signals;
 mod support;
