@@ -17,7 +17,7 @@ use std::time::Duration;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use self::commands::{chat, check, connect, info, prompt, serve, sessions};
+use self::commands::{chat, check, connect, info, prompt, record, replay, serve, sessions};
 use self::terminal::{Console, INTERRUPTED, Signal, Signals};
 
 /// Talk to, serve, record and check Agent Client Protocol agents.
@@ -36,6 +36,10 @@ enum Command {
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.
     Connect(connect::Options),
+    /// Look like the agent to an editor, and write every frame to a file.
+    Record(record::Options),
+    /// Act as the agent of a recording.
+    Replay(replay::Options),
     /// Report which rules of the protocol an agent keeps, or both sides of a recording.
     Check(check::Options),
 }
@@ -49,6 +53,8 @@ impl Command {
             Self::Sessions(options) => sessions::run(options, console).await,
             Self::Serve(options) => serve::run(options, console).await,
             Self::Connect(options) => connect::run(options).await,
+            Self::Record(options) => record::run(options, console).await,
+            Self::Replay(options) => replay::run(options).await,
             Self::Check(options) => check::run(options, console).await,
         }
     }

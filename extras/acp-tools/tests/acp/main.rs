@@ -6,6 +6,7 @@ mod chat;
 mod check;
 mod gateway;
 mod output;
+mod recording;
 mod remote;
 mod setup;
 mod signals;
