@@ -111,6 +111,10 @@ impl<C: Send + 'static> Extensions<C> {
         self.requests.find(method).map(drop)
     }
 
+    pub(crate) fn takes_notification(&self, method: &str) -> bool {
+        self.notifications.find(method).is_ok()
+    }
+
     pub(crate) async fn answer(&self, peer: C, call: CustomCall) -> Result<Json> {
         let CustomCall { method, params } = call;
         self.requests.find(&method)?(peer, method, params).await

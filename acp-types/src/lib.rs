@@ -12,6 +12,7 @@ mod list_meter;
 mod method;
 mod ordered_map;
 mod patch;
+mod repairs;
 mod request_id;
 #[cfg(feature = "proptest")]
 mod sample;
@@ -31,6 +32,7 @@ pub use list_meter::meter_lists;
 pub use method::{Direction, Method, Notification, Request};
 pub use ordered_map::OrderedMap;
 pub use patch::Patch;
+pub use repairs::watch_repairs;
 pub use request_id::RequestId;
 pub use unknown::{UnknownMembers, UnknownValue, UnknownVariant};
 pub use version::ProtocolVersion;

@@ -39,7 +39,7 @@ pub enum Activity {
     /// The login has changed. Only a [`Listener`](super::Listener) gets this.
     AuthStatus(AuthStatusUpdateNotification),
     /// Something that the agent sent could not be used, such as a log line on its stdout, a bad update
-    /// or one for a session that is not open. The error says what and why. Only a
+    /// or part of one, or one for a session that is not open. The error says what and why. Only a
     /// [`Listener`](super::Listener) gets this. Up to 64 wait for it, and the rest are counted.
     Dropped(Error),
 }

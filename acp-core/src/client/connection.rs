@@ -132,6 +132,8 @@ impl Connection {
     /// Opens an earlier session for a program that does not show its history, by whatever the agent
     /// offers: a resume, and if there is none or that fails, a load. The history is dropped as it comes,
     /// also if the agent sends it with a resume or [behind its answer](super::SessionHandle::catch_up).
+    /// For that it waits until the agent has been silent for 200 ms, or for a second after a load that
+    /// had brought nothing yet.
     pub async fn continue_session(
         &self,
         id: impl Into<SessionId>,
@@ -144,7 +146,11 @@ impl Connection {
                 if self.hello.agent_capabilities.load_session
                     && error.meaning() != ErrorKind::AuthRequired =>
             {
-                open(Opening::Load(id)).await
+                // If the load fails too, the resume's error may be the one that says why.
+                let was_sent = error.kind() == ErrorKind::Peer;
+                let loaded = open(Opening::Load(id)).await;
+                loaded
+                    .map_err(|failure| if was_sent { failure.with_source(error) } else { failure })
             }
             resumed => resumed,
         }

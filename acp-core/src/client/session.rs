@@ -22,7 +22,9 @@ use crate::driver::DriverHandle;
 use crate::error::{Error, Result, quoted};
 
 const ROUND_TRIP_PATIENCE: Duration = Duration::from_millis(500);
-const SILENCE_AFTER_HISTORY: Duration = Duration::from_millis(100);
+const SILENCE_AFTER_HISTORY: Duration = Duration::from_millis(200);
+/// After a load whose answer came first.
+const SILENCE_BEFORE_HISTORY: Duration = Duration::from_secs(1);
 
 /// An open session: one ordered stream of events for its whole life.
 ///
@@ -86,9 +88,17 @@ impl Session {
         opening: Opening,
         setup: NewSessionRequest,
     ) -> Result<Self> {
+        let (shared, is_load) = (running.shared(), matches!(opening, Opening::Load(_)));
         let session = Self::open_skipping(running, opening, setup, true).await?;
-        session.catch_up(SILENCE_AFTER_HISTORY).await;
-        running.shared().act(|state| state.machine.skip_conversation(session.key, false));
+        let owes_history =
+            is_load && shared.inspect(|machine| machine.update_count(session.key)) == 0;
+        session
+            .catch_up(if owes_history { SILENCE_BEFORE_HISTORY } else { SILENCE_AFTER_HISTORY })
+            .await;
+        shared.act(|state| {
+            state.machine.skip_conversation(session.key, false);
+            state.machine.end_cause().cloned().map_or(Ok(()), Err)
+        })?;
         Ok(session)
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use acp_types::{InitializeResponse, Json, Notification, Request, SessionId};
+use acp_types::{InitializeResponse, Json, Notification, Request, SessionId, watch_repairs};
 use futures_channel::oneshot;
 use futures_util::future::{AbortHandle, AbortRegistration};
 use serde::Serialize;
@@ -138,7 +138,11 @@ impl Shared {
         let mut in_flight = InFlight { shared: self, call: Some(call) };
         let reply = received(answer).await;
         in_flight.call = None;
-        reply?.parse()
+        let (answer, repair) = watch_repairs(|| reply?.parse());
+        if repair.is_some() {
+            self.act(|state| state.machine.report_repair(repair));
+        }
+        answer
     }
 
     /// Every chunk passes here, so it wakes the driver only if that has paused.
@@ -196,7 +200,10 @@ impl Shared {
                             let withdrawal = state.withdrawal(&id);
                             state.tasks.push(Task::CustomRequest(id, withdrawal, call));
                         }
-                        Err(error) => state.machine.respond(Response::failure(id, &error)),
+                        Err(error) => {
+                            state.machine.report_unserved(&call.method);
+                            state.machine.respond(Response::failure(id, &error));
+                        }
                     }
                 }
                 Event::Withdrawn(id) => {

@@ -33,7 +33,11 @@ pub(super) fn spawn(agent: AgentHandle, task: Task) {
         Task::Notifications => Box::pin(async move {
             let next = || lock(&agent.0.state).machine.next_notification();
             while let Some(notification) = next() {
-                agent.0.handlers.extensions.deliver(agent.clone(), notification).await;
+                let extensions = &agent.0.handlers.extensions;
+                if !extensions.takes_notification(&notification.method) {
+                    agent.0.act(|state| state.machine.report_unserved(&notification.method));
+                }
+                extensions.deliver(agent.clone(), notification).await;
             }
         }),
         Task::EndTerminals(terminals) => Box::pin(async move {

@@ -1,6 +1,6 @@
 //! What the listener is told of frames that could not be used.
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 
 use crate::support::*;
 
@@ -44,6 +44,16 @@ fn each_frame_that_cannot_be_used_is_named_once() {
         agent.send(json!({ "id": null, "error": { "code": -32700, "message": "what?" } })).await;
         agent.request("session/request_permission", question).await;
         agent.request("fs/read_text_file", json!({ "sessionId": "s", "path": "/a" })).await;
+        report(&mut agent, "s", json!({ "sessionUpdate": "plan", "entries": [{}] })).await;
+        report(
+            &mut agent,
+            "s",
+            json!({ "sessionUpdate": "tool_call_update", "toolCallId": "t", "content": "" }),
+        )
+        .await;
+        agent.request("fs/read_file", json!({})).await;
+        agent.notify("_own/news", json!({})).await;
+        agent.notify("session/updates", json!({})).await;
 
         let expected = [
             r#"an answer with the id "1""#,
@@ -54,6 +64,10 @@ fn each_frame_that_cannot_be_used_is_named_once() {
             "the error `what?`",
             r#"a permission request for the session "x""#,
             "fs/read_text_file, which was refused",
+            "[0].content: missing",
+            "content: expected a list",
+            r#""fs/read_file", which is no method"#,
+            r#""session/updates", which is no method"#,
         ];
         let causes = causes(&sim, &mut listener).await;
         assert_eq!(causes.len(), expected.len(), "{causes:#?}");
@@ -106,5 +120,20 @@ fn an_answer_over_several_lines_fails_its_call_unless_the_real_one_follows() {
                 Err(error) => assert!(!is_a_log && error.message().contains("several lines")),
             }
         }
+    });
+}
+
+#[test]
+fn what_is_left_out_of_an_answer_is_named() {
+    simulate(async |sim| {
+        let offered = json!({ "sessionCapabilities": { "list": {} } });
+        let (connection, mut agent) = connect(&sim, client(), offered).await;
+        let _session =
+            start(&connection, &mut agent, json!({ "sessionId": "s", "modes": 7 })).await;
+        let list =
+            answer(&mut agent, "session/list", json!({ "sessions": [{ "sessionId": "s" }] }));
+        assert_eq!(join(connection.list_sessions(None).count(), list).await.0, 0);
+        let causes = causes(&sim, &mut connection.listen().unwrap()).await.join("; ");
+        assert!(causes.contains("modes: expected") && causes.contains("cwd: missing"), "{causes}");
     });
 }

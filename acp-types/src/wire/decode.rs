@@ -227,7 +227,9 @@ impl<T: Decode> Decode for Vec<T> {
         while let Some(item) = seq.next_element_seed(Reader::new(repair.limit(Repair::Within)))? {
             match item {
                 Ok(item) => push_within_limit(&mut items, item)?,
-                Err(_) if repair == Repair::SkipItems => {}
+                Err(invalid) if repair == Repair::SkipItems => {
+                    crate::repairs::note(invalid.in_item(items.len()));
+                }
                 Err(invalid) => {
                     IgnoredAny.visit_seq(seq)?;
                     return Ok(Err(invalid.in_item(items.len())));

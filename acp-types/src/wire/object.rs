@@ -192,8 +192,12 @@ impl<T> Slot<T> {
     {
         match self.value {
             Some(Ok(value)) => Ok(value),
-            Some(Err(invalid)) if !self.repairable && !invalid.is_null() => {
-                Err(invalid.in_member(name))
+            Some(Err(invalid)) if !invalid.is_null() => {
+                if !self.repairable {
+                    return Err(invalid.in_member(name));
+                }
+                crate::repairs::note(invalid.in_member(name));
+                Ok(T::default())
             }
             _ => Ok(T::default()),
         }

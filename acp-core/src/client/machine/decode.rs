@@ -35,6 +35,8 @@ pub struct Received {
     pub(super) frame_bytes: usize,
     /// The session that a custom notification names.
     pub(super) session: Option<SessionId>,
+    /// What was wrong with a part of the frame that is left out.
+    pub(super) repair: Option<String>,
 }
 
 #[derive(Debug)]
@@ -58,11 +60,12 @@ impl Decoder {
             Ok(line) => line,
             Err(discarded) => {
                 let content = Content::Frame(Input::Malformed(discarded));
-                return Some(Received { content, frame_bytes: 0, session: None });
+                return Some(Received { content, frame_bytes: 0, session: None, repair: None });
             }
         };
         let frame = line.slice_ref(self.output.frame_in(line));
-        let content = match Input::decode(&frame, &self.limits) {
+        let (input, repair) = watch_repairs(|| Input::decode(&frame, &self.limits));
+        let content = match input {
             Input::Malformed(_) if frame.is_empty() => return None,
             Input::Malformed(_) if self.spread.continues(line) => self.spread.push(line)?,
             Input::Malformed(malformed) => match self.output.fault(&frame, malformed) {
@@ -78,7 +81,7 @@ impl Decoder {
             }
             _ => None,
         };
-        Some(Received { content, frame_bytes: frame.len(), session })
+        Some(Received { content, frame_bytes: frame.len(), session, repair })
     }
 
     fn stray(&mut self, line: &[u8]) -> Content {
@@ -92,31 +95,38 @@ impl Decoder {
     }
 }
 
-/// The start of a JSON object that is being printed over several lines. It counts as one fault, however
-/// many lines it has.
+/// A JSON object that is being printed over several lines. It counts as one fault, however many lines
+/// it has.
 #[derive(Debug, Default)]
-struct SpreadJson(Option<Vec<u8>>);
+struct SpreadJson {
+    is_open: bool,
+    /// Its start, for as long as that may still show it to be an answer.
+    start: Option<Vec<u8>>,
+}
 
 impl SpreadJson {
     fn starts(&mut self, line: &[u8]) -> bool {
-        let is_cut = line.starts_with(b"{")
+        self.is_open = line.starts_with(b"{")
             && serde_json::from_slice::<IgnoredAny>(line).is_err_and(|error| error.is_eof());
-        self.0 = is_cut.then(|| line[..line.len().min(SPREAD_BYTES)].to_vec());
-        is_cut
+        self.start = (self.is_open && line.len() < SPREAD_BYTES).then(|| line.to_vec());
+        self.is_open
     }
 
     fn continues(&self, line: &[u8]) -> bool {
-        self.0.is_some() && matches!(line, [b' ' | b'\t' | b'"' | b']' | b'}', ..])
+        self.is_open && matches!(line, [b' ' | b'\t' | b'"' | b',' | b']' | b'}', ..])
     }
 
-    /// At the last line of an answer, says so.
+    /// Says so once it is known to be an answer.
     fn push(&mut self, line: &[u8]) -> Option<Content> {
-        let start = self.0.as_mut()?;
+        self.is_open = line.trim_ascii_end() != b"}";
+        let mut start = self.start.take()?;
         start.extend(line.iter().take(SPREAD_BYTES - start.len()));
-        let start = self.0.take_if(|_| line.trim_ascii_end() == b"}")?;
         match Malformed::subject_of(&start) {
             Subject::Response(RequestId::Number(id)) => Some(Content::SpreadAnswer(id)),
-            _ => None,
+            _ => {
+                self.start = (start.len() < SPREAD_BYTES).then_some(start);
+                None
+            }
         }
     }
 }

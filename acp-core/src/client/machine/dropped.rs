@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 
-use acp_types::SessionId;
+use acp_types::{Method, SessionId};
 
 use super::state::ClientMachine;
 use crate::error::{Error, quoted};
@@ -39,6 +39,24 @@ impl ClientMachine {
         {
             let id = quoted(id.as_str());
             self.report_dropped(format_args!("{what} for the session {id}, which is not open"));
+        }
+    }
+
+    pub(crate) fn report_repair(&mut self, repair: Option<String>) {
+        if let Some(cause) = repair {
+            self.report_dropped(format_args!("a part of a message: {cause}"));
+        }
+    }
+
+    /// Reports a method that nobody serves, if it looks like a slip for one of the protocol's. Other
+    /// names are extensions, which a client may well not know.
+    pub(crate) fn report_unserved(&mut self, method: &str) {
+        let group = method.split_inclusive('/').next().unwrap_or_default();
+        if Method::ALL.iter().any(|known| known.name().starts_with(group)) {
+            self.report_dropped(format_args!(
+                "{}, which is no method of the protocol",
+                quoted(method)
+            ));
         }
     }
 

@@ -21,7 +21,8 @@ impl ClientMachine {
         if self.is_done() {
             return;
         }
-        let Received { content, frame_bytes, session } = received;
+        let Received { content, frame_bytes, session, repair } = received;
+        self.report_repair(repair);
         match content {
             Content::Frame(input) => self.receive_frame(input, session, frame_bytes, now),
             Content::Stray(line) => self.report_dropped(line.message()),
@@ -69,7 +70,8 @@ impl ClientMachine {
                 if self.rpc.ids.has_given_out(id) && self.last_answered != Some(id) =>
             {
                 self.last_answered = Some(id);
-                self.complete(id, result, frame_bytes);
+                let ((), repair) = watch_repairs(|| self.complete(id, result, frame_bytes));
+                self.report_repair(repair);
             }
             Input::Response { id, result } => {
                 let id = quoted(&id.to_string());
