@@ -71,11 +71,35 @@ impl Secrets {
     /// Adds `value` if `name` is a secret's, such as `GITHUB_TOKEN` or `apiKey`. Otherwise it adds the
     /// secrets within the value, such as the password in a URL.
     pub fn find_in_setting(&mut self, name: &str, value: &str) {
-        if names_a_secret(name) {
+        if Self::is_name_of_one(name) {
             self.add(value);
         }
         self.find_in_urls(value);
         self.find_in_pairs(value);
+    }
+
+    /// Whether `name` is a secret's, by its words.
+    pub fn is_name_of_one(name: &str) -> bool {
+        // The shell's working directory, unlike `MYSQL_PWD`.
+        if name == "PWD" {
+            return false;
+        }
+        let (name, snake_case) = (name.to_ascii_lowercase(), snake_case(name));
+        let words: Vec<_> = snake_case
+            .split(|c: char| !c.is_ascii_alphabetic())
+            .filter(|word| !word.is_empty())
+            .collect();
+        let is_sign =
+            |word: &&str| WORDS.contains(word) || ENDINGS.iter().any(|it| word.ends_with(it));
+        let is_setting =
+            words.contains(&"max") || words.last().is_some_and(|last| SETTINGS.contains(last));
+        SURE_SIGNS.iter().any(|sign| name.contains(sign))
+            || (words.iter().any(is_sign) && !is_setting)
+    }
+
+    /// Forgets those that are not kept.
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&str) -> bool) {
+        self.0.retain(|secret| is_kept(secret));
     }
 
     /// Whether `text` has one of them.
@@ -171,7 +195,7 @@ impl Secrets {
         let pairs = text.match_indices(['=', ':']).filter(|(at, _)| {
             let before = text[..*at].trim_end_matches(PADDING);
             let mut names = before.rsplit(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
-            names.next().is_some_and(names_a_secret)
+            names.next().is_some_and(Self::is_name_of_one)
         });
         for (at, _) in pairs.take(MOST_FINDS) {
             let after = text[at + 1..].trim_start_matches(PADDING);
@@ -216,22 +240,6 @@ fn ascii_only(json: &str) -> String {
         _ => format!("\\u{unit:04x}"),
     };
     json.encode_utf16().map(escape).collect()
-}
-
-fn names_a_secret(name: &str) -> bool {
-    // The shell's working directory, unlike `MYSQL_PWD`.
-    if name == "PWD" {
-        return false;
-    }
-    let (name, snake_case) = (name.to_ascii_lowercase(), snake_case(name));
-    let words: Vec<_> = snake_case
-        .split(|c: char| !c.is_ascii_alphabetic())
-        .filter(|word| !word.is_empty())
-        .collect();
-    let is_sign = |word: &&str| WORDS.contains(word) || ENDINGS.iter().any(|it| word.ends_with(it));
-    let is_setting =
-        words.contains(&"max") || words.last().is_some_and(|last| SETTINGS.contains(last));
-    SURE_SIGNS.iter().any(|sign| name.contains(sign)) || (words.iter().any(is_sign) && !is_setting)
 }
 
 /// `apiKey` as `api_key`.

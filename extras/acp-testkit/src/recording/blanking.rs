@@ -4,33 +4,30 @@ use std::borrow::Cow;
 
 use acp_core::Secrets;
 use acp_core::rpc::Message;
-use acp_types::{McpServer, Method};
+use acp_types::{McpServerStdio, Method};
 use serde_json::Value;
 
-/// Members that give a message its shape. A secret that happens to be such a word must not break it.
-const STRUCTURE: [&str; 9] = [
-    "jsonrpc",
-    "method",
-    "sessionId",
-    "sessionUpdate",
-    "type",
-    "kind",
-    "status",
-    "outcome",
-    "stopReason",
-];
+/// Every frame is searched for each of them.
+const MOST_LEARNT: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Blanking {
-    /// All that have been seen so far.
-    pub(super) secrets: Secrets,
+    /// Those that are blanked wherever they appear.
+    pub(super) given: Secrets,
+    /// Those of the settings so far that cannot be mistaken for ordinary words.
+    learnt: Secrets,
+}
+
+/// A password such as `postgres` is blanked where it is set. Elsewhere it is more likely a word.
+fn looks_like_a_key(secret: &str) -> bool {
+    secret.len() >= 8 && !secret.chars().all(|c| c.is_ascii_lowercase())
 }
 
 impl Blanking {
     /// A frame without a secret stays as it is, byte for byte.
     pub(super) fn blank<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
         let has_settings = !is_conversation(text);
-        if !has_settings && !self.secrets.are_in(text) {
+        if !has_settings && !self.is_quoted_in(text) {
             return text.into();
         }
         let Ok(original) = serde_json::from_str::<Value>(text) else {
@@ -38,39 +35,59 @@ impl Blanking {
         };
         let mut blanked = original.clone();
         if has_settings {
-            self.take_from_settings(&mut blanked);
+            self.blank_settings(&mut blanked);
+            let mut count = 0..MOST_LEARNT;
+            self.learnt.retain(|secret| looks_like_a_key(secret) && count.next().is_some());
         }
-        self.blank_quotes(&mut blanked);
+        each_string(&mut blanked, &mut |text| {
+            if self.is_quoted_in(text) {
+                *text = self.blank_quotes(text);
+            }
+        });
         if blanked == original { text.into() } else { blanked.to_string().into() }
     }
 
+    fn is_quoted_in(&self, text: &str) -> bool {
+        self.given.are_in(text) || self.learnt.are_in(text)
+    }
+
+    fn blank_quotes(&self, text: &str) -> String {
+        self.learnt.blank(&self.given.blank(text))
+    }
+
     /// In what is no JSON, a variable's value cannot be told from the text around it.
-    fn blank_broken(&mut self, text: &str) -> String {
+    fn blank_broken(&self, text: &str) -> String {
         let cut = ["mcpServers", "\"env\"", "\"headers\""]
             .iter()
             .filter_map(|name| text.find(name))
             .min();
-        let kept = &text[..cut.unwrap_or(text.len())];
-        // A log line is no sure source, so what it seems to give away is not looked for elsewhere.
-        let mut own = Secrets::default();
-        own.find_in_setting("", kept);
-        own.blank(&self.secrets.blank(kept)) + if cut.is_some() { Secrets::BLANK } else { "" }
+        let kept = self.blank_quotes(&text[..cut.unwrap_or(text.len())]);
+        without_own_secrets(&kept) + if cut.is_some() { Secrets::BLANK } else { "" }
     }
 
-    fn take_from_settings(&mut self, value: &mut Value) {
+    fn blank_settings(&mut self, value: &mut Value) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.take_from_settings(item)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.blank_settings(item)),
             Value::Object(members) => {
+                // A command of the model's is no setting, and there is no end to their number.
+                let is_lasting = !members.contains_key("sessionId");
                 for (name, member) in members {
                     match (name.as_str(), member) {
-                        ("mcpServers", Value::Array(servers)) => {
-                            servers.iter_mut().for_each(|server| self.take_from_server(server));
+                        ("env" | "headers", pairs) => self.blank_pairs(pairs),
+                        ("args", Value::Array(arguments)) => {
+                            self.blank_arguments(arguments, is_lasting)
                         }
-                        ("env" | "headers", pairs) => self.take_from_pairs(pairs),
-                        // These are a file's text, or the output of a command.
-                        ("content" | "output", Value::String(_)) => {}
-                        (name, Value::String(text)) => self.secrets.find_in_setting(name, text),
-                        (_, other) => self.take_from_settings(other),
+                        ("command", Value::String(line)) => *line = without_own_secrets(line),
+                        ("url", Value::String(url)) => self.blank_url(url),
+                        (name, secret)
+                            if !matches!(name, "auth" | "authMethods")
+                                && Secrets::is_name_of_one(name) =>
+                        {
+                            each_string(secret, &mut |text| {
+                                self.learnt.add(&std::mem::replace(text, Secrets::BLANK.into()))
+                            });
+                        }
+                        (_, other) => self.blank_settings(other),
                     }
                 }
             }
@@ -78,27 +95,20 @@ impl Blanking {
         }
     }
 
-    fn take_from_server(&mut self, server: &mut Value) {
-        if let Ok(server) = serde_json::from_str::<McpServer>(&server.to_string()) {
-            self.secrets.find_in_server(&server);
-        }
-        self.take_from_settings(server);
-    }
-
     /// Variables or headers, as a list of names and values or as a map.
-    fn take_from_pairs(&mut self, pairs: &mut Value) {
-        let mut take = |name: &str, value: &mut Value| {
-            self.secrets.find_in_setting(name, value.as_str().unwrap_or_default());
+    fn blank_pairs(&mut self, pairs: &mut Value) {
+        let mut blank = |name: &str, value: &mut Value| {
+            self.learnt.find_in_setting(name, value.as_str().unwrap_or_default());
             *value = Secrets::BLANK.into();
         };
         match pairs {
-            Value::Object(map) => map.iter_mut().for_each(|(name, value)| take(name, value)),
+            Value::Object(map) => map.iter_mut().for_each(|(name, value)| blank(name, value)),
             Value::Array(list) => {
                 for pair in list {
                     let name = pair["name"].as_str().unwrap_or_default().to_owned();
                     match pair.get_mut("value") {
-                        Some(value) => take(&name, value),
-                        None => take("", pair),
+                        Some(value) => blank(&name, value),
+                        None => blank("", pair),
                     }
                 }
             }
@@ -106,18 +116,61 @@ impl Blanking {
         }
     }
 
-    fn blank_quotes(&self, value: &mut Value) {
-        match value {
-            Value::String(text) if self.secrets.are_in(text) => *text = self.secrets.blank(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.blank_quotes(item)),
-            Value::Object(members) => members
-                .iter_mut()
-                .filter(|(name, member)| {
-                    !(member.is_string() && STRUCTURE.contains(&name.as_str()))
-                })
-                .for_each(|(_, member)| self.blank_quotes(member)),
-            _ => {}
+    fn blank_arguments(&mut self, arguments: &mut [Value], is_lasting: bool) {
+        let texts = arguments.iter().filter_map(|argument| argument.as_str().map(String::from));
+        let (program, mut own) =
+            (McpServerStdio::new("", "", texts, []).into(), Secrets::default());
+        own.find_in_server(&program);
+        if is_lasting {
+            self.learnt.find_in_server(&program);
         }
+        // These options pass on a header or a variable, whatever its name.
+        let mut separator = None;
+        for argument in arguments {
+            let Value::String(text) = argument else { continue };
+            *text = match separator
+                .take()
+                .and_then(|it| text.split_inclusive(it).next().filter(|name| name.ends_with(it)))
+            {
+                Some(name) => name.to_owned() + Secrets::BLANK,
+                None => own.blank(text),
+            };
+            separator = match text.as_str() {
+                "-H" | "--header" => Some(':'),
+                "-e" | "--env" => Some('='),
+                _ => None,
+            };
+        }
+    }
+
+    /// A query stands in for headers where a client can set none.
+    fn blank_url(&mut self, url: &mut String) {
+        self.learnt.find_in_setting("", url);
+        let (address, query) =
+            url.split_once('?').map_or((&**url, None), |(address, query)| (address, Some(query)));
+        let blank = |pair: &str| {
+            format!("{}{}", &pair[..pair.find('=').map_or(0, |at| at + 1)], Secrets::BLANK)
+        };
+        let query = query
+            .map(|query| format!("?{}", query.split('&').map(blank).collect::<Vec<_>>().join("&")));
+        *url = without_own_secrets(address) + &query.unwrap_or_default();
+    }
+}
+
+fn without_own_secrets(text: &str) -> String {
+    let mut own = Secrets::default();
+    own.find_in_setting("", text);
+    own.blank(text)
+}
+
+fn each_string(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, visit)),
+        Value::Object(members) => {
+            members.values_mut().for_each(|member| each_string(member, visit))
+        }
+        _ => {}
     }
 }
 
@@ -146,27 +199,51 @@ mod tests {
 
     #[test]
     fn secrets_go_wherever_they_are_given_or_quoted() {
+        let arguments = ["--token", "hush-1-abc", "--header", "X-Api: hush", "-e", "GH=hush"];
         let servers = json!([
-            { "name": "a", "command": "/a", "args": ["--token", "hush1"], "env": { "STAGE": "hush2" } },
-            { "name": "b", "command": 7, "env": [{ "name": "API_KEY", "value": "hush3" }] },
-            { "type": "http", "name": "c", "url": "https://u:hush4@host/?k=hush5",
-              "headers": [{ "name": "X", "value": "Bearer hush6" }, { "name": "Y", "value": "text" }] },
+            { "name": "a", "command": "/a", "args": arguments, "env": { "STAGE": "hush" } },
+            { "name": "b", "command": 7, "env": [{ "name": "API_KEY", "value": "hush-2-abc" }] },
+            { "type": "http", "name": "c", "url": "https://u:hush-3-abc@host/?k=hush&hush",
+              "headers": [{ "name": "Authorization", "value": "Bearer hush-4-abc" }] },
         ]);
-        let quote = json!({ "type": "text", "text": "hush1 hush3 hush4 hush5 hush6 hush7" });
+        let login = json!({ "api-key": "hush-5-abc", "apiKeys": ["hush"], "credentials": { "value": "hush" } });
+        let command = json!({ "sessionId": "s", "args": ["--token", "hush"], "env": [{ "name": "A", "value": "hush" }] });
+        let quote = json!({ "text": "hush-1-abc hush-2-abc hush-3-abc hush-4-abc hush-5-abc" });
         let mut blanking = Blanking::default();
         let frames = [
             call("session/new", json!({ "mcpServers": servers })),
-            call("authenticate", json!({ "methodId": "key", "_meta": { "api-key": "hush7" } })),
-            call("terminal/create", json!({ "env": [{ "name": "A", "value": "hush8" }] })),
+            call("authenticate", json!({ "methodId": "key", "_meta": login })),
+            call("terminal/create", command),
             call("session/update", json!({ "content": quote })),
-            "sending hush1 with password=hush9".into(),
-            r#"{"params":{"mcpServers":[{"env":[{"name":"A","value":"hush10"#.into(),
+            "sending hush-1-abc with password=hush".into(),
+            r#"{"params":{"mcpServers":[{"env":[{"name":"A","value":"hush"#.into(),
         ];
         let blanked = frames.map(|frame| blanking.blank(&frame).into_owned()).join("\n");
         assert!(!blanked.contains("hush"), "{blanked}");
-        for kept in ["--token", "STAGE", "@host/", r#""methodId":"key""#, r#""type":"text""#] {
+        for kept in ["--token", "X-Api:…", "STAGE", "https://u:…@host/?k=…", r#""methodId":"key""#]
+        {
             assert!(blanked.contains(kept), "{kept} in {blanked}");
         }
+    }
+
+    #[test]
+    fn an_ordinary_value_is_blanked_only_where_it_is_set() {
+        let server = json!({
+            "url": "https://host/?transport=http&mode=read-only",
+            "headers": { "Accept": "application/json" },
+            "env": { "PGPASSWORD": "postgres" },
+        });
+        let mut blanking = Blanking::default();
+        blanking.blank(&call("session/new", json!({ "mcpServers": [server] })));
+        blanking.blank(&call(
+            "terminal/create",
+            json!({ "sessionId": "s", "args": ["--key", "Cargo.toml"] }),
+        ));
+        let said = call(
+            "session/update",
+            json!({ "text": "http read-only application/json postgres Cargo.toml" }),
+        );
+        assert_eq!(blanking.blank(&said), said);
     }
 
     #[test]

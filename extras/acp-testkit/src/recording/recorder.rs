@@ -21,8 +21,8 @@ use crate::lock;
 /// Records the frames of one connection. Clones write to the same recording.
 ///
 /// It blanks the values of variables and headers, members that are secrets by their name, and secrets
-/// in an MCP server's URL or arguments. Where a later frame quotes one of those secrets, it is blanked
-/// there too. Prompts, files and tools' output stay.
+/// in a URL or a command. Where a later frame quotes such a secret, it is blanked there too, unless it
+/// could be an ordinary word. Otherwise prompts, files and tools' output stay.
 ///
 /// Lines are written on the connection's own task, and are flushed whenever that has nothing to do.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ impl Recorder {
 
     /// Blanks `secret` too, wherever it appears.
     pub fn hide(&self, secret: &str) {
-        lock(&self.0).blanking.secrets.add(secret);
+        lock(&self.0).blanking.given.add(secret);
     }
 
     /// Records both directions of a transport that leads to an agent.
