@@ -161,3 +161,60 @@ fn a_bad_line_is_named() {
     let error = error.parse::<Recording>().unwrap_err();
     assert_eq!(error.message(), "line 3 is no recorded frame: missing field `from`");
 }
+
+#[test]
+fn a_last_line_that_breaks_off_is_left_out() {
+    let recorded = record();
+    assert!(recorded[..recorded.len() - 9].parse::<Recording>().is_ok());
+}
+
+/// A recording of these frames, each of which starts with its sender.
+fn of_frames(frames: &[&str]) -> Recording {
+    let line = |frame: &&str| {
+        let (from, members) = frame.split_once(' ').unwrap();
+        format!(r#"{{"time":0,"from":"{from}","frame":{{"jsonrpc":"2.0",{members}}}}}"#) + "\n"
+    };
+    frames.iter().map(line).collect::<String>().parse().unwrap()
+}
+
+const PROMPT: &str = r#"client "id":1,"method":"session/prompt","params":{}"#;
+const QUESTION: &str = r#"agent "id":"q","method":"session/request_permission","params":{"sessionId":"s","toolCall":{"toolCallId":"t"},"options":[{"optionId":"yes","name":"","kind":"allow_once"}]}"#;
+const ALLOW: &str =
+    r#"client "id":"q","result":{"outcome":{"outcome":"selected","optionId":"yes"}}"#;
+const END: &str = r#"agent "id":1,"result":{"stopReason":"end_turn"}"#;
+
+#[test]
+fn a_write_that_the_live_user_refuses_is_not_asked_for() {
+    let write = [
+        r#"agent "id":"w","method":"fs/write_text_file","params":{}"#,
+        r#"client "id":"w","result":{}"#,
+    ];
+    let recording = of_frames(&[PROMPT, QUESTION, ALLOW, write[0], write[1], END]);
+    let (sim, (ours, theirs)) = (Sim::new(1), in_memory());
+    let client = async {
+        let mut client = ScriptedPeer::new(ours);
+        client.request("session/prompt", json!({})).await;
+        let question = client.expect("session/request_permission").await;
+        client.respond(&question, json!({ "outcome": { "outcome": "cancelled" } })).await;
+        assert_eq!(client.next().await.unwrap()["result"]["stopReason"], "end_turn");
+    };
+    sim.run(join(client, recording.play_agent(theirs, &sim))).1.unwrap();
+}
+
+#[test]
+fn an_approval_is_given_although_another_request_came_before_it() {
+    let between = [r#"client "id":2,"method":"_other""#, r#"agent "id":2,"result":{}"#];
+    let recording = of_frames(&[PROMPT, QUESTION, between[0], between[1], ALLOW, END]);
+    let (sim, (ours, theirs)) = (Sim::new(1), in_memory());
+    let agent = async {
+        let mut agent = ScriptedPeer::new(theirs);
+        agent.set_schema(None);
+        let prompt = agent.expect("session/prompt").await;
+        agent.send_text(format!(r#"{{"jsonrpc":"2.0",{}}}"#, &QUESTION["agent ".len()..])).await;
+        let other = agent.expect("_other").await;
+        agent.respond(&other, json!({})).await;
+        assert_eq!(agent.next().await.unwrap()["result"]["outcome"]["optionId"], "yes");
+        agent.respond(&prompt, json!({})).await;
+    };
+    sim.run(join(recording.play_client(ours, &sim), agent)).0.unwrap();
+}

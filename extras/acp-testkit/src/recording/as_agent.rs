@@ -25,6 +25,9 @@ impl Recording {
     /// nothing, and any other such request is refused. If the recorded agent left a request unanswered,
     /// the connection ends at that point.
     ///
+    /// The client is asked for the recorded writes and commands, in its own folder. Once it refuses a
+    /// permission that the recorded one gave, those of that turn are left out.
+    ///
     /// # Errors
     ///
     /// If the transport fails.
@@ -47,6 +50,7 @@ impl Recording {
             owed: BTreeMap::new(),
             answered: Vec::new(),
             is_cancelled: false,
+            was_overruled: false,
             has_left: false,
         };
         agent.play(runtime).await?;
@@ -66,7 +70,16 @@ struct Agent<'a, T> {
     /// The client's answers that the recording has yet to reach.
     answered: Vec<Value>,
     is_cancelled: bool,
+    /// Whether the user has refused, in this turn, what was allowed in the recording.
+    was_overruled: bool,
     has_left: bool,
+}
+
+fn allows(question: &Value, answer: &Value) -> bool {
+    let mut options = question["params"]["options"].as_array().into_iter().flatten();
+    let chosen =
+        options.find(|option| option["optionId"] == answer["result"]["outcome"]["optionId"]);
+    chosen.and_then(|option| option["kind"].as_str()).is_some_and(|kind| kind.starts_with("allow"))
 }
 
 fn never() -> BoxFuture<'static, ()> {
@@ -79,9 +92,11 @@ impl<T: Transport> Agent<'_, T> {
             match (frame.from, &frame.kind) {
                 (Side::Agent, Kind::Answer { request }) => {
                     if let Some(request) = self.owed.remove(request) {
+                        self.was_overruled &= request["method"] != Method::SessionPrompt.name();
                         self.live.replay_answer(&frame.text, &request).await?;
                     }
                 }
+                _ if self.was_overruled && self.is_of_a_change(frame) => {}
                 (Side::Agent, _) => self.live.replay(&frame.text).await?,
                 (Side::Client, Kind::Request { method, .. }) => {
                     // A client that waits for a later answer is not going to make this request.
@@ -121,8 +136,20 @@ impl<T: Transport> Agent<'_, T> {
         self.serve_until(|it| find(it).is_some(), never()).await?;
         if let Some(answer) = find(self).map(|index| self.answered.remove(index)) {
             self.live.renaming.learn(&recorded.message()["result"], &answer["result"]);
+            let question = self.frames[request].message();
+            self.was_overruled |=
+                allows(&question, &recorded.message()) && !allows(&question, &answer);
         }
         Ok(())
+    }
+
+    /// Whether `frame` asks the client to write a file or to run a command, or answers that.
+    fn is_of_a_change(&self, frame: &Frame) -> bool {
+        let request =
+            if let Kind::Answer { request } = frame.kind { &self.frames[request] } else { frame };
+        request
+            .method()
+            .is_some_and(|it| it == Method::FsWriteTextFile.name() || it.starts_with("terminal/"))
     }
 
     async fn serve_until(
@@ -167,12 +194,18 @@ impl<T: Transport> Agent<'_, T> {
             Some(answer) if answer < self.next || is_beyond_a_turn => {
                 self.live.replay_answer(&self.frames[answer].text, &request).await
             }
-            None if method.starts_with('_') => self.live.refuse(&request).await,
+            None if method.starts_with('_') => self.live.refuse(&request, "").await,
             _ => {
                 self.owed.insert(index, request);
                 Ok(())
             }
         }
+    }
+
+    fn session_to_reopen(&self) -> Option<Value> {
+        let reopenings = [Method::SessionLoad, Method::SessionResume];
+        let index = reopenings.iter().find_map(|method| self.unused.get(method.name())?.front())?;
+        self.frames[*index].message().pointer("/params/sessionId").cloned()
     }
 
     /// Lets a client get as far as its prompt, although it sets up a session in another way.
@@ -200,7 +233,10 @@ impl<T: Transport> Agent<'_, T> {
                 }
                 self.live.answer(request, json!({ "configOptions": options })).await
             }
-            _ => self.live.refuse(request).await,
+            Some(Method::SessionNew) if let Some(id) = self.session_to_reopen() => {
+                self.live.refuse(request, &format!(", but goes on with the session {id}")).await
+            }
+            _ => self.live.refuse(request, "").await,
         }
     }
 }

@@ -40,6 +40,7 @@ impl Recording {
         let mut client = Client {
             frames: &self.frames,
             live: Live::new(transport),
+            next: 0,
             open: Vec::new(),
             asked: Vec::new(),
             answers: BTreeMap::new(),
@@ -62,12 +63,14 @@ impl Recording {
 struct Client<'a, T> {
     frames: &'a [Frame],
     live: Live<T>,
+    /// The frame that is being played.
+    next: usize,
     /// The requests that were sent and have no answer yet, with their ids.
     open: Vec<(usize, Value)>,
     /// The live agent's requests that have no answer yet.
     asked: Vec<Value>,
-    /// The agent's recorded requests whose answers have been reached and not used, by method.
-    answers: BTreeMap<&'a str, VecDeque<usize>>,
+    /// The agent's recorded requests that have been reached and not used, with their answers, by method.
+    answers: BTreeMap<&'a str, VecDeque<(usize, usize)>>,
     /// By how many calls the live agent is behind the recorded one, since the client's last call.
     calls_to_come: isize,
 }
@@ -76,15 +79,18 @@ impl<T: Transport> Client<'_, T> {
     async fn play(&mut self, runtime: &impl Runtime) -> Result<()> {
         let mut last_sent_at = 0.0;
         for (index, frame) in self.frames.iter().enumerate() {
+            self.next = index;
             match (frame.from, &frame.kind) {
                 (Side::Agent, Kind::Answer { request }) => {
                     self.await_answer(*request, runtime).await?
                 }
-                (Side::Agent, _) => self.calls_to_come += isize::from(frame.method().is_some()),
-                (Side::Client, Kind::Answer { request }) => {
-                    let method = self.frames[*request].method().unwrap_or_default();
-                    self.answers.entry(method).or_default().push_back(*request);
+                (Side::Agent, kind) => {
+                    self.calls_to_come += isize::from(frame.method().is_some());
+                    if let Kind::Request { method, answer: Some(answer), .. } = kind {
+                        self.answers.entry(method).or_default().push_back((index, *answer));
+                    }
                 }
+                (Side::Client, Kind::Answer { .. }) => {}
                 (Side::Client, kind) => {
                     let pause =
                         Duration::try_from_secs_f64(frame.time - last_sent_at).unwrap_or_default();
@@ -98,6 +104,7 @@ impl<T: Transport> Client<'_, T> {
                 }
             }
         }
+        self.next = self.frames.len();
         while let Some(&(request, _)) = self.open.first() {
             self.await_answer(request, runtime).await?;
         }
@@ -131,6 +138,12 @@ impl<T: Transport> Client<'_, T> {
             let method = self.frames[request].method().unwrap_or_default();
             return Err(Error::other(format_args!("the agent {what} {method:?} of line {line}")));
         }
+        // An approval that this turn did not ask for must not go to a question of the next.
+        if self.open.is_empty()
+            && self.frames[request].method() == Some(Method::SessionPrompt.name())
+        {
+            self.answers.clear();
+        }
         Ok(())
     }
 
@@ -145,13 +158,14 @@ impl<T: Transport> Client<'_, T> {
         }
     }
 
-    /// Unless it `must_answer`, a request without a recorded answer stays open, since one may follow.
+    /// Unless it `must_answer`, a request stays open until its recorded answer is reached.
     async fn answer_requests(&mut self, must_answer: bool) -> Result<()> {
         for request in std::mem::take(&mut self.asked) {
             let method = request["method"].as_str().unwrap_or_default();
-            let recorded = self.answers.get_mut(method).and_then(VecDeque::pop_front);
-            let recorded = recorded.map(|index| &self.frames[index]);
-            let recorded = recorded.and_then(|it| Some((it, &self.frames[it.answer()?])));
+            let is_due = |(_, answer): &mut (usize, usize)| must_answer || *answer < self.next;
+            let recorded = self.answers.get_mut(method).and_then(|all| all.pop_front_if(is_due));
+            let recorded =
+                recorded.map(|(asked, answer)| (&self.frames[asked], &self.frames[answer]));
             let question = RequestPermissionRequest::deserialize(&request["params"]).ok();
             let question = question.filter(|_| method == Method::SessionRequestPermission.name());
             match (recorded, question) {
@@ -166,7 +180,7 @@ impl<T: Transport> Client<'_, T> {
                 (None, Some(question)) => {
                     self.live.answer(&request, json!({ "outcome": question.denial() })).await?;
                 }
-                (None, None) => self.live.refuse(&request).await?,
+                (None, None) => self.live.refuse(&request, "").await?,
             }
         }
         Ok(())

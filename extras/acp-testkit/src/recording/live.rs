@@ -48,8 +48,8 @@ impl<T: Transport> Live<T> {
             .await
     }
 
-    pub(super) async fn refuse(&mut self, request: &Value) -> Result<()> {
-        let message = format!("the recording has no further {}", request["method"]);
+    pub(super) async fn refuse(&mut self, request: &Value, hint: &str) -> Result<()> {
+        let message = format!("the recording has no further {}{hint}", request["method"]);
         let error = json!({ "code": ErrorCode::METHOD_NOT_FOUND, "message": message });
         self.send(json!({ "jsonrpc": "2.0", "id": request["id"], "error": error }).to_string())
             .await

@@ -114,17 +114,23 @@ impl Recording {
 impl FromStr for Recording {
     type Err = Error;
 
-    /// An error names the line.
-    fn from_str(text: &str) -> Result<Self> {
+    /// An error names the line. A last line that breaks off is left out.
+    fn from_str(whole: &str) -> Result<Self> {
         let (mut frames, mut open) = (Vec::<Frame>::new(), HashMap::new());
-        for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
+        for (text, line) in whole.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
             let fault = |error: serde_json::Error| {
                 // serde's position would be one within the line.
                 let cause = error.to_string();
                 let cause = cause.split(" at line ").next().unwrap_or_default();
                 Error::other(format_args!("line {line} is no recorded frame: {cause}"))
             };
-            let Line { time, from, frame } = serde_json::from_str(text).map_err(fault)?;
+            let Line { time, from, frame } = match serde_json::from_str(text) {
+                // The recorder was killed in the middle of a line.
+                Err(error) if error.is_eof() && !frames.is_empty() && whole.ends_with(text) => {
+                    break;
+                }
+                parsed => parsed.map_err(fault)?,
+            };
             let text = serde_json::from_str(frame.get()).unwrap_or_else(|_| frame.get().to_owned());
             let (index, is_client) = (frames.len(), from == Side::Client);
             let kind = match Message::parse(text.as_bytes()) {
