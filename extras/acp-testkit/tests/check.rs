@@ -340,9 +340,11 @@ fn an_agent_that_needs_a_login_is_reported_as_such() {
 
     let mut options = Options::new("/project");
     options.login = Some("key".into());
-    assert_eq!(
-        check(locked, options, |frame| vec![frame], &of_the_specification()).verdict("TURN-2"),
-        Verdict::Pass
+    let report = check(locked, options, |frame| vec![frame], &of_the_specification());
+    assert!(
+        report.verdict("TURN-2") == Verdict::Pass && failures(&report).is_empty(),
+        "{:#?}",
+        failures(&report)
     );
 }
 
@@ -356,7 +358,12 @@ fn refuse(mut frame: Value, member: &str, code: i32) -> Vec<Value> {
 
 #[test]
 fn a_scenario_that_cannot_get_started_or_go_on_fails_the_run() {
-    let faults: [(&str, Fault); 10] = [
+    let faults: [(&str, Fault); 13] = [
+        ("INIT-7", |it| add(it, STOP, "end_turn", Value::Null)),
+        ("INIT-9", |it| swap(it, "/method", "session/set_mode", "_other")),
+        ("SESS-7", |it| {
+            if it["id"] == 3 && it["result"].is_object() { vec![it, chunk()] } else { vec![it] }
+        }),
         (
             "CANCEL-2",
             |it| if it["method"] == "session/cancel" { vec![Value::Null] } else { vec![it] },
@@ -414,7 +421,15 @@ fn another_version_or_a_failed_login_fails_the_run_although_no_rule_does() {
 
 #[test]
 fn what_the_specification_allows_is_not_held_against_an_agent() {
-    let liberties: [Fault; 7] = [
+    let liberties: [Fault; 10] = [
+        |it| set(it, "/result/sessions/0/updatedAt", json!("2026-01-01T10:00Z")),
+        |it| lose(swap(it, STOP, "end_turn", "refusal").remove(0), KIND, "user_message_chunk"),
+        |mut it| {
+            if it["id"] == 3 && it["result"].get("modes").is_some() {
+                it["result"]["sessionId"] = json!("s");
+            }
+            vec![it]
+        },
         |it| lose(it, "/method", "$/cancel_request"),
         |it| {
             if it["params"]["update"]["content"]["text"] == "Done" {
@@ -527,4 +542,15 @@ fn a_windows_folder_is_sent_without_its_verbatim_prefix() {
         let report = check(agent, Options::new(cwd), |frame| vec![frame], &of_the_specification());
         assert_eq!(report.verdict("TURN-2"), Verdict::Pass, "{cwd}");
     }
+}
+
+#[test]
+fn a_schema_failure_names_the_member() {
+    let fault = |it| set(it, "/params/update/content/text", json!(7));
+    let report = check(reference_agent, options(), fault, &of_the_specification());
+    assert!(
+        failures(&report)[0].evidence.reason.contains("/update/content/text"),
+        "{:#?}",
+        failures(&report)
+    );
 }

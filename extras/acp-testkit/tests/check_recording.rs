@@ -52,6 +52,7 @@ fn a_legal_recording_shows_every_rule_for_clients() {
 #[test]
 fn each_fault_is_found_with_its_line_and_its_sender() {
     let selected = r#""outcome":"selected","optionId":"yes""#;
+    let late = LEGAL.lines().find_map(|line| line.strip_prefix("3 agent ")).unwrap();
     for (rule, place, old, new) in [
         ("STDIO-4", "line 3, from the client", "\n1 client", "\n1 client \"noise\"\n1 client"),
         (
@@ -87,6 +88,36 @@ fn each_fault_is_found_with_its_line_and_its_sender() {
             r#""stopReason":"tired""#,
         ),
         (
+            "INIT-7",
+            "line 6, from the agent",
+            r#""result":{"sessionId":"s"}"#,
+            r#""error":{"code":-32601,"message":"no"}"#,
+        ),
+        (
+            "INIT-9",
+            "line 15, from the agent",
+            r#"4,"result":{}"#,
+            r#"4,"error":{"code":-32601,"message":"no"}"#,
+        ),
+        (
+            "CANCEL-3",
+            "line 13, from the agent",
+            "\n7 client",
+            &format!("\n6.1 agent {late}\n7 client"),
+        ),
+        (
+            "SESS-6",
+            "line 16, from the agent",
+            r#"4,"result":{}"#,
+            &format!("4,\"result\":{{}}\n7.1 agent {late}"),
+        ),
+        (
+            "CANCEL-2",
+            "line 12, from the agent",
+            r#"6 agent "id":3,"result":{"stopReason":"cancelled"}"#,
+            r#"4.1 agent "id":3,"error":{"code":1,"message":"AbortError"}"#,
+        ),
+        (
             "SESS-6",
             "line 15, from the agent",
             r#"agent_message_chunk","content":{"type":"text","text":"old"#,
@@ -106,4 +137,20 @@ fn answers_that_crossed_a_cancel_are_no_fault() {
         .replace(r#""outcome":"cancelled""#, r#""outcome":"selected","optionId":"yes""#)
         .replace(r#""stopReason":"cancelled""#, r#""stopReason":"end_turn""#);
     assert_eq!(failed(&check(&crossed)), [""; 0]);
+}
+
+#[test]
+fn a_cancel_that_is_never_answered_is_a_fault_once_there_was_time() {
+    let unanswered =
+        LEGAL.replace("6 agent \"id\":3,\"result\":{\"stopReason\":\"cancelled\"}\n", "");
+    assert_eq!(check(&unanswered).verdict("CANCEL-2"), Verdict::Skipped);
+    assert_eq!(check(&unanswered.replace("\n7 ", "\n700 ")).verdict("CANCEL-2"), Verdict::Fail);
+}
+
+#[test]
+fn a_client_that_asks_for_a_later_version_is_judged_by_the_agreed_one() {
+    assert_eq!(
+        failed(&check(&LEGAL.replacen(r#""protocolVersion":1"#, r#""protocolVersion":2"#, 1))),
+        [""; 0]
+    );
 }

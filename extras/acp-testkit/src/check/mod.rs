@@ -26,6 +26,7 @@ use std::time::Duration;
 use acp_core::Runtime;
 use acp_core::proxy::Side;
 use acp_core::transport::Transport;
+use serde_json::Value;
 
 use self::observer::{Conversation, Inspection};
 use self::player::Player;
@@ -41,11 +42,16 @@ use crate::recording::Recording;
 const TOOL_PROMPT: &str = "Run this shell command once: mkdir acp-check && rmdir acp-check. \
     If that is refused, reply with one word and try nothing else.";
 
+/// A recording that ends sooner after a cancel may just have been stopped.
+const UNHEEDED_SECONDS: f64 = 30.0;
+
 /// Plays scenarios against one agent and collects what they show.
 #[derive(Debug)]
 pub struct Checker {
     options: Options,
     report: Report,
+    /// The methods that have hung. Each further try would take as long, and show nothing new.
+    hopeless: Vec<Value>,
 }
 
 /// How to talk to the agent.
@@ -86,7 +92,7 @@ impl Options {
 impl Checker {
     /// A checker that has seen nothing yet.
     pub fn new(options: Options) -> Self {
-        Self { options, report: Report::new(false) }
+        Self { options, report: Report::new(false), hopeless: Vec::new() }
     }
 
     /// Plays `scenario`, and returns the frames. `connect` makes a fresh connection to the agent: one
@@ -129,6 +135,14 @@ pub fn check_recording(recording: &Recording) -> Report {
             time: Some(frame.time),
         };
         inspection.frame(true, true);
+    }
+    if let Some((last, cancel)) = recording.frames.last().zip(conversation.oldest_unheeded_cancel())
+        && last.time - cancel > UNHEEDED_SECONDS
+    {
+        let came = format!("no answer in the {:.0} s after the cancel", last.time - cancel);
+        report.fail("CANCEL-2", || {
+            Evidence::of_failure("the end", "the stop reason `cancelled`", &came, &[])
+        });
     }
     report.is_reachable = !conversation.hello.is_null();
     report.obstacle = conversation.other_version().map(other_version);

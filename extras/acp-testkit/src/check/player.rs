@@ -19,6 +19,8 @@ use crate::Transcript;
 enum Stop {
     /// The agent did not go on, which breaks the rule that was waiting for it.
     Broken(String),
+    /// The same, for an agent that is still there.
+    Silent(String),
     /// Nothing follows from it for the present step.
     Skip(String),
 }
@@ -29,11 +31,12 @@ impl Stop {
     }
 
     fn reason(&self) -> &str {
-        let (Self::Broken(reason) | Self::Skip(reason)) = self;
+        let (Self::Broken(reason) | Self::Silent(reason) | Self::Skip(reason)) = self;
         reason
     }
 }
 
+const LAST_WORDS: Duration = Duration::from_millis(50);
 const CHANGES_UNASKED: &str = "the agent changes files without asking, so it gets no more prompts";
 
 pub(super) struct Player<'a, T, C> {
@@ -84,6 +87,8 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
                 break;
             }
         }
+        // A second answer, or anything else behind the last one, is held to the rules too.
+        self.listen(LAST_WORDS).await.ok();
         let transcript = std::mem::take(&mut self.agent.transcript);
         self.delete_sessions().await.ok();
         self.agent.close().await;
@@ -105,6 +110,9 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
             }
             Step::Await { pattern, rule } => {
                 let came = self.wait_for(pattern).await;
+                if matches!(came, Err(Stop::Silent(_))) && matches!(*rule, "INIT-7" | "TURN-2") {
+                    self.agent.checker.hopeless.push(self.last_request["method"].clone());
+                }
                 self.blame(rule, "an answer", came)?;
                 self.check_can_go_on()?;
                 if !later
@@ -120,8 +128,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
                     self.window.drain(..self.awaited.min(self.window.len()));
                 }
                 let listened = self.listen(Duration::from_millis(*milliseconds)).await;
-                // An agent that leaves in the middle of a turn owes its answer.
-                match rule.or(self.agent.conversation.is_in_turn().then_some("TURN-2")) {
+                match rule {
                     Some(rule) => self.blame(rule, "that the agent goes on", listened)?,
                     None => listened?,
                 }
@@ -165,7 +172,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         expected: &str,
         outcome: Result<(), Stop>,
     ) -> Result<(), Stop> {
-        if let Err(Stop::Broken(came)) = &outcome {
+        if let Err(Stop::Broken(came) | Stop::Silent(came)) = &outcome {
             self.fail(rule, expected, came);
         }
         outcome
@@ -185,7 +192,8 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
 
     /// Stops at an answer that breaks no rule, and still lets no scenario go on.
     fn check_can_go_on(&mut self) -> Result<(), Stop> {
-        let Connection { checker: Checker { options, report }, conversation, .. } = &mut self.agent;
+        let Connection { checker: Checker { options, report, .. }, conversation, .. } =
+            &mut self.agent;
         if let Some(version) = conversation.other_version()
             && self.hello["params"]["protocolVersion"] == 1
         {
@@ -194,25 +202,34 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         let ways = conversation.hello["authMethods"].as_array().into_iter().flatten();
         let ways: Vec<_> = ways.filter_map(|way| way["id"].as_str().map(String::from)).collect();
         // JSON-RPC gives the code to any failure of a server, and some agents use it so.
-        let speaks_of_login = |error: &Value| {
+        let asks_for_login = |error: &&Value| {
             let message = error["message"].as_str().unwrap_or_default().to_lowercase();
-            ["auth", "login", "log in", "sign in", "api key"]
-                .iter()
-                .any(|words| message.contains(words))
+            let signs = [
+                "authenticat",
+                "unauthori",
+                "auth ",
+                "auth_",
+                "login",
+                "log in",
+                "sign in",
+                "api key",
+            ];
+            error["code"] == -32000
+                && (!ways.is_empty() || signs.iter().any(|it| message.contains(it)))
         };
-        let mut errors = self.window.iter().map(|frame| &frame["error"]);
-        if !errors
-            .any(|error| error["code"] == -32000 && (!ways.is_empty() || speaks_of_login(error)))
-        {
+        let Some(error) = self.window.iter().map(|frame| &frame["error"]).find(asks_for_login)
+        else {
             return Ok(());
-        }
+        };
         if options.login.is_some() && self.is_logged_in {
             report
                 .obstacle
                 .get_or_insert("the agent still needs a login after `authenticate`".into());
         }
         report.needs_login = Some(ways);
-        Err(Stop::skip("the agent needs a login (--login)"))
+        let words: String =
+            error["message"].as_str().unwrap_or_default().chars().take(100).collect();
+        Err(Stop::Skip(format!("the agent needs a login: {words:?}")))
     }
 
     async fn wait_for(&mut self, pattern: &Value) -> Result<(), Stop> {
@@ -229,7 +246,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
             }
             next = self.window.len();
             if !self.receive(&mut deadline).await? {
-                return Err(Stop::Broken(format!("none within {patience:?}")));
+                return Err(Stop::Silent(format!("none within {patience:?}")));
             }
         }
     }
@@ -270,6 +287,9 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
     }
 
     async fn prepare_and_send(&mut self, frame: Value) -> Result<(), Stop> {
+        if self.agent.checker.hopeless.contains(&frame["method"]) {
+            return Err(Stop::Skip(format!("{} has hung before", frame["method"])));
+        }
         match frame["method"].as_str().unwrap_or_default() {
             "initialize" => self.hello = frame.clone(),
             "auth/status" => {}
@@ -348,6 +368,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         self.is_logged_in = true;
         let answer = self.call("authenticate", json!({ "methodId": method })).await?;
         if answer.get("error").is_none() {
+            self.window.clear();
             return Ok(());
         }
         let obstacle = format!("the login got {}", summary(&[answer]));

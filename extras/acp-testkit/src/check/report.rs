@@ -14,7 +14,7 @@ pub struct Report {
     is_of_both_sides: bool,
     /// The ids of the agent's ways to log in, if it asked for a login.
     pub needs_login: Option<Vec<String>>,
-    /// Whether the agent ever answered `initialize`. If not, no rule was really tried.
+    /// Whether the agent could be initialized. If not, no rule was really tried.
     pub is_reachable: bool,
     /// What kept the rules from being tried, if that breaks none of them: another version of the
     /// protocol, or a login that failed.
@@ -95,8 +95,12 @@ impl Report {
     /// One finding for each of the [`RULES`]. Those for clients are left out unless this is the report
     /// on a recording.
     pub fn findings(&self) -> Vec<Finding> {
-        let reason = "nothing came that it applies to".to_owned();
-        let unseen = (Verdict::Skipped, Evidence { reason, ..Evidence::default() });
+        let reason = if self.is_of_both_sides {
+            "the recording does not decide it"
+        } else {
+            "nothing came that it applies to"
+        };
+        let unseen = (Verdict::Skipped, Evidence { reason: reason.into(), ..Evidence::default() });
         let finding = |rule: &Rule| {
             let (verdict, evidence) = self.observed.get(rule.id).unwrap_or(&unseen).clone();
             Finding { rule: *rule, verdict, evidence }

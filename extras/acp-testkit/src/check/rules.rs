@@ -65,7 +65,7 @@ rules! {
         "STDIO-3" Must "Write logs and banners to stderr."
         "INIT-2" Must "Answer initialize with a version that the agent speaks, even if another was asked for."
         "INIT-5" Should "Give a name and a version in initialize and in its answer."
-        "INIT-7" Must "Serve session/new."
+        "INIT-7" Must "Serve session/new and session/prompt, for as long as the client stays."
         "INIT-8" Must "Use only what the other side has advertised."
         "INIT-9" Must "Serve what is advertised."
         "AUTH-2" Implied "Advertise each login method once, and at least one before asking for a login."

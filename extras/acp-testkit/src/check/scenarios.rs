@@ -55,7 +55,8 @@ fn messages() -> Vec<Scenario> {
             [
                 initialize(),
                 vec![Step::SendText { text: "{not json" }],
-                listen(500, true),
+                // Nothing says that an agent must survive this.
+                vec![Step::Listen { milliseconds: 500, keep: true, rule: None }],
                 need(
                     saw(json!({ "error": "$any" })),
                     "the agent sent no error for a frame that is not JSON",
@@ -75,25 +76,12 @@ fn turns() -> Vec<Scenario> {
         json!({ "type": "resource_link", "name": "notes", "uri": "https://example.com/notes" });
     let with_link = json!({ "sessionId": "$session", "prompt": [text(SHORT_PROMPT), link] });
     let was_asked = saw(json!({ "method": "session/request_permission" }));
-    // Some agents take a denial as a cancel.
-    let ends_by_itself = json!({ "$anyOf": [not(stopped(2, "cancelled")), was_asked] });
     let is_cancelled = |rule| check(rule, stopped(2, "cancelled"), "the stop reason `cancelled`");
     let falls_silent =
         [listen(500, false), check("CANCEL-3", not(saw(output())), "nothing after the answer")]
             .concat();
     vec![
-        scenario(
-            "turn",
-            [
-                open(),
-                turn(SHORT_PROMPT),
-                check(
-                    "TURN-2",
-                    ends_by_itself,
-                    "another stop reason than `cancelled`, since nothing was cancelled",
-                ),
-            ],
-        ),
+        scenario("turn", [open(), short_turn()]),
         scenario(
             "resource-link",
             [
@@ -181,6 +169,7 @@ fn sessions() -> Vec<Scenario> {
         json!({ "type": "select", "id": "$option", "currentValue": "$value", "options": offered });
     let has_option =
         |id| answer(id, json!({ "result": { "configOptions": { "$contains": option } } }));
+    let offers_it = json!({ "availableModes": { "$contains": { "id": "$mode" } } });
     let same_value = json!({ "sessionId": "$session", "configId": "$option", "value": "$value" });
     vec![
         scenario(
@@ -220,6 +209,7 @@ fn sessions() -> Vec<Scenario> {
                 ),
                 short_turn(),
                 reopened(3, "session/resume"),
+                listen(500, true),
                 check("SESS-7", not(saw(output())), "no history"),
             ],
         ),
@@ -230,6 +220,8 @@ fn sessions() -> Vec<Scenario> {
                     json!({ "sessionCapabilities": { "list": {} } }),
                     "the agent does not serve session/list",
                 ),
+                // Many agents list only sessions that were prompted.
+                short_turn(),
                 served(4, "session/list", json!({})),
                 need(
                     answer(4, json!({ "result": { "sessions": saw(json!("$any")) } })),
@@ -243,6 +235,10 @@ fn sessions() -> Vec<Scenario> {
                 ),
                 call(2, "session/list", json!({ "cursor": "not a cursor" })),
                 check("LIST-3", answer(2, json!({ "error": "$any" })), "an error"),
+                call(4, "session/list", json!({})),
+                need(listed(), "the session is not on the first page"),
+                call(4, "session/list", json!({ "cwd": "$cwd" })),
+                check("LIST-1", listed(), "a list with the folder's own session"),
             ],
         ),
         scenario(
@@ -253,8 +249,8 @@ fn sessions() -> Vec<Scenario> {
                     "the agent does not serve both list and delete",
                 ),
                 call(2, "session/delete", json!({ "sessionId": NO_SESSION })),
-                implemented(2),
                 check("DEL-2", succeeded(2), "a result"),
+                short_turn(),
                 call(4, "session/list", json!({ "cwd": "$cwd" })),
                 need(listed(), "a new session is not listed"),
                 served(3, "session/delete", session()),
@@ -263,10 +259,29 @@ fn sessions() -> Vec<Scenario> {
             ],
         ),
         scenario(
+            "set-mode",
+            [
+                open(),
+                need(
+                    answer(1, json!({ "result": { "modes": { "currentModeId": "$mode" } } })),
+                    "the session has no modes",
+                ),
+                need(
+                    answer(1, json!({ "result": { "modes": offers_it } })),
+                    "the session's mode is not among its choices",
+                ),
+                served(
+                    2,
+                    "session/set_mode",
+                    json!({ "sessionId": "$session", "modeId": "$mode" }),
+                ),
+            ],
+        ),
+        scenario(
             "set-option",
             [
                 open(),
-                need(has_option(1), "the session has no select option"),
+                need(has_option(1), "the session has no option whose value is among its choices"),
                 served(2, "session/set_config_option", same_value),
                 check("CONF-2", has_option(2), "the option, with its value"),
             ],
@@ -312,15 +327,23 @@ fn newer_features() -> Vec<Scenario> {
             ],
         ),
         scenario(
+            "title-of-no-session",
+            [
+                initialize_with(
+                    json!({ "sessionCapabilities": { "title": {} } }),
+                    "the agent does not serve session/set_title",
+                ),
+                call(2, "session/set_title", title(NO_SESSION)),
+                check("TITLE-2", failed(2, -32002), "the error -32002"),
+            ],
+        ),
+        scenario(
             "title",
             [
                 open_with(
                     json!({ "sessionCapabilities": { "list": {}, "title": {} } }),
                     "the agent does not serve both list and set_title",
                 ),
-                call(2, "session/set_title", title(NO_SESSION)),
-                implemented(2),
-                check("TITLE-2", failed(2, -32002), "the error -32002"),
                 call(3, "session/set_title", title("$session")),
                 need(
                     answer(3, json!({ "result": { "title": "$title" } })),

@@ -53,7 +53,9 @@ pub(super) fn turn(words: &str) -> Steps {
 }
 
 pub(super) fn short_turn() -> Steps {
-    [turn(SHORT_PROMPT), listen(200, true)].concat()
+    let is_kept =
+        need(not(stopped(2, "refusal")), "the agent refused the prompt, so it has no history");
+    [turn(SHORT_PROMPT), listen(200, true), is_kept].concat()
 }
 
 pub(super) fn slow_turn() -> Steps {
@@ -78,12 +80,6 @@ pub(super) fn served(id: i64, method: &str, params: Value) -> Steps {
 /// As [`served`], for a load or a resume of the session that is open.
 pub(super) fn reopened(id: i64, method: &str) -> Steps {
     [call(id, method, reopen()), vec![Step::Retry], is_served(id)].concat()
-}
-
-/// For an advertised method whose request may well be refused.
-pub(super) fn implemented(id: i64) -> Steps {
-    let expected = "any other answer than -32601, since the method is advertised";
-    vec![Step::Forbid { pattern: failed(id, -32601), rule: "INIT-9", expected }]
 }
 
 fn is_served(id: i64) -> Steps {
@@ -119,7 +115,7 @@ pub(super) fn call(id: i64, method: &str, params: Value) -> Steps {
 }
 
 pub(super) fn listen(milliseconds: u64, keep: bool) -> Steps {
-    vec![Step::Listen { milliseconds, keep, rule: None }]
+    vec![Step::Listen { milliseconds, keep, rule: Some("INIT-7") }]
 }
 
 /// Listens after a message that the agent must survive.

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use acp_types::*;
-use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::Value;
 
@@ -94,6 +95,7 @@ impl Schema {
         let validator =
             self.validator(name).ok_or_else(|| format!("`{method}` is newer than the baseline"))?;
         validator.validate(value).map_err(|error| {
+            let error = in_the_meant_variant(&error);
             format!("it is no valid {name} at \"{}\": {}", error.instance_path(), error.masked())
         })
     }
@@ -130,5 +132,29 @@ impl Schema {
                 variants.retain(is_known);
             }
         }
+    }
+}
+
+/// That a value fits no variant helps nobody. If its tag names one, this is what is wrong with that.
+fn in_the_meant_variant<'a>(error: &'a ValidationError<'a>) -> &'a ValidationError<'a> {
+    let (ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context }) =
+        error.kind()
+    else {
+        return error;
+    };
+    let is_of_another = |fault: &ValidationError<'_>| match fault.kind() {
+        ValidationErrorKind::Constant { .. } | ValidationErrorKind::Not { .. } => true,
+        // The variant for null, beside one for an object.
+        ValidationErrorKind::Type { .. } => fault.instance_path() == error.instance_path(),
+        _ => false,
+    };
+    let meant: Vec<_> = context.iter().filter(|faults| !faults.iter().any(is_of_another)).collect();
+    match meant[..] {
+        [faults] => faults.first().map_or(error, |fault| in_the_meant_variant(fault)),
+        _ => context
+            .first()
+            .and_then(|faults| faults.first())
+            .filter(|it| meant.is_empty() && matches!(it.kind(), ValidationErrorKind::Type { .. }))
+            .unwrap_or(error),
     }
 }

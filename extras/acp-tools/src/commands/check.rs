@@ -53,7 +53,7 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
     for name in &options.only {
         ensure!(
             RULES.iter().any(|rule| names(name, rule.id)),
-            "--only: there is no rule or group {name:?}"
+            "--only: {name:?} is no rule or group that can be seen from outside"
         );
     }
     let report = match &options.recording {
@@ -89,7 +89,7 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
             )
         }
         (None, Some(obstacle)) => bail!("{}", text::line(obstacle)),
-        (None, None) if !report.is_reachable => bail!("the agent never answered `initialize`"),
+        (None, None) if !report.is_reachable => bail!("the agent could not be initialized"),
         (None, None) => Ok(if report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
     }
 }
@@ -173,7 +173,12 @@ fn as_text(report: &Report, findings: &[Finding]) -> Vec<String> {
         if is_harmless { " (no MUST)" } else { "" }
     ));
     if let Some(methods) = &report.needs_login {
-        lines.push(format!("The agent needs a login. Log in with its own command, or give --login one of {methods:?}."));
+        let or_here = if methods.is_empty() {
+            String::new()
+        } else {
+            format!(", or give --login one of {methods:?}")
+        };
+        lines.push(format!("The agent needs a login. Log in with its own command{or_here}."));
     }
     lines
 }

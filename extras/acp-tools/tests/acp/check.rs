@@ -28,7 +28,7 @@ fn a_failure_says_what_was_expected_and_what_came_whatever_the_filter() {
     let lines: Vec<_> =
         report.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     for line in [
-        "FAIL INIT-7 MUST Serve session/new.",
+        "FAIL INIT-7 MUST Serve session/new and session/prompt, for as long as the client stays.",
         "In: two-sessions",
         "Expected: a session's id",
         r#"Came: the error {"code":-32603,"message":"no"}"#,
@@ -37,5 +37,5 @@ fn a_failure_says_what_was_expected_and_what_came_whatever_the_filter() {
         assert!(status == 1 && lines.iter().any(|it| it == line), "{line} in {report}");
     }
     assert!(agent.params("initialize").len() == 1 && !report.contains("RPC-1"), "{report}");
-    assert!(run(agent.under(&["check", "--only", "NONE"]), "").2.contains("no rule or group"));
+    assert!(run(agent.under(&["check", "--only", "NONE"]), "").2.contains("is no rule or group"));
 }

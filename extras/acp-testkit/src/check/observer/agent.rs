@@ -1,9 +1,9 @@
 //! The rules for what an agent sends.
 
-use acp_types::{Method, StopReason};
-use serde::Deserialize;
+use acp_types::Method;
 use serde_json::Value;
 
+use super::client::gate_of_method;
 use super::{Inspection, OpenRequest, items};
 
 /// The rule and the client's capability for each kind of update that needs one.
@@ -17,13 +17,16 @@ fn gate_of_update(kind: &str) -> Option<(&'static str, &'static str)> {
     })
 }
 
-/// The date and the time of day. What follows them varies too much to judge.
+/// The date, the hour and the minute. What follows them varies too much to judge.
 fn is_iso_8601(time: &str) -> bool {
-    humantime::parse_rfc3339(&format!("{}Z", time.get(..19).unwrap_or_default())).is_ok()
+    humantime::parse_rfc3339(&format!("{}:00Z", time.get(..16).unwrap_or_default())).is_ok()
 }
 
 impl Inspection<'_> {
     pub(super) fn call_to_client(&mut self, method: Method, params: &Value) {
+        if matches!(method, Method::SessionRequestPermission | Method::ElicitationCreate) {
+            self.conversation.excuse_cancelled_turns();
+        }
         match method {
             Method::SessionUpdate => self.update(params),
             Method::SessionRequestPermission => {
@@ -54,6 +57,8 @@ impl Inspection<'_> {
         if message["error"]["code"] == -32000 {
             self.login_needed(method);
         }
+        self.service(method, message);
+        self.note_session(method, &request.params["sessionId"], message);
         match method {
             Method::Initialize if result.is_object() => self.hello(result),
             Method::SessionNew | Method::SessionFork
@@ -71,12 +76,7 @@ impl Inspection<'_> {
                 self.conversation.created.insert(id.into());
                 self.conversation.sessions.insert(id.into());
             }
-            Method::SessionLoad if message.get("result").is_some() => {
-                if self.conversation.has_spoken.remove(&request.params["sessionId"].to_string()) {
-                    let expected = "the agent's own messages before the answer";
-                    self.judge("SESS-6", false, expected, "none of them");
-                }
-            }
+            Method::SessionLoad if message.get("result").is_some() => self.end_of_load(request),
             Method::SessionPrompt => self.end_of_turn(request, message),
             Method::SessionList => {
                 for session in items(&result["sessions"]) {
@@ -93,12 +93,59 @@ impl Inspection<'_> {
         self.options(&result["configOptions"]);
     }
 
+    /// Any other error may have its reason, so only a scenario can hold it against the agent.
+    fn service(&mut self, method: Method, message: &Value) {
+        let rule = match method {
+            Method::SessionNew | Method::SessionPrompt => "INIT-7",
+            _ if gate_of_method(method).is_some_and(|it| self.conversation.agent_offers(it)) => {
+                "INIT-9"
+            }
+            _ => return,
+        };
+        if message.get("result").is_some() || message["error"]["code"] == -32601 {
+            self.judge(
+                rule,
+                message.get("result").is_some(),
+                &format!("an agent that serves {method}"),
+                &message["error"],
+            );
+        }
+    }
+
+    fn note_session(&mut self, method: Method, session: &Value, message: &Value) {
+        let was_open = session.as_str().is_some_and(|id| self.conversation.created.contains(id));
+        let (conversation, session) = (&mut *self.conversation, session.to_string());
+        match (method, message.get("result")) {
+            (Method::SessionLoad | Method::SessionResume, Some(_)) => {
+                conversation.finished.extend(self.time.map(|now| (session, (method, now))));
+            }
+            (Method::SessionLoad | Method::SessionResume, None) if !was_open => {
+                conversation.closed.insert(session);
+            }
+            (Method::SessionClose | Method::SessionDelete, Some(_)) => {
+                _ = conversation.closed.insert(session)
+            }
+            _ => {}
+        }
+    }
+
     fn hello(&mut self, hello: &Value) {
         let info = &hello["agentInfo"];
         self.judge("INIT-5", info["name"].is_string(), "`agentInfo` with a name", info);
         self.judge_distinct("AUTH-2", items(&hello["authMethods"]), "id");
         for method in items(&hello["authMethods"]).filter(|method| method["type"] == "terminal") {
             self.judge_gate("AUTH-5", format_args!("the login {}", method["id"]), "/auth/terminal");
+        }
+    }
+
+    fn end_of_load(&mut self, request: &OpenRequest) {
+        if self.conversation.has_spoken.remove(&request.params["sessionId"].to_string()) {
+            self.judge(
+                "SESS-6",
+                false,
+                "the agent's own messages before the answer",
+                "none of them",
+            );
         }
     }
 
@@ -110,43 +157,18 @@ impl Inspection<'_> {
         }
     }
 
-    fn end_of_turn(&mut self, request: &OpenRequest, message: &Value) {
-        let reason = &message["result"]["stopReason"];
-        let outcome = message.get("error").unwrap_or(reason);
-        if message.get("result").is_some() {
-            let is_known = StopReason::deserialize(reason)
-                .is_ok_and(|it| !matches!(it, StopReason::Unknown(_)));
-            self.judge("TURN-2", is_known, "one of the five stop reasons", reason);
-        }
-        if self.follows_cancel(request) || (request.cancelled_at.is_some() && reason == "cancelled")
-        {
-            self.judge("CANCEL-2", reason == "cancelled", "the stop reason `cancelled`", outcome);
-        }
-        // A call that is still pending may have been denied, and so has never started.
-        let session = request.params["sessionId"].to_string();
-        let calls =
-            self.conversation.tool_calls.iter_mut().filter(|((owner, _), _)| *owner == session);
-        let ends: Vec<_> = calls
-            .map(|((_, id), status)| (id.clone(), status.take()))
-            .filter(|(_, status)| reason == "end_turn" && status.is_string() && status != "pending")
-            .collect();
-        for (id, status) in ends {
-            let came = format_args!("the end of the turn, with the call {id} in progress");
-            self.judge(
-                "TOOL-1",
-                status != "in_progress",
-                "the status `completed` or `failed`",
-                came,
-            );
-        }
-    }
-
     fn update(&mut self, params: &Value) {
         let (session, update) = (&params["sessionId"], &params["update"]);
         let kind = update["sessionUpdate"].as_str().unwrap_or_default();
         self.note_speaker(session);
         if let Some((rule, capability)) = gate_of_update(kind) {
             self.judge_gate(rule, format_args!("the update `{kind}`"), capability);
+        }
+        if matches!(
+            kind,
+            "user_message_chunk" | "agent_message_chunk" | "agent_thought_chunk" | "tool_call"
+        ) {
+            self.output(session, kind);
         }
         match kind {
             "tool_call" | "tool_call_update" => self.tool_call(session, update),
@@ -193,31 +215,6 @@ impl Inspection<'_> {
             let is_first = !self.conversation.strangers.contains(id);
             let came = format_args!("frames of {id:?} before this one");
             self.judge("SUB-2", is_first, "the announcement first", came);
-        }
-    }
-
-    fn tool_call(&mut self, session: &Value, call: &Value) {
-        self.tool_content(call);
-        if self.conversation.is_asking(Method::SessionLoad) {
-            return;
-        }
-        let key = (session.to_string(), call["toolCallId"].to_string());
-        if call["sessionUpdate"] == "tool_call" {
-            let is_new = !self.conversation.tool_calls.contains_key(&key);
-            self.judge("TOOL-2", is_new, "an id that no call has had", &call["toolCallId"]);
-        }
-        let status = self.conversation.tool_calls.entry(key).or_default();
-        if call["status"].is_string() {
-            *status = call["status"].clone();
-        }
-    }
-
-    fn tool_content(&mut self, call: &Value) {
-        for item in items(&call["locations"]).chain(items(&call["content"])) {
-            self.judge_path(&item["path"]);
-            if item["type"] == "session" {
-                self.judge_gate("SUB-1", "a session in a tool call", "/subagents");
-            }
         }
     }
 

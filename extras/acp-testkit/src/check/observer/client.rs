@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Inspection, OpenRequest, items};
 
 /// The agent's capability that `method` needs.
-fn gate_of_method(method: Method) -> Option<&'static str> {
+pub(super) fn gate_of_method(method: Method) -> Option<&'static str> {
     Some(match method {
         Method::Logout => "/auth/logout",
         Method::AuthStatus => "/auth/status",
@@ -32,7 +32,6 @@ impl Inspection<'_> {
         }
         match method {
             Method::Initialize => {
-                self.conversation.client_capabilities = params["clientCapabilities"].clone();
                 let info = &params["clientInfo"];
                 self.judge("INIT-5", info["name"].is_string(), "`clientInfo` with a name", info);
             }
@@ -41,8 +40,15 @@ impl Inspection<'_> {
             Method::SessionLoad | Method::SessionResume => {
                 self.setup(params);
                 self.conversation.sessions.extend(params["sessionId"].as_str().map(String::from));
+                self.conversation.closed.remove(&params["sessionId"].to_string());
+                self.conversation.finished.remove(&params["sessionId"].to_string());
+                // It may take the session from a turn of this connection's.
+                self.conversation.excuse_cancelled_turns();
             }
             Method::SessionPrompt => self.prompt(params),
+            Method::SessionClose | Method::SessionDelete | Method::CancelRequest => {
+                self.conversation.excuse_cancelled_turns();
+            }
             Method::SessionCancel => {
                 let conversation = &mut *self.conversation;
                 let open =
@@ -116,12 +122,10 @@ impl Inspection<'_> {
 
     fn prompt(&mut self, params: &Value) {
         let session = &params["sessionId"];
-        self.judge(
-            "TURN-1",
-            self.conversation.knows(session),
-            "the id of an open session",
-            session,
-        );
+        let is_open = self.conversation.knows(session)
+            && !self.conversation.closed.contains(&session.to_string());
+        self.judge("TURN-1", is_open, "the id of an open session", session);
+        self.conversation.finished.remove(&session.to_string());
         for kind in items(&params["prompt"]).filter_map(|block| block["type"].as_str()) {
             let capability = match kind {
                 "image" | "audio" => kind,

@@ -74,7 +74,11 @@ impl Inspection<'_> {
                 method,
                 params,
                 cancelled_at: None,
+                may_be_cancelled: false,
             });
+        }
+        if method == Some(Method::Initialize) {
+            self.conversation.client_capabilities = params["clientCapabilities"].clone();
         }
         let asks_for_other_version =
             method == Some(Method::Initialize) && params["protocolVersion"] != 1;
@@ -146,7 +150,9 @@ impl Inspection<'_> {
     fn judge_content(&mut self, validity: Result<(), String>, name: &'static str, value: &Value) {
         let expected = format!("a valid {name}");
         self.judge("RPC-1", validity.is_ok(), &expected, validity.err().unwrap_or_default());
-        let foreign = foreign_member(name, value);
+        // The answers that open a session share their members, and some agents repeat its id in all.
+        let is_reopening = matches!(name, "LoadSessionResponse" | "ResumeSessionResponse");
+        let foreign = foreign_member(if is_reopening { "NewSessionResponse" } else { name }, value);
         let came = format_args!("the member {:?}", foreign.as_deref().unwrap_or_default());
         self.judge(
             "EXT-1",

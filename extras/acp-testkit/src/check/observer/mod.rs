@@ -6,6 +6,7 @@ mod agent;
 mod client;
 mod envelope;
 mod settings;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -29,6 +30,10 @@ pub(super) struct Conversation {
     pub(super) created: BTreeSet<String>,
     /// Those that were made or opened again here, and their subagents.
     sessions: BTreeSet<String>,
+    /// Those of them that were closed since, or whose opening failed.
+    closed: BTreeSet<String>,
+    /// For each idle session, the request whose answer should have been its last word, and when that came.
+    finished: BTreeMap<String, (Method, f64)>,
     /// Ids that were used as sessions before they were known as such.
     strangers: BTreeSet<String>,
     /// The sessions in which the agent has said something that a load has not repeated since.
@@ -45,6 +50,8 @@ struct OpenRequest {
     params: Value,
     /// When its session was cancelled.
     cancelled_at: Option<f64>,
+    /// Whether something else has happened that an agent may take as a cancel, such as a denial.
+    may_be_cancelled: bool,
 }
 
 impl Conversation {
@@ -78,6 +85,16 @@ impl Conversation {
         self.of_client
             .values()
             .any(|it| it.method == Some(method) && it.params["sessionId"] == *session)
+    }
+
+    fn excuse_cancelled_turns(&mut self) {
+        self.of_client.values_mut().for_each(|request| request.may_be_cancelled = true);
+    }
+
+    /// When the oldest cancel was sent whose turn has not ended.
+    pub(super) fn oldest_unheeded_cancel(&self) -> Option<f64> {
+        let turns = self.of_client.values().filter(|it| it.method == Some(Method::SessionPrompt));
+        turns.filter_map(|turn| turn.cancelled_at).min_by(f64::total_cmp)
     }
 
     fn knows(&self, session: &Value) -> bool {

@@ -2,6 +2,8 @@
 //!
 //! A current value need not be among the choices: a model that the user has configured often is not.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Inspection, OpenRequest, items};
@@ -16,8 +18,7 @@ impl Inspection<'_> {
 
     pub(super) fn options(&mut self, options: &Value) {
         if options.is_array() {
-            self.conversation.options =
-                items(options).map(|option| option["id"].to_string()).collect();
+            self.conversation.options = ids(options);
         }
         self.judge_distinct("CONF-12", items(options), "id");
         for option in items(options) {
@@ -39,11 +40,14 @@ impl Inspection<'_> {
     /// known to set the value that the option has.
     pub(super) fn change_of_option(&mut self, request: &OpenRequest, result: &Value) {
         let changed = request.params["configId"].to_string();
-        let is_listed =
-            |id: &&String| items(&result["configOptions"]).any(|it| it["id"].to_string() == **id);
+        let listed = ids(&result["configOptions"]);
         let others = self.conversation.options.iter().filter(|_| self.time.is_none());
-        let missing = others.chain([&changed]).find(|id| !is_listed(id)).cloned();
+        let missing = others.chain([&changed]).find(|id| !listed.contains(*id)).cloned();
         let came = format_args!("a list without {}", missing.as_deref().unwrap_or_default());
         self.judge("CONF-2", missing.is_none(), "every option", came);
     }
+}
+
+fn ids(options: &Value) -> BTreeSet<String> {
+    items(options).map(|option| option["id"].to_string()).collect()
 }
