@@ -6,16 +6,14 @@ pub(crate) mod sessions;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
+use acp_core::TokioRuntime;
 use acp_core::client::{Activity, Client, Connection, Listener};
-use acp_core::{ErrorKind, TokioRuntime};
-use acp_transport_stdio::StderrTail;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
 pub(crate) use self::login::describe_login;
 use crate::ask::User;
-use crate::causes;
 use crate::supervisor::Progress;
 use crate::target::{Route, Target};
 
@@ -38,8 +36,6 @@ pub(crate) struct Options {
 #[derive(Clone)]
 pub(crate) struct Agent {
     pub(crate) connection: Connection,
-    /// Empty if the user has seen it all as it came.
-    stderr: StderrTail,
     listening: Shared<BoxFuture<'static, ()>>,
 }
 
@@ -58,12 +54,11 @@ impl Options {
         user: &User,
         progress: &Progress,
     ) -> Result<Agent> {
-        let stderr = StderrTail::default();
         let route = self.target.route(folder)?;
         let route = if self.verbose {
             route.on_stderr(show_stderr(user))
         } else {
-            let tail = stderr.clone();
+            let tail = progress.stderr.clone();
             route.on_stderr(move |bytes| tail.push(bytes))
         };
         if let Route::Program(_) = route {
@@ -78,11 +73,7 @@ impl Options {
             let connecting = client.clone().connect(transport, TokioRuntime::current());
             let connection = user.waiting_for("the answer to initialize", connecting).await?;
             let listening = tokio::spawn(listen(connection.listen()?, user.clone(), self.verbose));
-            let agent = Agent {
-                connection,
-                stderr: stderr.clone(),
-                listening: listening.map(drop).boxed().shared(),
-            };
+            let agent = Agent { connection, listening: listening.map(drop).boxed().shared() };
             progress.agent.replace(Some(agent.clone()));
             anyhow::Ok(agent)
         };
@@ -100,23 +91,8 @@ impl Agent {
         self.listening.clone().await;
     }
 
-    /// The end of its stderr, as further lines for a message.
-    pub(crate) fn last_words(&self) -> String {
-        let lines = self.stderr.last_lines();
-        let heading = if lines.is_empty() { "" } else { "\nThe agent's stderr ended with:" };
-        lines.iter().fold(heading.into(), |all, line| all + "\n  " + line)
-    }
-
-    /// Adds what the user can do about an error of the agent's, or else what may explain it.
-    pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let more = match error.downcast_ref::<acp_core::Error>() {
-            Some(it) if it.meaning() == ErrorKind::AuthRequired => {
-                login::help(self.connection.hello())
-            }
-            Some(it) if it.kind() == ErrorKind::Peer => self.last_words(),
-            _ => return error,
-        };
-        anyhow!("{}{more}", causes::describe(&error))
+    pub(crate) fn login_help(&self) -> String {
+        login::help(self.connection.hello())
     }
 }
 

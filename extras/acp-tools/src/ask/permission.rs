@@ -4,7 +4,7 @@ use acp_core::client::PermissionRequest;
 use acp_core::types::{Json, PermissionOptionKind, ToolCall, ToolCallContent};
 use anyhow::Result;
 
-use super::User;
+use super::{User, yes_or_no};
 use crate::show::diff_lines;
 
 /// Beside a diff, a longer input is the same change once more.
@@ -57,8 +57,12 @@ impl User {
         for (option, number) in request.options().iter().zip(1..) {
             self.console.note(&format!("  {number}) {} [{}]", option.name, option.kind));
         }
-        let answer =
-            keyboard.ask(&self.console, "Choose a number; anything else rejects: ").await?;
+        let answer = keyboard
+            .ask(&self.console, "Choose a number, or y to allow once; anything else rejects: ")
+            .await?;
+        if answer.as_deref().and_then(yes_or_no) == Some(true) {
+            return Ok(request.allow().map(|()| "allowed".into())?);
+        }
         let number = answer.and_then(|answer| answer.parse::<usize>().ok());
         match number.and_then(|number| request.options().get(number.checked_sub(1)?)) {
             Some(option) => Ok(request.select(&option.option_id).map(|()| option.name.clone())?),

@@ -13,6 +13,7 @@ use crate::terminal::Console;
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// What to say to the agent, or `-` to read that from stdin
+    #[arg(allow_hyphen_values = true)]
     text: String,
     /// Cancel and fail after this long, such as `90s` or `10m`
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
@@ -30,9 +31,8 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
             ensure!(!text.trim().is_empty(), "stdin has no prompt");
         }
         let mut conversation = options.conversation.open(&user, progress).await?;
-        let ended = conversation.turn(&text).await;
-        conversation.end();
-        ended?
+        let ended = conversation.turn(&text, conversation::SILENCE_AT_THE_END).await;
+        conversation.end().and(ended?)
     })
     .await
 }

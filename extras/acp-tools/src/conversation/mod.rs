@@ -9,9 +9,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use acp_core::ErrorKind;
-use acp_core::client::{Activity, Event, Session};
+use acp_core::client::{Activity, Event, Origin, Session};
 use acp_core::types::*;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use futures_util::FutureExt;
 
 pub(crate) use self::options::Options;
@@ -20,11 +20,11 @@ use crate::agent::Agent;
 use crate::ask::{Policy, User};
 use crate::inputs::attachments;
 use crate::show::{Display, json};
-use crate::supervisor::Progress;
+use crate::supervisor::{Progress, Turn};
 use crate::terminal::text;
 
-/// How long after a turn's answer its last words may still come.
-const SILENCE_AFTER_A_TURN: Duration = Duration::from_millis(20);
+/// How long after the last turn's answer its last words may still come.
+pub(crate) const SILENCE_AT_THE_END: Duration = Duration::from_millis(100);
 
 pub(crate) struct Conversation<'a> {
     pub(crate) agent: Agent,
@@ -56,13 +56,14 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    /// Runs one turn. The inner error says how that has failed, and after the outer one no turn may follow.
-    pub(crate) async fn turn(&mut self, text: &str) -> Result<Result<()>> {
+    /// Runs one turn, up to a `silence` after its answer. The inner error says how the turn has failed,
+    /// and after the outer one no turn may follow.
+    pub(crate) async fn turn(&mut self, text: &str, silence: Duration) -> Result<Result<()>> {
         let blocks = std::iter::once(text.into()).chain(std::mem::take(&mut self.attachments));
         let end = match self.session.send(PromptRequest::new(self.session.id(), blocks)).await {
             Ok(turn) => {
-                self.progress.turn.replace(Some(turn));
-                self.follow().await?
+                self.progress.turn.replace(Turn::Running(turn));
+                self.follow(silence).await?
             }
             Err(unsent) => Err(unsent),
         };
@@ -70,15 +71,13 @@ impl Conversation<'_> {
             self.user.console.print_json(&json::end(&end)?);
         }
         self.user.console.finish().await?;
-        if !self.watch.titles.is_empty() {
-            let titles = self.watch.titles.join("; ");
-            bail!(
-                "the agent changed files without asking, so its turn was cancelled: {}",
-                text::line(&titles)
-            );
-        }
+        self.watch.verdict()?;
         match end.map(|answer| answer.stop_reason) {
             Ok(StopReason::EndTurn) => Ok(Ok(())),
+            Ok(StopReason::Cancelled) if self.progress.is_chat.get() => {
+                self.user.console.note("[cancelled]");
+                Ok(Ok(()))
+            }
             Ok(other) => {
                 Ok(Err(anyhow::anyhow!("the turn ended with `{}`", text::line(other.as_str()))))
             }
@@ -88,8 +87,8 @@ impl Conversation<'_> {
     }
 
     /// Shows and answers all of the running turn.
-    async fn follow(&mut self) -> Result<acp_core::Result<PromptResponse>> {
-        self.display.has_output = false;
+    async fn follow(&mut self, silence: Duration) -> Result<acp_core::Result<PromptResponse>> {
+        self.display.start_turn();
         let end = loop {
             // What has arrived together is written together, and nothing waits for more to arrive.
             let arrived = self.session.next_activity().now_or_never();
@@ -104,32 +103,38 @@ impl Conversation<'_> {
             };
             match activity.context("the session ended")? {
                 Activity::Event(Event::TurnEnded(end)) => break end,
+                // What was said before the turn is no answer to its prompt.
+                earlier @ Activity::Event(Event::Update { origin: Origin::Idle, .. }) => {
+                    self.take(&earlier).await?;
+                    self.display.start_turn();
+                }
                 other => self.take(&other).await?,
             }
         };
-        self.progress.turn.take();
+        let was_cancelled = matches!(self.progress.turn.take(), Turn::Cancelled);
 
         let stop_reason = end.as_ref().map(|answer| &answer.stop_reason);
-        let was_cancelled = stop_reason == Ok(&StopReason::Cancelled);
-        if !self.progress.is_stopping.get() {
-            self.catch_up().await?;
-        }
+        self.catch_up(silence).await?;
         self.user.console.end_message();
         if stop_reason != Ok(&StopReason::EndTurn) {
             self.display.tools.abandon_all();
         }
         if end.is_ok() && !was_cancelled && !self.display.has_output {
-            self.user
-                .console
-                .note_lines(&format!("[empty] The turn had no output.{}", self.agent.last_words()));
+            self.user.console.note_lines(&format!(
+                "[empty] The turn had no output.{}",
+                self.progress.last_words()
+            ));
         }
         Ok(end)
     }
 
     /// Shows what comes right behind the turn's answer.
-    async fn catch_up(&mut self) -> Result<()> {
+    pub(crate) async fn catch_up(&mut self, silence: Duration) -> Result<()> {
+        if self.progress.is_stopping.get() {
+            return Ok(());
+        }
         let session = self.session.handle();
-        let mut caught_up = pin!(session.catch_up(SILENCE_AFTER_A_TURN));
+        let mut caught_up = pin!(session.catch_up(silence));
         loop {
             self.user.console.flush().await?;
             tokio::select! {
@@ -147,7 +152,7 @@ impl Conversation<'_> {
     pub(crate) async fn take(&mut self, activity: &Activity) -> Result<()> {
         self.display.show(activity)?;
         if self.policy == Policy::Deny && self.watch.finds_change(self.session.id(), activity) {
-            self.progress.turn.borrow().iter().for_each(|turn| turn.cancel());
+            self.progress.cancel_turn();
         }
         match activity {
             Activity::Event(Event::Permission(request)) => {
@@ -177,8 +182,10 @@ impl Conversation<'_> {
         }
     }
 
-    /// Gives the tools that are still running their last line.
-    pub(crate) fn end(&mut self) {
+    /// Gives the tools that are still running their last line, and fails after a change that nobody
+    /// was asked about.
+    pub(crate) fn end(&mut self) -> Result<()> {
         self.display.tools.abandon_all();
+        self.watch.verdict()
     }
 }

@@ -2,17 +2,30 @@
 
 use std::collections::HashMap;
 
-use acp_core::client::{Activity, Event, Origin, UnaskedChanges};
+use acp_core::client::{Activity, Event, UnaskedChanges};
 use acp_core::types::{SessionId, SessionUpdate};
+use anyhow::{Result, ensure};
+
+use crate::terminal::text;
 
 #[derive(Default)]
 pub(super) struct Watch {
     /// Each subagent has tool calls of its own, whose ids may be the same as another's.
     sessions: HashMap<SessionId, UnaskedChanges>,
-    pub(super) titles: Vec<String>,
+    titles: Vec<String>,
 }
 
 impl Watch {
+    pub(super) fn verdict(&self) -> Result<()> {
+        let titles = self.titles.join("; ");
+        ensure!(
+            titles.is_empty(),
+            "the agent changed files without asking, so its turn was cancelled: {}",
+            text::line(&titles)
+        );
+        Ok(())
+    }
+
     /// Returns whether `activity` completes such a change.
     pub(super) fn finds_change(&mut self, session: &SessionId, activity: &Activity) -> bool {
         let (speaker, update) = match activity {
@@ -21,10 +34,8 @@ impl Watch {
                 self.sessions.entry(asker).or_default().note_question(request.params());
                 return false;
             }
-            Activity::Event(Event::Update { update, origin: Origin::Turn, .. }) => {
-                (session, update)
-            }
-            Activity::Subagent { id, update, origin: Origin::Turn, .. } => (id, update),
+            Activity::Event(Event::Update { update, .. }) => (session, update),
+            Activity::Subagent { id, update, .. } => (id, update),
             _ => return false,
         };
         let is_of_a_tool =

@@ -7,7 +7,7 @@ mod tools;
 
 use std::collections::HashMap;
 
-use acp_core::client::{Activity, Event};
+use acp_core::client::{Activity, Event, Origin};
 use acp_core::types::*;
 
 pub(crate) use self::diff::diff_lines;
@@ -25,10 +25,11 @@ pub(crate) struct Display {
     message: Option<MessageId>,
     /// Whether the agent has since done something that ends a message without an id.
     is_interrupted: bool,
+    is_before_turn: bool,
     /// What each subagent is called.
     subagents: HashMap<SessionId, String>,
     plan: Vec<PlanEntry>,
-    /// Whether a message or a tool call has come since this was last taken.
+    /// Whether a message or a tool call has come in this turn.
     pub(crate) has_output: bool,
 }
 
@@ -47,10 +48,16 @@ impl Display {
             tools: Tools::new((!is_json).then(|| console.clone()), is_verbose),
             message: None,
             is_interrupted: false,
+            is_before_turn: false,
             subagents: HashMap::new(),
             plan: Vec::new(),
             has_output: false,
         }
+    }
+
+    /// What has been said so far is no part of the turn that follows.
+    pub(crate) fn start_turn(&mut self) {
+        (self.has_output, self.is_before_turn) = (false, true);
     }
 
     /// The end of a turn is left to the caller, since text may still follow it.
@@ -61,7 +68,11 @@ impl Display {
             self.console.print_json(&line);
         }
         match activity {
-            Activity::Event(Event::Update { update, .. }) => self.update(None, update),
+            Activity::Event(Event::Update { update, origin, .. }) => {
+                self.is_interrupted |=
+                    *origin == Origin::Turn && std::mem::take(&mut self.is_before_turn);
+                self.update(None, update);
+            }
             Activity::Subagent { id, update, .. } => self.update(Some(id), update),
             Activity::Event(Event::Permission(request)) => {
                 self.tool(&request.params().session_id, request.tool_call().clone(), false);
@@ -182,7 +193,7 @@ impl Display {
         changed.for_each(|(_, entry)| {
             self.note(&format!("[plan] {} ({})", entry.content, entry.status))
         });
-        self.plan = entries.to_vec();
+        (self.plan, self.is_interrupted) = (entries.to_vec(), true);
     }
 
     fn aside(&self, label: &str, chunk: &ContentChunk) {

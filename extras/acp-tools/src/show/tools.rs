@@ -109,8 +109,10 @@ impl Tools {
         let content = update.content.as_deref().unwrap_or_default();
         let joined = |content| texts(content).collect::<Vec<_>>().join("\n");
         console.aside(OUTPUT_LABEL, addition(&joined(&call.content), &joined(content)));
-        for item in content.iter().filter(|item| !call.content.contains(item)) {
-            if let ToolCallContent::Diff(diff) = item {
+        for item in content {
+            if let ToolCallContent::Diff(diff) = item
+                && !call.content.contains(item)
+            {
                 diff_lines(diff).iter().for_each(|line| console.note(line));
             }
         }
@@ -139,12 +141,16 @@ impl fmt::Display for Tools {
     }
 }
 
-/// The text that came with the failure explains it best, and earlier text least.
+/// The text that came with the failure explains it best. Otherwise the reason may be in either of two places.
 fn failure(call: &ToolCall, last_text: Option<String>) -> String {
-    let raw = || call.raw_output.as_ref().map(|output| text::abridged(&plain(output)));
-    let reason =
-        last_text.or_else(raw).or_else(|| texts(&call.content).next_back().map(text::abridged));
-    reason.filter(|it| !it.is_empty()).map_or("failed".into(), |reason| format!("failed: {reason}"))
+    let earlier = texts(&call.content).next_back().map(text::abridged);
+    let raw = call.raw_output.as_ref().map(|output| text::abridged(&plain(output)));
+    let reasons = last_text.map_or_else(|| [earlier, raw], |text| [Some(text), None]);
+    reasons
+        .iter()
+        .flatten()
+        .filter(|it| !it.is_empty())
+        .fold("failed".into(), |all, it| all + ": " + it)
 }
 
 fn plain(json: &Json) -> String {

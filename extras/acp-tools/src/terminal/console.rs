@@ -15,9 +15,22 @@ const WAITING_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 4 << 20;
 /// How long a reader still has once the command is told to stop.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
+/// Above a line that is being edited, text is shown once it has stopped growing for this long.
+const GATHERING: Duration = Duration::from_millis(150);
 
-/// Shows text above a line that is being edited.
-pub(super) type Printer = Box<dyn FnMut(String) + Send>;
+/// What the line editor shows in front of a line.
+pub(super) const EDITOR_PROMPT: &str = "> ";
+
+/// How the line editor stands.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Editing {
+    #[default]
+    No,
+    /// Text goes above the prompt.
+    EmptyLine,
+    /// Text waits, so that it does not break into what the user types.
+    Typing,
+}
 
 /// Takes text without waiting. Whatever it is given stays text on a terminal. Clones share it.
 #[derive(Clone)]
@@ -28,7 +41,6 @@ struct Shared {
     state: Mutex<State>,
     has_work: Condvar,
     has_written: Notify,
-    printer: Mutex<Option<Printer>>,
 }
 
 #[derive(Default)]
@@ -36,6 +48,7 @@ struct State {
     queue: Vec<(Stream, String)>,
     /// What is queued or being written.
     unwritten_bytes: usize,
+    written_bytes: u64,
     dropped_bytes: usize,
     is_writer_idle: bool,
     failure: Option<io::ErrorKind>,
@@ -43,6 +56,7 @@ struct State {
     /// The deadline has passed with the writer stuck, so all further text is dropped.
     is_given_up: bool,
     is_one_screen: bool,
+    editing: Editing,
     prose: Prose,
     /// Whether the last line on stdout has not ended.
     is_mid_line: bool,
@@ -147,7 +161,7 @@ impl Console {
         lock(&self.0.state).unwritten_bytes > WAITING_BYTES
     }
 
-    /// Waits until everything is written.
+    /// Waits until everything so far is written.
     pub(crate) async fn drain(&self) -> io::Result<()> {
         self.wait_for_at_most(0).await
     }
@@ -167,9 +181,25 @@ impl Console {
         self.0.has_written.notify_waiters();
     }
 
-    /// While there is a `printer`, it takes all text.
-    pub(super) fn swap_printer(&self, printer: &mut Option<Printer>) {
-        std::mem::swap(&mut *lock(&self.0.printer), printer);
+    pub(super) fn set_editing(&self, editing: Editing) {
+        self.change(|state| state.editing = editing);
+    }
+
+    /// Undoes what an editor that was cut short has done to the screen.
+    pub(super) fn abandon_editing(&self) {
+        const END_BRACKETED_PASTE: &str = "\x1b[?2004l\n";
+        self.change(|state| {
+            state.editing = Editing::No;
+            state.push(Stream::Out, END_BRACKETED_PASTE);
+        });
+    }
+
+    /// Only while the editor runs: its thread may be late with the news.
+    pub(super) fn set_typing(&self, is_typing: bool) {
+        self.change(|state| match state.editing {
+            Editing::No => {}
+            _ => state.editing = if is_typing { Editing::Typing } else { Editing::EmptyLine },
+        });
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
@@ -183,8 +213,12 @@ impl Console {
         }
     }
 
+    /// What is added meanwhile does not count, or an agent that logs without end would keep us waiting.
     async fn wait_for_at_most(&self, bytes: usize) -> io::Result<()> {
-        self.change(|_| {});
+        let mut goal = 0;
+        self.change(|state| {
+            goal = state.written_bytes + state.unwritten_bytes.saturating_sub(bytes) as u64
+        });
         loop {
             let written = self.0.has_written.notified();
             let deadline = match &*lock(&self.0.state) {
@@ -192,7 +226,7 @@ impl Console {
                 State { failure: Some(kind), .. } => {
                     return Err(io::Error::new(*kind, format!("cannot write to stdout: {kind}")));
                 }
-                state if state.unwritten_bytes <= bytes => return Ok(()),
+                state if state.written_bytes >= goal => return Ok(()),
                 state => state.deadline,
             };
             match deadline {
@@ -258,6 +292,14 @@ impl State {
         self.push(stream, "\n");
     }
 
+    fn put_above_prompt(&mut self) {
+        const ERASE_LINE: &str = "\r\x1b[K";
+        self.queue.insert(0, (Stream::Out, ERASE_LINE.into()));
+        self.unwritten_bytes += ERASE_LINE.len();
+        self.start_line(Stream::Out);
+        self.push(Stream::Out, EDITOR_PROMPT);
+    }
+
     /// `part` has a line break at most at its end.
     fn push_aside(&mut self, label: &str, part: &str) {
         if self.open_aside.as_deref() != Some(label) {
@@ -274,43 +316,47 @@ impl State {
 
 impl Shared {
     fn write_all(&self) {
-        let mut state = lock(&self.state);
+        let (mut state, mut gathered_bytes) = (lock(&self.state), 0);
         loop {
-            while state.queue.is_empty() {
+            if state.queue.is_empty() || state.editing == Editing::Typing {
                 state.is_writer_idle = true;
                 state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            }
+            if state.editing == Editing::EmptyLine {
+                // Each write ends its line, and chunks are much shorter than lines.
+                if state.is_mid_line
+                    && gathered_bytes < state.unwritten_bytes
+                    && state.unwritten_bytes < 1 << 10
+                {
+                    gathered_bytes = state.unwritten_bytes;
+                    drop(state);
+                    std::thread::sleep(GATHERING);
+                    state = lock(&self.state);
+                    continue;
+                }
+                state.put_above_prompt();
             }
             let batch = std::mem::take(&mut state.queue);
             drop(state);
-            let bytes: usize = batch.iter().map(|(_, text)| text.len()).sum();
-            let failure = self.write(batch);
+            let failure =
+                batch.iter().map(|(stream, text)| write(*stream, text)).fold(None, Option::or);
             state = lock(&self.state);
+            let bytes: usize = batch.iter().map(|(_, text)| text.len()).sum();
             state.unwritten_bytes -= bytes;
-            state.failure = state.failure.or(failure);
+            state.written_bytes += bytes as u64;
+            (state.failure, gathered_bytes) = (state.failure.or(failure), 0);
             self.has_written.notify_waiters();
         }
     }
+}
 
-    /// Returns how stdout has failed. If stderr is closed, there is nobody to tell.
-    fn write(&self, batch: Vec<(Stream, String)>) -> Option<io::ErrorKind> {
-        if let Some(printer) = &mut *lock(&self.printer) {
-            let text: String = batch.into_iter().map(|(_, text)| text).collect();
-            // A printer ends the line by itself, so a line break that comes alone has been shown.
-            if text != "\n" {
-                printer(text);
-            }
-            return None;
-        }
-        let mut failure = None;
-        for (stream, text) in batch {
-            if stream == Stream::Err {
-                io::stderr().write_all(text.as_bytes()).ok();
-            } else if let Err(error) =
-                io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
-            {
-                failure = Some(error.kind());
-            }
-        }
-        failure
+/// Returns how stdout has failed. If stderr is closed, there is nobody to tell.
+fn write(stream: Stream, text: &str) -> Option<io::ErrorKind> {
+    if stream == Stream::Err {
+        io::stderr().write_all(text.as_bytes()).ok();
+        return None;
     }
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).err().map(|error| error.kind())
 }

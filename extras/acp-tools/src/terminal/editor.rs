@@ -11,16 +11,16 @@ use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
 use rustyline::history::FileHistory;
 use rustyline::validate::Validator;
-use rustyline::{CompletionType, Config, ExternalPrinter, Helper};
+use rustyline::{CompletionType, Config, Helper};
 
-use super::console::Printer;
+use super::console::{EDITOR_PROMPT, Editing};
 use super::keyboard::on_thread;
 use super::{Console, text};
 
 pub(crate) struct Editor {
     /// The reading thread has it while a line is being typed.
-    editor: Option<rustyline::Editor<Completions, FileHistory>>,
-    printer: Option<Printer>,
+    editor: Option<rustyline::Editor<Assistant, FileHistory>>,
+    console: Console,
     history: Option<PathBuf>,
     #[cfg(unix)]
     terminal_settings: rustix::termios::Termios,
@@ -32,7 +32,7 @@ pub(crate) struct Completions(Arc<Mutex<Vec<String>>>);
 
 impl Editor {
     /// Nothing, unless all three streams are a terminal.
-    pub(crate) fn new(completions: Completions) -> Option<Self> {
+    pub(crate) fn new(completions: Completions, console: &Console) -> Option<Self> {
         if !(super::is_attended() && io::stdout().is_terminal()) {
             return None;
         }
@@ -40,29 +40,28 @@ impl Editor {
             Config::builder().completion_type(CompletionType::List).history_ignore_space(true);
         let mut editor =
             rustyline::Editor::with_config(config.max_history_size(1000).ok()?.build()).ok()?;
-        editor.set_helper(Some(completions));
-        let mut printer = editor.create_external_printer().ok()?;
+        editor.set_helper(Some(Assistant { completions, console: console.clone() }));
         let history = history_file();
         // There is none at first.
         history.iter().for_each(|file| drop(editor.load_history(file)));
         Some(Self {
             editor: Some(editor),
-            printer: Some(Box::new(move |text| drop(printer.print(text)))),
+            console: console.clone(),
             history,
             #[cfg(unix)]
             terminal_settings: rustix::termios::tcgetattr(io::stdin()).ok()?,
         })
     }
 
-    /// The next line, or nothing at Ctrl-D. Ctrl-C gives an empty one. Meanwhile, what `console` is given
-    /// appears above the line. If the future is dropped, no further line can be read.
-    pub(crate) async fn line(&mut self, console: &Console) -> Result<Option<String>> {
-        console.finish().await?;
+    /// The next line, or nothing at Ctrl-D. Ctrl-C gives an empty one. Meanwhile, what the console is given
+    /// appears above the line while that is empty. If the future is dropped, no further line can be read.
+    pub(crate) async fn line(&mut self) -> Result<Option<String>> {
+        self.console.finish().await?;
         let mut editor = self.editor.take().context("the line editor is in use")?;
         let history = self.history.clone();
-        let _diversion = Diversion::new(console, &mut self.printer);
+        self.console.set_editing(Editing::EmptyLine);
         let reading = on_thread(move || {
-            let line = editor.readline("> ");
+            let line = editor.readline(EDITOR_PROMPT);
             if let (Ok(line), Some(file)) = (&line, history) {
                 // A history that cannot be written is no reason to lose the prompt.
                 editor.add_history_entry(line).and_then(|_| editor.append_history(&file)).ok();
@@ -71,6 +70,7 @@ impl Editor {
         });
         let (editor, line) = reading.await?;
         self.editor = Some(editor);
+        self.console.set_editing(Editing::No);
         match line {
             Ok(line) => Ok(Some(line)),
             Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
@@ -81,31 +81,18 @@ impl Editor {
 }
 
 /// A read that is left behind would leave the terminal without its echo.
-#[cfg(unix)]
 impl Drop for Editor {
     fn drop(&mut self) {
-        use rustix::termios::{OptionalActions, tcsetattr};
-        const END_BRACKETED_PASTE: &[u8] = b"\x1b[?2004l\n";
         if self.editor.is_none() {
-            tcsetattr(io::stdin(), OptionalActions::Now, &self.terminal_settings).ok();
-            rustix::io::write(io::stdout(), END_BRACKETED_PASTE).ok();
+            self.console.abandon_editing();
+            #[cfg(unix)]
+            rustix::termios::tcsetattr(
+                io::stdin(),
+                rustix::termios::OptionalActions::Now,
+                &self.terminal_settings,
+            )
+            .ok();
         }
-    }
-}
-
-/// Lends the console a printer.
-struct Diversion<'a>(&'a Console, &'a mut Option<Printer>);
-
-impl<'a> Diversion<'a> {
-    fn new(console: &'a Console, printer: &'a mut Option<Printer>) -> Self {
-        console.swap_printer(printer);
-        Self(console, printer)
-    }
-}
-
-impl Drop for Diversion<'_> {
-    fn drop(&mut self) {
-        self.0.swap_printer(self.1);
     }
 }
 
@@ -125,7 +112,13 @@ impl Completions {
     }
 }
 
-impl Completer for Completions {
+/// What the editor calls as the user types.
+struct Assistant {
+    completions: Completions,
+    console: Console,
+}
+
+impl Completer for Assistant {
     type Candidate = String;
 
     /// One word at a time: a command first, and then its values.
@@ -135,7 +128,8 @@ impl Completer for Completions {
         at: usize,
         _: &rustyline::Context<'_>,
     ) -> rustyline::Result<(usize, Vec<String>)> {
-        let (typed, lines) = (&line[..at], self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (typed, lines) =
+            (&line[..at], self.completions.0.lock().unwrap_or_else(PoisonError::into_inner));
         let start = typed.find(' ').map_or(0, |space| space + 1);
         let rests = lines.iter().filter(|it| it.starts_with(typed)).map(|it| &it[start..]);
         let words = rests.filter(|rest| start > 0 || !rest.trim_end().contains(' '));
@@ -143,12 +137,19 @@ impl Completer for Completions {
     }
 }
 
-impl Hinter for Completions {
+impl Hinter for Assistant {
     type Hint = String;
+
+    /// This is called at each change of the line. The editor's own way to print above the line can
+    /// block for ever once the line is finished, so the console does that, and must know of typing.
+    fn hint(&self, line: &str, _: usize, _: &rustyline::Context<'_>) -> Option<String> {
+        self.console.set_typing(!line.is_empty());
+        None
+    }
 }
 
-impl Highlighter for Completions {}
+impl Highlighter for Assistant {}
 
-impl Validator for Completions {}
+impl Validator for Assistant {}
 
-impl Helper for Completions {}
+impl Helper for Assistant {}

@@ -119,3 +119,10 @@ fn a_question_shows_the_changed_lines_and_not_the_file() {
     assert!(notes.contains("   line 249\n  -line 250\n  +line \\u{1b}250\n"), "{notes}");
     assert!(notes.len() < 600 && notes.contains("[permission] Yes"), "{notes}");
 }
+
+#[test]
+fn deny_fails_at_an_edit_that_completes_behind_the_answer() {
+    let edit = json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Edit", "kind": "edit", "status": "completed" });
+    let agent = Script::new().on("session/prompt", [end_turn(), update(edit)]);
+    assert_eq!(run(agent.under(&["prompt", "go"]), "").0, 1);
+}

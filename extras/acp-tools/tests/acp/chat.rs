@@ -84,7 +84,7 @@ fn on_a_terminal_commands_are_completed_questions_answered_and_turns_cancelled()
     // The line before comes back from the history. Its question is then cancelled.
     chat.at("> ", "\x1b[A\r").at("rejects: ", "");
     signal(&chat.child, Signal::INT);
-    chat.at("`cancelled`", "")
+    chat.at("[cancelled]", "")
         .at("> ", "/form\r")
         .at("name: ", "Ada\r")
         .at("[form] sent", "")
@@ -104,4 +104,26 @@ fn a_chat_that_is_terminated_gives_the_terminal_its_echo_back() {
     signal(&chat.child, Signal::TERM);
     chat.child.wait().unwrap();
     assert!(tcgetattr(&chat.screen).unwrap().local_modes.contains(LocalModes::ECHO));
+}
+
+#[test]
+fn a_flood_of_output_does_not_keep_a_line_from_being_sent() {
+    let created = result(json!({ "sessionId": "s" }));
+    let agent = Script::new().on("session/new", ["yes noise >&2 &".into(), created]);
+    let mut chat = OnATerminal::start(agent.under(&["chat", "--verbose"]));
+    chat.at("noise\r\n> ", "hi\r").at("ok", "");
+    signal(&chat.child, Signal::TERM);
+    assert_eq!(chat.child.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn a_second_ctrl_c_does_not_wait_for_the_turn() {
+    let cancelled = "read -r _; echo cancelled >&2; exec sleep 1000".into();
+    let agent = Script::new().on("session/prompt", [say("working"), cancelled]);
+    let mut chat = OnATerminal::start(agent.under(&["chat", "--verbose"]));
+    chat.at("> ", "go\r").at("working", "");
+    signal(&chat.child, Signal::INT);
+    chat.at("[stderr] cancelled", "");
+    signal(&chat.child, Signal::INT);
+    assert_eq!(chat.child.wait().unwrap().code(), Some(130));
 }

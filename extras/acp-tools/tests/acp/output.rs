@@ -126,3 +126,12 @@ fn subagents_and_notices_get_a_line() {
     );
     assert!(run(local(&["prompt", "/notice low"]), "").2.contains("[warning] low"));
 }
+
+#[test]
+fn a_greeting_is_no_part_of_the_answer() {
+    let greeter =
+        || Script::new().on("session/new", [say("Welcome!"), result(json!({ "sessionId": "s" }))]);
+    assert_eq!(run(greeter().under(&["prompt", "- go"]), "").1, "Welcome!\nok\n");
+    let silent = greeter().on("session/prompt", [end_turn()]);
+    assert!(run(silent.under(&["prompt", "go"]), "").2.contains("[empty]"));
+}

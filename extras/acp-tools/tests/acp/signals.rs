@@ -34,11 +34,12 @@ fn a_signal_ends_a_prompt_whose_reader_has_stalled() {
     for (sent, status) in [(Signal::INT, 130), (Signal::TERM, 1)] {
         // Stdout and stderr are one pipe, so the last message cannot be written either.
         let (_reader, writer) = std::io::pipe().unwrap();
-        let mut command = local(&["prompt", "/tools 10000000"]);
+        let mut command = local(&["prompt", "/tools 10000000", "--permissions", "allow"]);
         command.stdout(writer.try_clone().unwrap()).stderr(writer.try_clone().unwrap());
         let mut child = command.spawn().unwrap();
         while poll(&mut [PollFd::new(&writer, PollFlags::OUT)], Some(&Timespec::default())) == Ok(1)
         {
+            assert_eq!(child.try_wait().unwrap(), None);
             std::thread::yield_now();
         }
         signal(&child, sent);

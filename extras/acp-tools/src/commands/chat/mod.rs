@@ -4,15 +4,19 @@ mod own_commands;
 
 use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use self::own_commands::{OwnCommand, completions};
 use crate::ask::User;
 use crate::causes;
-use crate::conversation::{self, Conversation};
+use crate::conversation::{self, Conversation, SILENCE_AT_THE_END};
 use crate::supervisor::{Progress, supervise};
 use crate::terminal::{self, Completions, Console, Editor};
+
+/// Shorter than for the last turn, since it delays every prompt and what comes later is still shown.
+const SILENCE_AFTER_A_TURN: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -35,13 +39,13 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
         progress.is_chat.set(is_attended);
         let mut chat = Chat {
             conversation,
-            editor: Editor::new(completions.clone()),
+            editor: Editor::new(completions.clone(), console),
             completions,
             is_attended,
         };
         let ended = chat.converse(progress).await;
-        chat.conversation.end();
-        ended
+        chat.editor = None;
+        ended.and(chat.conversation.end())
     })
     .await
 }
@@ -62,17 +66,20 @@ impl Chat<'_> {
                 Some(command) => command.run(&mut self.conversation).await,
                 None if line.trim().is_empty() => Ok(()),
                 None if self.is_attended => {
-                    self.conversation.turn(own_commands::unescaped(&line)).await?
+                    self.conversation
+                        .turn(own_commands::unescaped(&line), SILENCE_AFTER_A_TURN)
+                        .await?
                 }
-                None => self.conversation.turn(&line).await?,
+                None => self.conversation.turn(&line, SILENCE_AFTER_A_TURN).await?,
             };
             if let Err(error) = outcome {
                 failed_turns += 1;
-                console.note_lines(&format!(
-                    "error: {}",
-                    causes::describe(&self.conversation.agent.explain(error))
-                ));
+                console
+                    .note_lines(&format!("error: {}", causes::describe(&progress.explain(error))));
             }
+        }
+        if !self.is_attended {
+            self.conversation.catch_up(SILENCE_AT_THE_END).await?;
         }
         // A person has seen each failure and gone on. A script must be told.
         ensure!(
@@ -92,7 +99,7 @@ impl Chat<'_> {
             let mut line = pin!(async {
                 let mut keyboard = user.keyboard.lock().await;
                 match editor {
-                    Some(editor) => editor.line(&user.console).await,
+                    Some(editor) => editor.line().await,
                     None if is_attended => keyboard.ask(&user.console, "> ").await,
                     None => keyboard.line().await,
                 }
@@ -101,11 +108,14 @@ impl Chat<'_> {
                 if is_attended {
                     self.completions.replace(completions(conversation));
                 }
-                user.console.flush().await?;
+                let next_activity = async {
+                    user.console.flush().await?;
+                    anyhow::Ok(conversation.session.next_activity().await)
+                };
                 tokio::select! {
                     biased;
                     line = &mut line => break line?,
-                    activity = conversation.session.next_activity() => match activity {
+                    activity = next_activity => match activity? {
                         Some(question) if conversation.needs_answer(&question) => {
                             user.console.note("[question] The agent has one. Press Enter to see it.");
                             questions.retain(|it| conversation.needs_answer(it));

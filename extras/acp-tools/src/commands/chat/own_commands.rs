@@ -58,7 +58,11 @@ impl<'a> OwnCommand<'a> {
             }
             Self::Attach(file) => {
                 ensure!(!file.is_empty(), "/attach needs a file");
-                conversation.attach(file.trim_matches(['"', '\'']).as_ref())?;
+                // No shell has seen this line.
+                let path = file.trim_matches(['"', '\'']);
+                let in_home =
+                    path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+                conversation.attach(&in_home.unwrap_or_else(|| path.into()))?;
                 user.console.note(&format!("[attached] {file}"));
             }
             Self::Help => {
