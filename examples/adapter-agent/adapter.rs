@@ -120,12 +120,10 @@ impl Adapter {
         let Some(id) = setup.saved::<SessionId>()? else {
             return self.backend.new_session(request).await;
         };
-        let can_resume =
-            self.backend.hello().agent_capabilities.session_capabilities.resume.is_some();
         let reopened = match setup.kind() {
             OpenKind::Fork => self.backend.fork_session(id, request.clone()).await,
-            _ if can_resume => self.backend.resume_session(id, request.clone()).await,
-            _ => self.backend.load_session(id, request.clone()).await,
+            // The store has the history, so the backend's must not be relayed as news.
+            _ => self.backend.continue_session(id, request.clone()).await,
         };
         match reopened {
             // Most engines keep a session only from its first prompt on.

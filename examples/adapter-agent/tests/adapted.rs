@@ -199,6 +199,8 @@ async fn a_stored_session_finds_its_backends_conversation_or_says_that_it_is_gon
     let load = second.backend.expect("session/load").await;
     second.update("s", chunk("past")).await;
     second.backend.respond(&load, opened()).await;
+    second.update("s", chunk("past, behind the answer")).await;
+    answer(&mut second.backend, "_ping", json!({})).await;
     assert_eq!(answer(&mut second.backend, "session/set_mode", json!({})).await["modeId"], "b");
     assert_eq!(second.editor.response(loading).await["result"]["modes"]["currentModeId"], "b");
     second.update("s", chunk("live")).await;
