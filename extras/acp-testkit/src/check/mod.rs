@@ -21,11 +21,13 @@ mod steps;
 
 use std::io;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use acp_core::Runtime;
 use acp_core::proxy::Side;
 use acp_core::transport::Transport;
+use futures_util::future::select;
 use serde_json::Value;
 
 use self::observer::{Conversation, Inspection};
@@ -107,7 +109,21 @@ impl Checker {
         connect: impl AsyncFnMut() -> io::Result<T>,
         runtime: &impl Runtime,
     ) -> io::Result<Transcript> {
-        Ok(Player::start(self, scenario.name, connect, runtime).await?.play(&scenario.steps).await)
+        self.play_until(scenario, connect, runtime, std::future::pending()).await
+    }
+
+    /// As [`play`](Self::play), but once `stop` completes it takes no further step. It still cancels the
+    /// turn, deletes its sessions and lets the agent end.
+    pub async fn play_until<T: Transport>(
+        &mut self,
+        scenario: &Scenario,
+        connect: impl AsyncFnMut() -> io::Result<T>,
+        runtime: &impl Runtime,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<Transcript> {
+        let mut player = Player::start(self, scenario.name, connect, runtime).await?;
+        select(pin!(player.play(&scenario.steps)), pin!(stop)).await;
+        Ok(player.finish().await)
     }
 
     /// Adds the end of the agent's stderr to the failures that `scenario` has found.

@@ -78,7 +78,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         })
     }
 
-    pub(super) async fn play(mut self, steps: &[Step]) -> Transcript {
+    pub(super) async fn play(&mut self, steps: &[Step]) {
         for (index, step) in steps.iter().enumerate() {
             if let Err(stop) = self.take(step, &steps[index + 1..]).await {
                 for rule in steps[index..].iter().filter_map(Step::rule) {
@@ -89,7 +89,16 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         }
         // A second answer, or anything else behind the last one, is held to the rules too.
         self.listen(LAST_WORDS).await.ok();
+    }
+
+    pub(super) async fn finish(mut self) -> Transcript {
         let transcript = std::mem::take(&mut self.agent.transcript);
+        // Many agents go on working at the end of their input.
+        if let Some(session) =
+            self.bindings.0.get("session").filter(|_| self.agent.conversation.is_in_turn())
+        {
+            self.agent.cancel(session).await.ok();
+        }
         self.delete_sessions().await.ok();
         self.agent.close().await;
         transcript

@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,7 +10,9 @@ use acp_core::TokioRuntime;
 use acp_testkit::check::{self, Checker, Evidence, Finding, RULES, Report, Verdict};
 use acp_transport_stdio::StderrTail;
 use anyhow::{Result, bail, ensure};
+use futures_util::future::select;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::inputs;
 use crate::target::{Place, Target};
@@ -59,11 +62,14 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
     let report = match &options.recording {
         Some(file) => inputs::parse_file(file, |text| Ok(check::check_recording(&text.parse()?)))?,
         None => {
-            let mut signals = Signals::listen();
+            let (mut signals, stop) = (Signals::listen(), CancellationToken::new());
+            let mut playing = pin!(play_all(&options, console, &stop));
             tokio::select! {
-                report = play_all(&options, console) => report?,
+                report = &mut playing => report?,
                 signal = signals.next() => {
                     console.hurry();
+                    stop.cancel();
+                    select(playing, pin!(signals.next())).await;
                     ensure!(signal == Signal::Interrupt, "terminated");
                     return Ok(INTERRUPTED.into());
                 }
@@ -106,7 +112,11 @@ impl Options {
     }
 }
 
-async fn play_all(options: &Options, console: &Console) -> Result<Report> {
+async fn play_all(
+    options: &Options,
+    console: &Console,
+    stop: &CancellationToken,
+) -> Result<Report> {
     let (place, workspace) =
         (&options.place, tempfile::Builder::new().prefix("acp-check-").tempdir()?);
     let mut settings = check::Options::new(match (&place.cwd, &place.agent_cwd) {
@@ -133,9 +143,13 @@ async fn play_all(options: &Options, console: &Console) -> Result<Report> {
         let tail = stderr.clone();
         let route =
             options.target.route(place.cwd.as_deref())?.on_stderr(move |bytes| tail.push(bytes));
-        checker.play(scenario, async || route.open().await, &TokioRuntime::current()).await?;
+        let connect = async || route.open().await;
+        checker.play_until(scenario, connect, &TokioRuntime::current(), stop.cancelled()).await?;
         checker.note_stderr(scenario, &stderr.last_lines());
-        if !checker.report().is_reachable || checker.report().obstacle.is_some() {
+        if !checker.report().is_reachable
+            || checker.report().obstacle.is_some()
+            || stop.is_cancelled()
+        {
             break;
         }
     }

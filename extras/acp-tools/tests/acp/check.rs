@@ -39,3 +39,14 @@ fn a_failure_says_what_was_expected_and_what_came_whatever_the_filter() {
     assert!(agent.params("initialize").len() == 1 && !report.contains("RPC-1"), "{report}");
     assert!(run(agent.under(&["check", "--only", "NONE"]), "").2.contains("is no rule or group"));
 }
+
+#[test]
+fn ctrl_c_cancels_the_turn_and_deletes_the_session() {
+    let agent = Script::new().offering(json!({ "sessionCapabilities": { "delete": {} } }));
+    let agent = agent.on("session/prompt", ["kill -INT $PPID".into()]);
+    assert_eq!(run(agent.under(&["check", "--only", "CONTENT-1"]), "").0, 130);
+    assert_eq!(
+        ["session/cancel", "session/delete"].map(|method| agent.params(method).len()),
+        [1, 1]
+    );
+}
