@@ -45,7 +45,9 @@ fn parse(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Vec<McpServer>> {
     let mut servers = Vec::new();
-    for (name, entry) in serde_json::from_str::<File>(text)?.mcp_servers {
+    // Editors allow comments and trailing commas in it.
+    let file = File::deserialize(json5::from_str::<Value>(text)?).map_err(without_value)?;
+    for (name, entry) in file.mcp_servers {
         let server = Entry::deserialize(entry)
             .map_err(without_value)
             .and_then(|entry| entry.into_server(&name, folder, &variable));
@@ -138,7 +140,7 @@ mod tests {
     use super::*;
 
     fn one(entry: Value) -> Result<Value> {
-        let text = json!({ "mcpServers": { "m": entry } }).to_string();
+        let text = format!("// Mine\n{{ \"mcpServers\": {{ \"m\": {entry}, }} }}");
         let servers = parse(&text, Some("/".as_ref()), |name| (name == "KEY").then(|| "k".into()))?;
         Ok(json!(servers.first()))
     }
