@@ -29,9 +29,9 @@ enum Command {
     /// Run many turns in one session. On a pipe, each line is a prompt.
     Chat(chat::Options),
     /// Show an agent's capabilities and logins, and a new session's settings and commands.
-    Info(info::Options),
+    Info(agent::Query),
     /// List a folder's sessions, newest first.
-    Sessions(sessions::Options),
+    Sessions(agent::Query),
     /// Put a stdio agent on WebSocket, with one process for each connection.
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.

@@ -1,6 +1,7 @@
 //! A connection to an agent, and all that the user is told of it outside a session.
 
 mod login;
+mod query;
 pub(crate) mod sessions;
 
 use std::path::Path;
@@ -13,6 +14,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
 pub(crate) use self::login::describe_login;
+pub(crate) use self::query::Query;
 use crate::ask::User;
 use crate::supervisor::Progress;
 use crate::target::{Route, Target};

@@ -11,27 +11,15 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::agent::{self, describe_login};
+use crate::agent::{Query, describe_login};
 use crate::ask::User;
 use crate::conversation::settings::Setting;
 use crate::show::command_line;
 use crate::supervisor::supervise;
-use crate::target::Place;
 use crate::terminal::Console;
 
 /// Agents announce their commands some time after the session, or not at all.
 const COMMANDS_PATIENCE: Duration = Duration::from_secs(1);
-
-#[derive(clap::Args)]
-pub(crate) struct Options {
-    #[command(flatten)]
-    place: Place,
-    /// Print the agent's answers and its commands as one JSON object
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    agent: agent::Options,
-}
 
 #[derive(Serialize)]
 struct Whole<'a> {
@@ -40,14 +28,10 @@ struct Whole<'a> {
     commands: &'a [AvailableCommand],
 }
 
-pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode> {
+pub(crate) async fn run(options: Query, console: &Console) -> Result<ExitCode> {
     let user = User::new(console, None);
     supervise(console, None, async |progress| {
-        let folder = options.place.session_folder(options.agent.target.is_program())?;
-        let agent = options
-            .agent
-            .connect(agent::client(), options.place.cwd.as_deref(), &user, progress)
-            .await?;
+        let (agent, folder) = options.connect(&user, progress).await?;
         let (connection, hello) = (&agent.connection, agent.connection.hello());
         if !options.json {
             describe_agent(hello)?.iter().for_each(|line| console.print(line));

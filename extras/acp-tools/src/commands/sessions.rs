@@ -4,31 +4,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::agent::{self, sessions};
+use crate::agent::{Query, sessions};
 use crate::ask::User;
 use crate::supervisor::supervise;
-use crate::target::Place;
 use crate::terminal::{Console, text};
 
-#[derive(clap::Args)]
-pub(crate) struct Options {
-    #[command(flatten)]
-    place: Place,
-    /// Print each session as a line of JSON, in the protocol's form
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    agent: agent::Options,
-}
-
-pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode> {
+pub(crate) async fn run(options: Query, console: &Console) -> Result<ExitCode> {
     let user = User::new(console, None);
     supervise(console, None, async |progress| {
-        let folder = options.place.session_folder(options.agent.target.is_program())?;
-        let agent = options
-            .agent
-            .connect(agent::client(), options.place.cwd.as_deref(), &user, progress)
-            .await?;
+        let (agent, folder) = options.connect(&user, progress).await?;
         let sessions = sessions::newest_first(&agent, &folder, &user).await?;
         if sessions.is_empty() {
             console.note(&format!("There is no session in {}.", folder.display()));
