@@ -140,7 +140,7 @@ impl Shared {
         in_flight.call = None;
         let (answer, repair) = watch_repairs(|| reply?.parse());
         if repair.is_some() {
-            self.act(|state| state.machine.report_repair(repair));
+            self.act(|state| state.machine.report_repair("an answer", repair));
         }
         answer
     }

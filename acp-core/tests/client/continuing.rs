@@ -83,3 +83,25 @@ fn catching_up_ends_for_an_agent_that_never_answers_or_never_stops() {
         assert_eq!(sim.now() - start, Limits::default().peer_settle());
     });
 }
+
+#[test]
+fn a_load_that_has_brought_only_commands_still_owes_its_history() {
+    simulate(async |sim| {
+        let (connection, mut agent) = connect(&sim, client(), json!({ "loadSession": true })).await;
+        let script = async {
+            let load = agent.expect("session/load").await;
+            let commands =
+                json!({ "sessionUpdate": "available_commands_update", "availableCommands": [] });
+            report(&mut agent, "s", commands).await;
+            agent.respond(&load, json!({})).await;
+            refuse(&mut agent, "_ping", -32601).await;
+            sim.sleep(Duration::from_millis(600)).await;
+            say(&mut agent, "old").await;
+        };
+        let mut session =
+            join(connection.continue_session("s", "/project"), script).await.0.unwrap();
+        say(&mut agent, "new").await;
+        session.next().await;
+        assert_eq!(next(&mut session).await, "Idle new");
+    });
+}

@@ -64,7 +64,7 @@ fn each_frame_that_cannot_be_used_is_named_once() {
             "the error `what?`",
             r#"a permission request for the session "x""#,
             "fs/read_text_file, which was refused",
-            "[0].content: missing",
+            "a part of plan: [0].content: missing",
             "content: expected a list",
             r#""fs/read_file", which is no method"#,
             r#""session/updates", which is no method"#,

@@ -48,6 +48,17 @@ pub(super) enum Content {
     SpreadAnswer(i64),
 }
 
+impl Content {
+    /// What to call it in a message.
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Frame(Input::Notification { call: Call::Update(it), .. }) => it.update.tag(),
+            Self::Frame(Input::Request { method: Some(method), .. }) => method.name(),
+            _ => "a message",
+        }
+    }
+}
+
 impl Decoder {
     /// A decoder for a new connection.
     pub fn new(limits: Arc<Limits>) -> Self {

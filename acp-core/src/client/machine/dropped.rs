@@ -42,9 +42,9 @@ impl ClientMachine {
         }
     }
 
-    pub(crate) fn report_repair(&mut self, repair: Option<String>) {
+    pub(crate) fn report_repair(&mut self, within: &str, repair: Option<String>) {
         if let Some(cause) = repair {
-            self.report_dropped(format_args!("a part of a message: {cause}"));
+            self.report_dropped(format_args!("a part of {within}: {cause}"));
         }
     }
 
@@ -52,7 +52,8 @@ impl ClientMachine {
     /// names are extensions, which a client may well not know.
     pub(crate) fn report_unserved(&mut self, method: &str) {
         let group = method.split_inclusive('/').next().unwrap_or_default();
-        if Method::ALL.iter().any(|known| known.name().starts_with(group)) {
+        // Those under `$/` are the ones that anyone may ignore.
+        if group != "$/" && Method::ALL.iter().any(|known| known.name().starts_with(group)) {
             self.report_dropped(format_args!(
                 "{}, which is no method of the protocol",
                 quoted(method)

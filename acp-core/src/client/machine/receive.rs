@@ -22,7 +22,9 @@ impl ClientMachine {
             return;
         }
         let Received { content, frame_bytes, session, repair } = received;
-        self.report_repair(repair);
+        if repair.is_some() {
+            self.report_repair(content.name(), repair);
+        }
         match content {
             Content::Frame(input) => self.receive_frame(input, session, frame_bytes, now),
             Content::Stray(line) => self.report_dropped(line.message()),
@@ -71,7 +73,7 @@ impl ClientMachine {
             {
                 self.last_answered = Some(id);
                 let ((), repair) = watch_repairs(|| self.complete(id, result, frame_bytes));
-                self.report_repair(repair);
+                self.report_repair("an answer", repair);
             }
             Input::Response { id, result } => {
                 let id = quoted(&id.to_string());

@@ -26,7 +26,7 @@ pub(super) struct Session {
     /// Whether the last read found nothing, and nothing has come since.
     pub(super) is_reader_waiting: bool,
     pub(super) skips_conversation: bool,
-    /// How many updates have come, its subagents' and those that were skipped too.
+    /// How many updates of the conversation have come, its subagents' and those that were skipped too.
     pub(super) updates: u64,
     /// Whether this is no session, but the [listener's](super::ClientMachine::listen) stream.
     pub(super) is_listener: bool,
@@ -117,13 +117,14 @@ impl Session {
 
     /// Counts an update, and says what it is part of. `None` if it is to be skipped.
     pub(super) fn admit(&mut self, update: &SessionUpdate) -> Option<Origin> {
+        if !is_conversation(update) {
+            return Some(self.origin());
+        }
         self.updates += 1;
         match self.phase {
-            _ if self.skips_conversation && is_conversation(update) => None,
+            _ if self.skips_conversation => None,
             // Some agents send the history with a resume too, although they must not (SESS-7).
-            Phase::Opening { way: Way::Resume, .. } if is_conversation(update) => {
-                Some(Origin::Replay)
-            }
+            Phase::Opening { way: Way::Resume, .. } => Some(Origin::Replay),
             _ => Some(self.origin()),
         }
     }

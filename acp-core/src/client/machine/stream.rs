@@ -54,7 +54,8 @@ impl ClientMachine {
         }
     }
 
-    /// How many updates a session has been sent, to tell whether the agent has fallen silent.
+    /// How many updates of its conversation a session has been sent, which tells whether the agent has
+    /// fallen silent.
     pub fn update_count(&self, session: SessionKey) -> u64 {
         self.sessions.get(&session).map_or(0, |session| session.updates)
     }
