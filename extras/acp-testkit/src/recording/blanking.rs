@@ -20,7 +20,8 @@ pub(super) struct Blanking {
 
 /// A password such as `postgres` is blanked where it is set. Elsewhere it is more likely a word.
 fn looks_like_a_key(secret: &str) -> bool {
-    secret.len() >= 8 && !secret.chars().all(|c| c.is_ascii_lowercase())
+    let shortest = if secret.chars().all(char::is_alphabetic) { 12 } else { 6 };
+    secret.len() >= shortest && !secret.contains(' ')
 }
 
 impl Blanking {
@@ -73,16 +74,18 @@ impl Blanking {
                 let is_lasting = !members.contains_key("sessionId");
                 for (name, member) in members {
                     match (name.as_str(), member) {
+                        // A form has the names of settings, and no values.
+                        ("requestedSchema", _) => {}
+                        ("auth" | "authMethods", group) if !group.is_string() => {
+                            self.blank_settings(group)
+                        }
                         ("env" | "headers", pairs) => self.blank_pairs(pairs),
                         ("args", Value::Array(arguments)) => {
                             self.blank_arguments(arguments, is_lasting)
                         }
                         ("command", Value::String(line)) => *line = without_own_secrets(line),
                         ("url", Value::String(url)) => self.blank_url(url),
-                        (name, secret)
-                            if !matches!(name, "auth" | "authMethods")
-                                && Secrets::is_name_of_one(name) =>
-                        {
+                        (name, secret) if Secrets::is_name_of_one(name) => {
                             each_string(secret, &mut |text| {
                                 self.learnt.add(&std::mem::replace(text, Secrets::BLANK.into()))
                             });
@@ -128,11 +131,12 @@ impl Blanking {
         let mut separator = None;
         for argument in arguments {
             let Value::String(text) = argument else { continue };
-            *text = match separator
-                .take()
-                .and_then(|it| text.split_inclusive(it).next().filter(|name| name.ends_with(it)))
-            {
-                Some(name) => name.to_owned() + Secrets::BLANK,
+            let is_name =
+                |name: &&str| name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
+            let name =
+                separator.and_then(|it| text.split_once(it)).map(|(name, _)| name).filter(is_name);
+            *text = match name.zip(separator) {
+                Some((name, separator)) => format!("{name}{separator}{}", Secrets::BLANK),
                 None => own.blank(text),
             };
             separator = match text.as_str() {
@@ -168,7 +172,9 @@ fn each_string(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
         Value::String(text) => visit(text),
         Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, visit)),
         Value::Object(members) => {
-            members.values_mut().for_each(|member| each_string(member, visit))
+            // Whatever else a session's id may be used as, the recording makes no sense without it.
+            let others = members.iter_mut().filter(|(name, _)| *name != "sessionId");
+            others.for_each(|(_, member)| each_string(member, visit));
         }
         _ => {}
     }
@@ -206,9 +212,9 @@ mod tests {
             { "type": "http", "name": "c", "url": "https://u:hush-3-abc@host/?k=hush&hush",
               "headers": [{ "name": "Authorization", "value": "Bearer hush-4-abc" }] },
         ]);
-        let login = json!({ "api-key": "hush-5-abc", "apiKeys": ["hush"], "credentials": { "value": "hush" } });
+        let login = json!({ "api-key": "hushhushhushhush", "auth": "hush-5", "apiKeys": ["hush"], "credentials": { "value": "hush" } });
         let command = json!({ "sessionId": "s", "args": ["--token", "hush"], "env": [{ "name": "A", "value": "hush" }] });
-        let quote = json!({ "text": "hush-1-abc hush-2-abc hush-3-abc hush-4-abc hush-5-abc" });
+        let quote = json!({ "text": "hush-1-abc hush-2-abc hush-3-abc hush-4-abc hush-5 hushhushhushhush" });
         let mut blanking = Blanking::default();
         let frames = [
             call("session/new", json!({ "mcpServers": servers })),
@@ -250,6 +256,11 @@ mod tests {
     fn a_frame_without_secrets_keeps_its_bytes() {
         for frame in [
             r#"{"z": 1.0, "id":7, "result":{"content":"key = value"}}"#.into(),
+            call(
+                "elicitation/create",
+                json!({ "requestedSchema": { "env": { "type": "string" } } }),
+            ),
+            call("terminal/create", json!({ "args": ["-e", "s/a=b/c/"] })),
             call("session/prompt", json!({ "text": "token=abcd", "env": { "a": "b" } })),
         ] {
             assert_eq!(Blanking::default().blank(&frame), frame);
