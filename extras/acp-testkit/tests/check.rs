@@ -362,7 +362,11 @@ fn a_scenario_that_cannot_get_started_or_go_on_fails_the_run() {
         ("INIT-7", |it| add(it, STOP, "end_turn", Value::Null)),
         ("INIT-9", |it| swap(it, "/method", "session/set_mode", "_other")),
         ("SESS-7", |it| {
-            if it["id"] == 3 && it["result"].is_object() { vec![it, chunk()] } else { vec![it] }
+            if it["id"] == 3 && it["result"].is_object() {
+                vec![it, update(json!({ "sessionUpdate": "user_message_chunk" }))]
+            } else {
+                vec![it]
+            }
         }),
         (
             "CANCEL-2",
@@ -421,7 +425,16 @@ fn another_version_or_a_failed_login_fails_the_run_although_no_rule_does() {
 
 #[test]
 fn what_the_specification_allows_is_not_held_against_an_agent() {
-    let liberties: [Fault; 10] = [
+    let liberties: [Fault; 11] = [
+        |it| {
+            let mut greeting = chunk();
+            greeting["params"]["sessionId"] = it["result"]["sessionId"].clone();
+            if it["id"] == 1 && it["result"].get("sessionId").is_some() {
+                vec![it, greeting]
+            } else {
+                vec![it]
+            }
+        },
         |it| set(it, "/result/sessions/0/updatedAt", json!("2026-01-01T10:00Z")),
         |it| lose(swap(it, STOP, "end_turn", "refusal").remove(0), KIND, "user_message_chunk"),
         |mut it| {

@@ -109,7 +109,7 @@ fn each_fault_is_found_with_its_line_and_its_sender() {
             "SESS-6",
             "line 16, from the agent",
             r#"4,"result":{}"#,
-            &format!("4,\"result\":{{}}\n7.1 agent {late}"),
+            &format!("4,\"result\":{{}}\n7.1 agent {}", late.replace("agent_", "user_")),
         ),
         (
             "CANCEL-2",
@@ -153,4 +153,20 @@ fn a_client_that_asks_for_a_later_version_is_judged_by_the_agreed_one() {
         failed(&check(&LEGAL.replacen(r#""protocolVersion":1"#, r#""protocolVersion":2"#, 1))),
         [""; 0]
     );
+}
+
+#[test]
+fn what_belongs_to_the_next_turn_or_to_none_is_no_fault() {
+    let said = LEGAL.lines().find_map(|line| line.strip_prefix("3 agent ")).unwrap();
+    let prompt =
+        r#"client "id":9,"method":"session/prompt","params":{"sessionId":"s","prompt":[]}"#;
+    let queued = LEGAL
+        .replace("\n6 client", &format!("\n5 {prompt}\n6 client"))
+        .replace("\n7 client", &format!("\n6.1 agent {said}\n7 client"));
+    let greeted = format!("{LEGAL}7.1 agent {said}");
+    let refused =
+        LEGAL.replace(r#"4,"result":{}"#, r#"4,"error":{"code":1,"message":"no"}"#) + "8 " + prompt;
+    for recording in [queued, greeted, refused] {
+        assert_eq!(failed(&check(&recording)), [""; 0], "{recording}");
+    }
 }

@@ -163,6 +163,8 @@ fn turns() -> Vec<Scenario> {
 
 fn sessions() -> Vec<Scenario> {
     let listed = || answer(4, json!({ "result": { "sessions": { "$contains": session() } } }));
+    // An agent may speak between turns, so only the user's own words are sure to be history.
+    let no_late_history = || not(saw(update("user_message_chunk")));
     let value = json!({ "$contains": { "value": "$value" } });
     let offered = json!({ "$anyOf": [value, { "$contains": { "options": value } }] });
     let option =
@@ -197,7 +199,7 @@ fn sessions() -> Vec<Scenario> {
                     "the user's message before the answer",
                 ),
                 listen(500, false),
-                check("SESS-6", not(saw(output())), "no history after the answer"),
+                check("SESS-6", no_late_history(), "no history after the answer"),
             ],
         ),
         scenario(
@@ -209,8 +211,9 @@ fn sessions() -> Vec<Scenario> {
                 ),
                 short_turn(),
                 reopened(3, "session/resume"),
-                listen(500, true),
                 check("SESS-7", not(saw(output())), "no history"),
+                listen(500, false),
+                check("SESS-7", no_late_history(), "no history after the answer either"),
             ],
         ),
         scenario(

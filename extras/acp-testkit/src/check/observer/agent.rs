@@ -113,14 +113,11 @@ impl Inspection<'_> {
     }
 
     fn note_session(&mut self, method: Method, session: &Value, message: &Value) {
-        let was_open = session.as_str().is_some_and(|id| self.conversation.created.contains(id));
         let (conversation, session) = (&mut *self.conversation, session.to_string());
         match (method, message.get("result")) {
             (Method::SessionLoad | Method::SessionResume, Some(_)) => {
+                conversation.closed.remove(&session);
                 conversation.finished.extend(self.time.map(|now| (session, (method, now))));
-            }
-            (Method::SessionLoad | Method::SessionResume, None) if !was_open => {
-                conversation.closed.insert(session);
             }
             (Method::SessionClose | Method::SessionDelete, Some(_)) => {
                 _ = conversation.closed.insert(session)

@@ -39,8 +39,11 @@ impl Inspection<'_> {
             Method::SessionNew | Method::SessionFork => self.setup(params),
             Method::SessionLoad | Method::SessionResume => {
                 self.setup(params);
-                self.conversation.sessions.extend(params["sessionId"].as_str().map(String::from));
-                self.conversation.closed.remove(&params["sessionId"].to_string());
+                let id = params["sessionId"].as_str().unwrap_or_default();
+                // It is not open until the answer says so.
+                if self.conversation.sessions.insert(id.into()) {
+                    self.conversation.closed.insert(params["sessionId"].to_string());
+                }
                 self.conversation.finished.remove(&params["sessionId"].to_string());
                 // It may take the session from a turn of this connection's.
                 self.conversation.excuse_cancelled_turns();
@@ -122,9 +125,21 @@ impl Inspection<'_> {
 
     fn prompt(&mut self, params: &Value) {
         let session = &params["sessionId"];
+        let is_opening = [Method::SessionLoad, Method::SessionResume]
+            .map(|it| self.conversation.is_asking_in(session, it))
+            .contains(&true);
         let is_open = self.conversation.knows(session)
-            && !self.conversation.closed.contains(&session.to_string());
+            && (!self.conversation.closed.contains(&session.to_string()) || is_opening);
         self.judge("TURN-1", is_open, "the id of an open session", session);
+        // Some agents let a prompt take the place of the one that runs.
+        let prompts = self
+            .conversation
+            .of_client
+            .values_mut()
+            .filter(|it| it.params["sessionId"] == *session);
+        if let open @ [_, _, ..] = &mut prompts.collect::<Vec<_>>()[..] {
+            open.iter_mut().for_each(|request| request.may_be_cancelled = true);
+        }
         self.conversation.finished.remove(&session.to_string());
         for kind in items(&params["prompt"]).filter_map(|block| block["type"].as_str()) {
             let capability = match kind {

@@ -30,7 +30,7 @@ pub(super) struct Conversation {
     pub(super) created: BTreeSet<String>,
     /// Those that were made or opened again here, and their subagents.
     sessions: BTreeSet<String>,
-    /// Those of them that were closed since, or whose opening failed.
+    /// Those of them that were closed since, or whose opening has not succeeded.
     closed: BTreeSet<String>,
     /// For each idle session, the request whose answer should have been its last word, and when that came.
     finished: BTreeMap<String, (Method, f64)>,

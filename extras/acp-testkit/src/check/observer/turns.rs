@@ -84,10 +84,13 @@ impl Inspection<'_> {
         let Some(((method, then), now)) = finished.zip(self.time) else { return };
         let came = format_args!("the update `{kind}` right behind it");
         match method {
-            _ if now - then > CROSSING_SECONDS => {}
+            _ if now - then > CROSSING_SECONDS
+                || self.conversation.is_asking_in(session, Method::SessionPrompt) => {}
             Method::SessionPrompt => {
                 self.judge("CANCEL-3", false, "nothing after the answer", came)
             }
+            // Only the user's own words are sure to be history.
+            _ if kind != "user_message_chunk" => {}
             Method::SessionLoad => self.judge("SESS-6", false, "no history after the answer", came),
             _ => self.judge("SESS-7", false, "no history, before the answer or after", came),
         }
