@@ -193,7 +193,8 @@ impl Display {
         changed.for_each(|(_, entry)| {
             self.note(&format!("[plan] {} ({})", entry.content, entry.status))
         });
-        (self.plan, self.is_interrupted) = (entries.to_vec(), true);
+        self.is_interrupted |= self.plan != entries;
+        self.plan = entries.to_vec();
     }
 
     fn aside(&self, label: &str, chunk: &ContentChunk) {
