@@ -17,7 +17,6 @@ mod report;
 mod rules;
 mod scenario;
 mod scenarios;
-mod steps;
 
 use std::io;
 use std::path::PathBuf;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::text::{self, Prose};
+use super::lines::{Lines, Stream};
+use super::text;
 
 /// Past this much unwritten text, whoever can wait does.
 const WAITING_BYTES: usize = 64 << 10;
@@ -45,9 +46,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    queue: Vec<(Stream, String)>,
-    /// What is queued or being written.
-    unwritten_bytes: usize,
+    lines: Lines,
     written_bytes: u64,
     dropped_bytes: usize,
     is_writer_idle: bool,
@@ -55,19 +54,7 @@ struct State {
     deadline: Option<Instant>,
     /// The deadline has passed with the writer stuck, so all further text is dropped.
     is_given_up: bool,
-    is_one_screen: bool,
     editing: Editing,
-    prose: Prose,
-    /// Whether the last line on stdout has not ended.
-    is_mid_line: bool,
-    /// The label of a line on stderr that has not ended.
-    open_aside: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stream {
-    Out,
-    Err,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -77,7 +64,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Console {
     pub(crate) fn start() -> Self {
         let shared = Arc::new(Shared::default());
-        lock(&shared.state).is_one_screen =
+        lock(&shared.state).lines.is_one_screen =
             io::stdout().is_terminal() && io::stderr().is_terminal();
         let writer = shared.clone();
         std::thread::spawn(move || writer.write_all());
@@ -88,28 +75,28 @@ impl Console {
     pub(crate) fn say(&self, text: &str) {
         let mut state = lock(&self.0.state);
         if !text.is_empty() {
-            state.end_aside();
-            state.say(text);
+            state.lines.end_aside();
+            state.lines.say(text);
         }
     }
 
     pub(crate) fn end_message(&self) {
-        self.change(State::end_line);
+        self.change(|state| state.lines.end_line());
     }
 
     /// A line on stdout.
     pub(crate) fn print(&self, line: &str) {
-        self.change(|state| state.push_line(Stream::Out, text::line(line).trim_end()));
+        self.change(|state| state.lines.push_line(Stream::Out, text::line(line).trim_end()));
     }
 
     /// JSON on stdout. As with [`say`](Self::say), it may wait.
     pub(crate) fn print_json(&self, json: &str) {
-        lock(&self.0.state).push_line(Stream::Out, &text::json(json));
+        lock(&self.0.state).lines.push_line(Stream::Out, &text::json(json));
     }
 
     /// A line on stderr.
     pub(crate) fn note(&self, line: &str) {
-        self.change(|state| state.push_line(Stream::Err, &text::line(line)));
+        self.change(|state| state.lines.push_line(Stream::Err, &text::line(line)));
     }
 
     pub(crate) fn note_lines(&self, lines: &str) {
@@ -120,27 +107,27 @@ impl Console {
     /// cannot be made to wait, so behind a stalled reader it is dropped.
     pub(crate) fn aside(&self, label: &str, text: &str) {
         self.change(|state| {
-            if state.unwritten_bytes > MOST_BYTES {
+            if state.lines.unwritten_bytes > MOST_BYTES {
                 state.dropped_bytes += text.len();
                 return;
             }
             if let bytes @ 1.. = std::mem::take(&mut state.dropped_bytes) {
-                state.push_line(
+                state.lines.push_line(
                     Stream::Err,
                     &format!("[{bytes} bytes came faster than they were read]"),
                 );
             }
-            text.split_inclusive('\n').for_each(|part| state.push_aside(label, part));
+            text.split_inclusive('\n').for_each(|part| state.lines.push_aside(label, part));
         });
     }
 
     /// Leaves the cursor behind `words`, for an answer.
     pub(crate) fn prompt(&self, words: &str) {
         self.change(|state| {
-            state.start_line(Stream::Err);
-            state.push(Stream::Err, &text::line(words));
+            state.lines.start_line(Stream::Err);
+            state.lines.push(Stream::Err, &text::line(words));
             if !io::stdin().is_terminal() {
-                state.push(Stream::Err, "\n");
+                state.lines.push(Stream::Err, "\n");
             }
         });
     }
@@ -158,7 +145,7 @@ impl Console {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        lock(&self.0.state).unwritten_bytes > WAITING_BYTES
+        lock(&self.0.state).lines.unwritten_bytes > WAITING_BYTES
     }
 
     /// Waits until everything so far is written.
@@ -169,8 +156,8 @@ impl Console {
     /// As [`drain`](Self::drain), with the last lines ended.
     pub(crate) async fn finish(&self) -> io::Result<()> {
         self.change(|state| {
-            state.end_aside();
-            state.end_line();
+            state.lines.end_aside();
+            state.lines.end_line();
         });
         self.drain().await
     }
@@ -190,7 +177,7 @@ impl Console {
         const END_BRACKETED_PASTE: &str = "\x1b[?2004l\n";
         self.change(|state| {
             state.editing = Editing::No;
-            state.push(Stream::Out, END_BRACKETED_PASTE);
+            state.lines.push(Stream::Out, END_BRACKETED_PASTE);
         });
     }
 
@@ -206,9 +193,9 @@ impl Console {
         let mut state = lock(&self.0.state);
         change(&mut state);
         if state.is_given_up {
-            state.queue.clear();
+            state.lines.queue.clear();
         }
-        if !state.queue.is_empty() && std::mem::take(&mut state.is_writer_idle) {
+        if !state.lines.queue.is_empty() && std::mem::take(&mut state.is_writer_idle) {
             self.0.has_work.notify_one();
         }
     }
@@ -217,7 +204,7 @@ impl Console {
     async fn wait_for_at_most(&self, bytes: usize) -> io::Result<()> {
         let mut goal = 0;
         self.change(|state| {
-            goal = state.written_bytes + state.unwritten_bytes.saturating_sub(bytes) as u64
+            goal = state.written_bytes + state.lines.unwritten_bytes.saturating_sub(bytes) as u64
         });
         loop {
             let written = self.0.has_written.notified();
@@ -243,107 +230,36 @@ impl Console {
     }
 }
 
-impl State {
-    fn push(&mut self, stream: Stream, text: &str) {
-        self.unwritten_bytes += text.len();
-        self.buffer(stream).push_str(text);
-    }
-
-    fn buffer(&mut self, stream: Stream) -> &mut String {
-        if self.queue.last().is_none_or(|(last, _)| *last != stream) {
-            self.queue.push((stream, String::new()));
-        }
-        let last = self.queue.len() - 1;
-        &mut self.queue[last].1
-    }
-
-    fn say(&mut self, text: &str) {
-        let mut prose = std::mem::take(&mut self.prose);
-        let buffer = self.buffer(Stream::Out);
-        let before = buffer.len();
-        prose.push(text, buffer);
-        let added = buffer.len() - before;
-        self.unwritten_bytes += added;
-        (self.prose, self.is_mid_line) = (prose, !text.ends_with('\n'));
-    }
-
-    fn end_line(&mut self) {
-        if self.is_mid_line {
-            self.say("\n");
-        }
-    }
-
-    fn end_aside(&mut self) {
-        if self.open_aside.take().is_some() {
-            self.push(Stream::Err, "\n");
-        }
-    }
-
-    fn start_line(&mut self, stream: Stream) {
-        self.end_aside();
-        if stream == Stream::Out || self.is_one_screen {
-            self.end_line();
-        }
-    }
-
-    fn push_line(&mut self, stream: Stream, line: &str) {
-        self.start_line(stream);
-        self.push(stream, line);
-        self.push(stream, "\n");
-    }
-
-    fn put_above_prompt(&mut self) {
-        const ERASE_LINE: &str = "\r\x1b[K";
-        self.queue.insert(0, (Stream::Out, ERASE_LINE.into()));
-        self.unwritten_bytes += ERASE_LINE.len();
-        self.start_line(Stream::Out);
-        self.push(Stream::Out, EDITOR_PROMPT);
-    }
-
-    /// `part` has a line break at most at its end.
-    fn push_aside(&mut self, label: &str, part: &str) {
-        if self.open_aside.as_deref() != Some(label) {
-            self.start_line(Stream::Err);
-            self.push(Stream::Err, &text::line(label));
-            self.open_aside = Some(label.into());
-        }
-        self.push(Stream::Err, &text::line(part.trim_end_matches(['\n', '\r'])));
-        if part.ends_with('\n') {
-            self.end_aside();
-        }
-    }
-}
-
 impl Shared {
     fn write_all(&self) {
         let (mut state, mut gathered_bytes) = (lock(&self.state), 0);
         loop {
-            if state.queue.is_empty() || state.editing == Editing::Typing {
+            if state.lines.queue.is_empty() || state.editing == Editing::Typing {
                 state.is_writer_idle = true;
                 state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
                 continue;
             }
             if state.editing == Editing::EmptyLine {
                 // Each write ends its line, and chunks are much shorter than lines.
-                if state.is_mid_line
-                    && gathered_bytes < state.unwritten_bytes
-                    && state.unwritten_bytes < 1 << 10
+                if state.lines.is_mid_line
+                    && gathered_bytes < state.lines.unwritten_bytes
+                    && state.lines.unwritten_bytes < 1 << 10
                 {
-                    gathered_bytes = state.unwritten_bytes;
+                    gathered_bytes = state.lines.unwritten_bytes;
                     drop(state);
                     std::thread::sleep(GATHERING);
                     state = lock(&self.state);
                     continue;
                 }
-                state.put_above_prompt();
+                state.lines.put_above_prompt(EDITOR_PROMPT);
             }
-            let batch = std::mem::take(&mut state.queue);
+            let batch = std::mem::take(&mut state.lines.queue);
             drop(state);
             let failure =
                 batch.iter().map(|(stream, text)| write(*stream, text)).fold(None, Option::or);
             state = lock(&self.state);
             let bytes: usize = batch.iter().map(|(_, text)| text.len()).sum();
-            state.unwritten_bytes -= bytes;
+            state.lines.unwritten_bytes -= bytes;
             state.written_bytes += bytes as u64;
             (state.failure, gathered_bytes) = (state.failure.or(failure), 0);
             self.has_written.notify_waiters();

@@ -3,6 +3,7 @@
 mod console;
 mod editor;
 mod keyboard;
+mod lines;
 mod signals;
 pub(crate) mod text;
 

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Scenario, Step};
+use crate::check::{Scenario, Step};
 
 pub(super) const SHORT_PROMPT: &str = "Reply with one word, and use no tools.";
+pub(super) const NO_FOLDER: &str = "/acp-check/no/such/folder";
+pub(super) const NO_SESSION: &str = "00000000-0000-4000-8000-000000000000";
 
 pub(super) type Steps = Vec<Step>;
 
