@@ -46,13 +46,22 @@ pub(super) fn input(input: &Json) -> Option<ToolCallContent> {
     Some(code_block(&visible))
 }
 
+/// A change as a question shows it. All that is added is there, since that is what gets approved.
 pub(super) fn preview(mut whole: Diff) -> Diff {
     let is_large = |old: &&String| old.len().max(whole.new_text.len()) > WHOLE_PREVIEW_BYTES;
     if let Some(old) = whole.old_text.as_ref().filter(is_large) {
         let (old, new) = diff::around_changes(old, &whole.new_text);
-        (whole.old_text, whole.new_text) = (Some(old.to_owned()), new.to_owned());
+        (whole.old_text, whole.new_text) = (Some(abridged(old)), new.to_owned());
     }
     whole
+}
+
+/// Nobody reads all of a long text that is about to go, and the question must fit in a frame.
+fn abridged(removed: &str) -> String {
+    match removed.split_at(removed.floor_char_boundary(WHOLE_PREVIEW_BYTES)) {
+        (whole, "") => whole.to_owned(),
+        (start, rest) => format!("{start}\n[and {} more bytes, not shown]\n", rest.len()),
+    }
 }
 
 /// Puts a note in place of each diff.

@@ -288,7 +288,7 @@ impl Files<'_> {
 
 impl PlannedEdit {
     /// The change, to show in a [`Tool`](super::Tool). Of a large file it has only the lines around
-    /// the change.
+    /// the change, and only the start of a very long text that is taken out.
     pub fn diff(&self) -> Diff {
         self.preview.clone()
     }
