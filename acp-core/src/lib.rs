@@ -15,12 +15,14 @@ mod paths;
 mod peer;
 mod protocol;
 pub mod proxy;
+pub mod resumable;
 pub mod rpc;
 mod runtime;
 #[cfg(feature = "secrets")]
 mod secrets;
 pub mod store;
 mod sync;
+mod telemetry;
 mod timers;
 pub mod transport;
 

@@ -34,6 +34,9 @@ pub struct Limits {
     /// The memory for frames that are still arriving on all of a network server's connections,
     /// shared in the same way. Default: 512 MiB.
     pub server_arriving_bytes: usize,
+    /// The memory for frames that a network server's resumable connections keep until they are
+    /// acknowledged, shared in the same way. Default: 256 MiB.
+    pub server_resumable_bytes: usize,
     /// Open sessions on a connection, and the subagents that a session keeps track of. Default: 1,024.
     pub sessions: usize,
     /// Open sessions on a server. Default: 100,000.
@@ -70,8 +73,15 @@ pub struct Limits {
     pub terminal_release: Duration,
     /// Time between WebSocket pings. Default: 5 s.
     pub ping: Duration,
-    /// Time without a sign of life after which a WebSocket connection ends. Default: 15 s.
+    /// Time without a sign of life after which a socket is given up, and its client's turns are
+    /// cancelled. Default: 15 s.
     pub lease: Duration,
+    /// Time for which a connection whose link is down can be resumed. With zero, none is resumable.
+    /// Default: 1 hour.
+    pub away: Duration,
+    /// Time for which a remote client's turn runs on without it, so that it or another can come back to
+    /// the turn. With zero, a disconnect or a takeover cancels at once. Default: zero.
+    pub keep_turns: Duration,
 }
 
 impl Default for Limits {
@@ -83,6 +93,7 @@ impl Default for Limits {
             request_bytes: 128 * MIB,
             server_request_bytes: 1024 * MIB,
             server_arriving_bytes: 512 * MIB,
+            server_resumable_bytes: 256 * MIB,
             sessions: 1024,
             server_sessions: 100_000,
             connections: 10_000,
@@ -99,6 +110,8 @@ impl Default for Limits {
             terminal_release: Duration::from_secs(1),
             ping: Duration::from_secs(5),
             lease: Duration::from_secs(15),
+            away: Duration::from_secs(3600),
+            keep_turns: Duration::ZERO,
         }
     }
 }
@@ -113,6 +126,11 @@ impl Limits {
     /// and a few seconds more before it kills it, and that must not be cut short.
     pub(crate) fn peer_exit(&self) -> Duration {
         self.settle.saturating_add(Duration::from_secs(10))
+    }
+
+    /// How long turns run on after the last sign of life on a connection that may yet be resumed.
+    pub(crate) fn unwatched(&self) -> Duration {
+        self.lease.max(self.keep_turns)
     }
 
     /// What a session may send before its connection has given it any credit, and the least it gets.

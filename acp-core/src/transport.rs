@@ -4,6 +4,7 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 pub use bytes::Bytes;
 use futures_channel::mpsc;
@@ -46,22 +47,41 @@ pub enum Inbound {
     /// The start of a frame for which [`Limits::server_arriving_bytes`] had no room. The rest was
     /// discarded.
     OverBudget(Bytes),
+    /// No frame, but news from a [resumable](crate::resumable) connection.
+    Link(LinkState),
+}
+
+/// A change in whether the peer of a [resumable](crate::resumable) connection can be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkState {
+    /// It cannot. What is sent meanwhile arrives if the connection is resumed.
+    Away {
+        /// How long it has given no sign of life.
+        silent_for: Duration,
+    },
+    /// It can again, and nothing was lost.
+    Back,
+}
+
+/// An [`Inbound`] as each role tells its cases apart.
+pub(crate) enum Arrival<'a> {
+    Frame(&'a Bytes),
+    /// The error names the limit, and says whose frame it was if its start does.
+    Discarded(Malformed),
+    Link(LinkState),
 }
 
 impl Inbound {
-    /// The whole frame.
-    ///
-    /// # Errors
-    ///
-    /// If it was discarded. The error names the limit, and says whose frame it was if its start does.
-    pub fn frame(&self, limits: &Limits) -> Result<&Bytes, Malformed> {
+    pub(crate) fn arrival(&self, limits: &Limits) -> Arrival<'_> {
+        let oversized = |start| Malformed::oversized(start, limits.frame_bytes);
         match self {
-            Self::Frame(frame) => Ok(frame),
-            Self::Oversized(start) => Err(Malformed::oversized(start, limits.frame_bytes)),
-            Self::OverBudget(start) => Err(Malformed {
+            Self::Frame(frame) => Arrival::Frame(frame),
+            Self::Oversized(start) => Arrival::Discarded(oversized(start)),
+            Self::OverBudget(start) => Arrival::Discarded(Malformed {
                 error: Error::limit("server_arriving_bytes", limits.server_arriving_bytes),
-                ..Malformed::oversized(start, limits.frame_bytes)
+                ..oversized(start)
             }),
+            Self::Link(state) => Arrival::Link(*state),
         }
     }
 }

@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::cargo::{self, cargo};
 use crate::{fixtures, repo};
 
-const TARGETS: [&str; 7] = ["lines", "frames", "envelope", "types", "admission", "agent", "client"];
+const TARGETS: [&str; 8] =
+    ["lines", "frames", "envelope", "types", "admission", "resumable", "agent", "client"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -32,7 +33,7 @@ pub(crate) fn run(Options { seconds, targets }: Options) -> Result<()> {
             fs::write(corpus.join(format!("seed-{index}")), seed)?;
         }
         // Many short runs of a machine find more than a few long ones.
-        let length = if matches!(target, "agent" | "client") { 256 } else { 4096 };
+        let length = if matches!(target, "resumable" | "agent" | "client") { 256 } else { 4096 };
         let limits = format!(
             "-max_total_time={seconds} -max_len={length} -timeout=20 -verbosity=0 -print_final_stats=1"
         );
@@ -83,6 +84,9 @@ fn seeds(target: &str) -> Result<Vec<Vec<u8>>> {
                 "host:localhost:80",
             ];
             heads.map(|head| format!("{head}\norigin:https://app.example").into_bytes()).into()
+        }
+        "resumable" => {
+            ["1#ack 0\nframe\n\n#ack 1\n#last", "0any bytes are actions"].map(Vec::from).into()
         }
         // To the machines' targets any bytes are a sequence of actions.
         _ => transcripts.iter().map(|frames| frames.join("\n").into_bytes()).collect(),
