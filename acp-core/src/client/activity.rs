@@ -8,6 +8,7 @@ use super::question::Question;
 use super::shared::AgentHandle;
 use crate::error::{Error, Result};
 use crate::rpc::CustomCall;
+use crate::transport::LinkState;
 
 /// Anything that an agent says or asks, in the order that it was sent: each [`Event`], and what a
 /// plain client can do without.
@@ -42,6 +43,9 @@ pub enum Activity {
     /// or part of one, or one for a session that is not open. The error says what and why. Only a
     /// [`Listener`](super::Listener) gets this. Up to 64 wait for it, and the rest are counted.
     Dropped(Error),
+    /// The link to the agent has gone down, or the connection has been resumed. Calls wait meanwhile, and
+    /// nothing is lost. Only a [`Listener`](super::Listener) gets this.
+    Link(LinkState),
 }
 
 impl Activity {
@@ -73,6 +77,7 @@ impl Activity {
             SessionEvent::Loaded(result) => Self::Loaded(result),
             SessionEvent::AuthStatus(status) => Self::AuthStatus(*status),
             SessionEvent::Dropped(cause) => Self::Dropped(cause),
+            SessionEvent::Link(state) => Self::Link(state),
         }
     }
 }

@@ -242,6 +242,12 @@ impl Connection {
         self.running.finished().await;
     }
 
+    /// Whether the link is down, on a connection that may yet be resumed. A [listener](Self::listen) hears
+    /// when this changes.
+    pub fn is_away(&self) -> bool {
+        self.running.shared().inspect(|machine| machine.is_away())
+    }
+
     /// Waits for the connection to end, and returns why it did.
     pub async fn closed(&self) -> Error {
         self.running.finished().await;

@@ -1,8 +1,9 @@
-use acp_types::{Meta, PromptResponse, SessionUpdate};
+use acp_types::{Meta, PromptResponse, SessionUpdate, StopReason};
 
 use super::machine::Origin;
 use super::permission::PermissionRequest;
 use crate::error::Result;
+use crate::protocol::turn_end::TurnEnd;
 
 /// Something that happened in a session, in the order that the agent sent it. It is the part of
 /// an [`Activity`](super::Activity) that every client must deal with.
@@ -35,5 +36,15 @@ impl Event {
             }
             _ => None,
         }
+    }
+
+    /// How a turn has ended that this client did not prompt, if this update says so.
+    ///
+    /// An agent on this library sends one in a replay behind each turn that did not reach `end_turn`, so
+    /// that an answer which was cut short can be told. It also sends one when a turn ends that the client
+    /// has [joined](crate::Limits::keep_turns).
+    pub fn end_of_other_turn(&self) -> Option<Result<StopReason>> {
+        let Self::Update { update, .. } = self else { return None };
+        TurnEnd::from_update(update).map(TurnEnd::into_result)
     }
 }

@@ -5,8 +5,8 @@ use super::machine::SessionKey;
 use super::shared::AgentHandle;
 
 /// The stream of what belongs to no open session: frames that were [dropped](Activity::Dropped), changes
-/// of the login, and the elicitations that come during a login, the opening of a session or another
-/// call. It does not keep the connection open.
+/// of the login and of the [link](Activity::Link), and the elicitations that come during a login, the
+/// opening of a session or another call. It does not keep the connection open.
 ///
 /// Read it while such a call runs, since the agent waits for the answer. While there is no listener,
 /// those elicitations are answered `cancel`.

@@ -139,8 +139,12 @@ impl ScriptedPeer {
 
     /// The next frame, or `None` once the other side has closed the connection.
     pub async fn next(&mut self) -> Option<Value> {
-        let Inbound::Frame(frame) = self.transport.next().await?.ok()? else {
-            panic!("an oversized frame")
+        let frame = loop {
+            match self.transport.next().await?.ok()? {
+                Inbound::Frame(frame) => break frame,
+                Inbound::Link(_) => {}
+                _ => panic!("an oversized frame"),
+            }
         };
         self.transcript.tap()(Flow::Received, &frame);
         let message = serde_json::from_slice(&frame).expect("a frame that is not JSON");

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, quoted};
 use crate::extensions::session_of;
 use crate::limits::Limits;
 use crate::rpc::{AgentOutput, CustomCall, Decode, Input, Malformed, Payload, Subject};
-use crate::transport::Inbound;
+use crate::transport::{Arrival, Inbound, LinkState};
 
 /// More than a message will quote of a stray line.
 const QUOTED_BYTES: usize = 128;
@@ -46,6 +46,7 @@ pub(super) enum Content {
     Stray(Error),
     /// JSON that is spread over several lines, and that would have answered this request.
     SpreadAnswer(i64),
+    Link(LinkState),
 }
 
 impl Content {
@@ -67,12 +68,12 @@ impl Decoder {
 
     /// Returns nothing for what needs no handling, such as a blank line.
     pub fn decode(&mut self, inbound: &Inbound) -> Option<Received> {
-        let line = match inbound.frame(&self.limits) {
-            Ok(line) => line,
-            Err(discarded) => {
-                let content = Content::Frame(Input::Malformed(discarded));
-                return Some(Received { content, frame_bytes: 0, session: None, repair: None });
-            }
+        let bare =
+            |content| Some(Received { content, frame_bytes: 0, session: None, repair: None });
+        let line = match inbound.arrival(&self.limits) {
+            Arrival::Frame(line) => line,
+            Arrival::Discarded(cause) => return bare(Content::Frame(Input::Malformed(cause))),
+            Arrival::Link(state) => return bare(Content::Link(state)),
         };
         let frame = line.slice_ref(self.output.frame_in(line));
         let (input, repair) = watch_repairs(|| Input::decode(&frame, &self.limits));

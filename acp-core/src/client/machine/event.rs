@@ -8,6 +8,7 @@ use super::ids::{CallId, CallbackId, QuestionId, SessionKey};
 use crate::error::{Error, Result};
 use crate::files::Roots;
 use crate::rpc::{CustomCall, Reply};
+use crate::transport::LinkState;
 
 /// Something that the owner of a [`ClientMachine`](super::ClientMachine) must know or do.
 #[derive(Debug)]
@@ -98,6 +99,8 @@ pub enum SessionEvent {
     /// Something that the agent sent could not be used. Only the
     /// [listener](super::ClientMachine::listen) gets this.
     Dropped(Error),
+    /// The agent is away, or back. Only the [listener](super::ClientMachine::listen) gets this.
+    Link(LinkState),
     /// A turn is over. Each prompt that was sent leads to exactly one of these.
     TurnEnded(Result<PromptResponse>),
     /// The history of a [streamed load](super::Opening::StreamedLoad) ends here.

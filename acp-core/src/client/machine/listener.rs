@@ -10,10 +10,11 @@ use super::session::{Phase, Session};
 use super::state::ClientMachine;
 use crate::error::{Error, Result};
 use crate::files::Roots;
+use crate::transport::LinkState;
 
 impl ClientMachine {
-    /// Starts the stream of dropped frames, of changes of the login, and of the elicitations that come
-    /// during a login or another call. Without it, those are answered `cancel`. [`read`](Self::read) and
+    /// Starts the stream of dropped frames, of changes of the login and the link, and of the elicitations
+    /// that come during a login or another call. Without it, those are answered `cancel`. [`read`](Self::read) and
     /// [`forget`](Self::forget) take its key as they take a session's.
     ///
     /// # Errors
@@ -34,6 +35,23 @@ impl ClientMachine {
             self.receive_auth_status(status, bytes);
         }
         Ok(key)
+    }
+
+    /// Whether the link is down, on a connection that may yet be resumed.
+    pub fn is_away(&self) -> bool {
+        self.link != LinkState::Back && !self.is_done()
+    }
+
+    pub(super) fn receive_link_state(&mut self, state: LinkState) {
+        self.link = state;
+        self.listener.into_iter().for_each(|listener| self.wake_reader(listener));
+    }
+
+    /// Only how the link stands now matters, so a listener that is behind is spared its history.
+    pub(super) fn take_link_news(&mut self) -> Option<SessionEvent> {
+        let is_away = self.link != LinkState::Back;
+        let is_news = std::mem::replace(&mut self.has_reported_away, is_away) != is_away;
+        is_news.then_some(SessionEvent::Link(self.link))
     }
 
     /// Each status replaces the one before, so only the last is kept for a listener to come.

@@ -28,6 +28,7 @@ impl ClientMachine {
         match content {
             Content::Frame(input) => self.receive_frame(input, session, frame_bytes, now),
             Content::Stray(line) => self.report_dropped(line.message()),
+            Content::Link(state) => self.receive_link_state(state),
             Content::SpreadAnswer(id) => {
                 if self.rpc.pending.contains_key(&id) && !self.spread_answers.is_set(&id) {
                     self.spread_answers.set(id, now.saturating_add(SPREAD_ANSWER_GRACE));

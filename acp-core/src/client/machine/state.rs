@@ -20,6 +20,7 @@ use crate::peer::Principal;
 use crate::protocol::capabilities::agent_lacks;
 use crate::rpc::{Class, CustomCall, Endpoint};
 use crate::timers::Timers;
+use crate::transport::LinkState;
 
 /// The client's side of one connection. It does no I/O, reads no clock and runs no user code.
 ///
@@ -111,6 +112,8 @@ pub struct ClientMachine {
     pub(super) listener: Option<SessionKey>,
     pub(super) unheard_auth_status: Option<(Box<AuthStatusUpdateNotification>, usize)>,
     pub(super) dropped: DroppedFrames,
+    pub(super) link: LinkState,
+    pub(super) has_reported_away: bool,
     /// Only a repeat of this one can be told from the late answer to a call that was given up.
     pub(super) last_answered: Option<i64>,
     /// When each request whose answer came over several lines fails.
@@ -240,6 +243,8 @@ impl ClientMachine {
             listener: None,
             unheard_auth_status: None,
             dropped: DroppedFrames::default(),
+            link: LinkState::Back,
+            has_reported_away: false,
             last_answered: None,
             spread_answers: Timers::new(),
             creating: BTreeSet::new(),

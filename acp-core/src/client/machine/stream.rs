@@ -16,6 +16,11 @@ impl ClientMachine {
     /// A session's next event, or `None` once it has ended and all are read. After `Pending`,
     /// [`Event::Readable`] says when to read again.
     pub fn read(&mut self, session: SessionKey) -> Poll<Option<SessionEvent>> {
+        if self.listener == Some(session)
+            && let Some(news) = self.take_link_news()
+        {
+            return Poll::Ready(Some(news));
+        }
         let (key, Some(session)) = (session, self.sessions.get_mut(&session)) else {
             return Poll::Ready(None);
         };

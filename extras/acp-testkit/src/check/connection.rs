@@ -88,6 +88,7 @@ impl<'a, T: Transport> Connection<'a, T> {
                 {
                     frame
                 }
+                Either::Right((Some(Ok(Inbound::Link(_))), _)) => continue,
                 Either::Right((Some(Ok(_)), _)) => return Err("more than the checker takes".into()),
                 // The further lines are the end of its stderr, which has its own place in a report.
                 Either::Right((Some(Err(error)), _)) => {

@@ -66,6 +66,7 @@ impl<T: Transport> Live<T> {
                         return Ok(Heard::Message(message));
                     }
                 }
+                Either::Left((Some(Ok(Inbound::Link(_))), _)) => {}
                 Either::Left((Some(Ok(_)), _)) => return Err(Error::other("a frame is too large")),
                 Either::Left((Some(Err(error)), _)) => return Err(error.into()),
                 Either::Left((None, _)) => return Ok(Heard::End),
