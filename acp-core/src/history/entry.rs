@@ -8,10 +8,10 @@
 
 use acp_types::{PromptResponse, SessionId, SessionUpdate};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::error::Result;
 use crate::protocol::event::News;
+use crate::protocol::turn_end::TurnEnd;
 
 /// An update, and the subagent that it is from, if any.
 #[derive(Debug, Deserialize)]
@@ -46,15 +46,19 @@ pub(crate) fn write_update(speaker: Option<&SessionId>, update: &SessionUpdate) 
     }
 }
 
-pub(crate) fn write_turn_end(result: &Result<PromptResponse>) -> String {
-    write(&match result {
-        Ok(response) => json!({ "turnEnded": response.stop_reason }),
-        Err(error) => json!({ "turnEnded": { "error": error.to_wire().message } }),
-    })
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TurnEndEntry {
+    turn_ended: TurnEnd,
 }
 
-pub(crate) fn is_turn_end(line: &str) -> bool {
-    line.starts_with(r#"{"turnEnded""#)
+pub(crate) fn write_turn_end(result: &Result<PromptResponse>) -> String {
+    write(&TurnEndEntry { turn_ended: TurnEnd::of(result) })
+}
+
+pub(crate) fn read_turn_end(line: &str) -> Option<TurnEnd> {
+    let entry = line.starts_with(r#"{"turnEnded""#).then(|| serde_json::from_str(line).ok())?;
+    entry.map(|TurnEndEntry { turn_ended }| turn_ended)
 }
 
 fn write(value: &impl Serialize) -> String {

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::entry::{Entry, is_turn_end};
+use acp_types::StopReason;
+
+use super::entry::{Entry, read_turn_end};
 use super::updates::{self, Text};
 use crate::protocol::ongoing::{Ongoing, OngoingKey};
+use crate::protocol::turn_end::TurnEnd;
 
 /// Joins the pieces of each message, and ends what a crash left open.
 #[derive(Debug)]
@@ -23,8 +26,11 @@ impl Replayer {
     /// Takes the next entry, and gives the updates that are ready. `None` if it is damaged.
     pub(crate) fn push(&mut self, line: &str) -> Option<impl Iterator<Item = Entry> + use<>> {
         let mut ready = [None, None];
-        if is_turn_end(line) {
-            ready[0] = self.text.take().map(Text::into_entry);
+        if let Some(end) = read_turn_end(line) {
+            // A reader takes it for granted that a turn has ended well.
+            let is_news = end != TurnEnd::Stopped(StopReason::EndTurn);
+            let mark = is_news.then(|| Entry { speaker: None, update: end.to_update() });
+            ready = [self.text.take().map(Text::into_entry), mark];
             return Some(ready.into_iter().flatten());
         }
         let entry = Entry::read(line)?;
@@ -46,10 +52,11 @@ impl Replayer {
         }
     }
 
-    /// The updates that remain after the last entry.
-    pub(crate) fn finish(self) -> impl Iterator<Item = Entry> {
+    /// The updates that remain after the last entry. What `is_running` is left open.
+    pub(crate) fn finish(mut self, is_running: impl Fn(&OngoingKey) -> bool) -> Vec<Entry> {
+        self.open.retain(|key| !is_running(key));
         let ends =
             self.open.into_iter().map(|(speaker, it)| Entry { speaker, update: it.cut_off() });
-        self.text.map(Text::into_entry).into_iter().chain(ends)
+        self.text.map(Text::into_entry).into_iter().chain(ends).collect()
     }
 }

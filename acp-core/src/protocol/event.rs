@@ -2,6 +2,7 @@
 
 use acp_types::*;
 
+use super::request::OpenKind;
 use crate::error::Result;
 
 /// Something that has happened in a session. The journal keeps it, and a codec renders it.
@@ -63,6 +64,15 @@ impl<'a> News<'a> {
 
 /// A tool call's id is unique only among those of its speaker.
 pub(crate) type ToolKey = (Option<SessionId>, ToolCallId);
+
+/// What a client is told of a session that it has opened.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Opened {
+    pub(crate) kind: OpenKind,
+    /// Whether the history lacks the end of some turn.
+    pub(crate) is_incomplete: bool,
+    pub(crate) has_running_turn: bool,
+}
 
 /// A request for the user's approval.
 #[derive(Clone, Copy, Debug)]

@@ -9,4 +9,5 @@ pub(crate) mod models;
 pub(crate) mod ongoing;
 pub(crate) mod request;
 pub(crate) mod settings;
+pub(crate) mod turn_end;
 pub(crate) mod v1;

@@ -1,5 +1,6 @@
 //! Writes what a session has to say to one client, giving it only what it advertised.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use acp_types::*;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use super::plain_text;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::protocol::event::{Decision, News, Question, Update};
+use crate::protocol::event::{Decision, News, Opened, Question, Update};
 use crate::protocol::request::{AskedAs, Change, OpenKind};
 use crate::protocol::settings::{Settings, not_offered};
 use crate::protocol::{capabilities, models};
@@ -153,18 +154,20 @@ impl Codec {
     pub(crate) fn opened(
         &self,
         request: &RequestId,
-        (kind, session): (OpenKind, &SessionId),
+        session: &SessionId,
+        Opened { kind, is_incomplete, has_running_turn }: Opened,
         settings: &Settings,
-        is_incomplete: bool,
     ) -> String {
         let options = Some(self.visible_options(settings)).filter(|options| !options.is_empty());
-        let mark = || Meta::new(&serde_json::json!({ "acp-core/incomplete": true })).ok();
+        let marks =
+            [("acp-core/incomplete", is_incomplete), ("acp-core/turnRunning", has_running_turn)];
+        let marks: BTreeMap<_, _> = marks.into_iter().filter(|(_, is_so)| *is_so).collect();
         macro_rules! answer {
             ($response:expr) => {{
                 let mut response = $response;
                 response.models = options.as_deref().and_then(models::of_options);
                 (response.modes, response.config_options) = (settings.shown_modes(), options);
-                response.meta = is_incomplete.then(mark).flatten();
+                response.meta = (!marks.is_empty()).then(|| Meta::new(&marks).ok()).flatten();
                 rpc::response(request, &response)
             }};
         }
