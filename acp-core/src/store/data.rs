@@ -52,13 +52,25 @@ pub struct Batch {
     pub items: Vec<Json>,
     /// Replaces the agent's saved state, if given.
     pub state: Option<Json>,
+    /// Whether tools may be running even if the record is not `in_turn`. It need not be kept, unless the
+    /// store makes a new owner wait for the old.
+    pub has_background_work: bool,
 }
 
 impl Batch {
     /// A batch with nothing but `record`. As it is, it removes all entries and items.
     pub fn new(revision: u64, record: Record) -> Self {
         let (entries, items) = (Vec::new(), Vec::new());
-        Self { revision, record, entries, length: 0, items_kept: 0, items, state: None }
+        Self {
+            revision,
+            record,
+            entries,
+            length: 0,
+            items_kept: 0,
+            items,
+            state: None,
+            has_background_work: false,
+        }
     }
 }
 

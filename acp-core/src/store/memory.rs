@@ -7,7 +7,7 @@ use acp_types::{Json, SessionId, SessionInfo};
 use async_trait::async_trait;
 
 use super::data::{Batch, Claim, Epoch, ListQuery, Record, Snapshot, StoreError};
-use super::session_store::SessionStore;
+use super::session_store::{SessionStore, Watcher};
 use crate::peer::Principal;
 use crate::sync::lock;
 
@@ -40,7 +40,7 @@ struct Stored {
     entries: Vec<String>,
     fixed_title: Option<String>,
     bytes: usize,
-    watcher: Option<Box<dyn FnOnce() + Send>>,
+    watcher: Option<Watcher>,
 }
 
 impl MemoryStore {
@@ -231,17 +231,17 @@ impl SessionStore for MemoryStore {
             (stored.snapshot.revision, stored.snapshot.sealed, stored.watcher.take());
         let epoch = sessions.insert(stored);
         drop(sessions);
-        watcher.into_iter().for_each(|notify| notify());
+        watcher.into_iter().for_each(|notify| notify(StoreError::Superseded));
         Ok(Some(Claim::new(epoch, revision, is_sealed)))
     }
 
-    fn watch(&self, id: &SessionId, epoch: Epoch, notify: Box<dyn FnOnce() + Send>) {
+    fn watch(&self, id: &SessionId, epoch: Epoch, notify: Watcher) {
         let mut sessions = lock(&self.0);
         if let Ok(stored) = sessions.owned(id, epoch) {
             stored.watcher = Some(notify);
         } else {
             drop(sessions);
-            notify();
+            notify(StoreError::Superseded);
         }
     }
 
@@ -320,7 +320,10 @@ impl SessionStore for MemoryStore {
 
     async fn delete(&self, principal: &Principal, id: &SessionId) -> Result<(), StoreError> {
         let removed = lock(&self.0).remove(principal, id);
-        removed.and_then(|stored| stored.watcher).into_iter().for_each(|notify| notify());
+        removed
+            .and_then(|stored| stored.watcher)
+            .into_iter()
+            .for_each(|notify| notify(StoreError::Superseded));
         Ok(())
     }
 

@@ -19,4 +19,4 @@ mod session_store;
 
 pub use self::data::{Batch, Claim, Epoch, ListQuery, Record, Snapshot, StoreError};
 pub use self::memory::MemoryStore;
-pub use self::session_store::SessionStore;
+pub use self::session_store::{SessionStore, Watcher};

@@ -6,6 +6,9 @@ use async_trait::async_trait;
 use super::data::{Batch, Claim, Epoch, ListQuery, Record, Snapshot, StoreError};
 use crate::peer::Principal;
 
+/// How a store reaches a session's owner. See [`SessionStore::watch`].
+pub type Watcher = Arc<dyn Fn(StoreError) + Send + Sync>;
+
 /// Keeps sessions: their conversation, and what the agent has saved of them.
 ///
 /// Several processes may share one store. So each owner of a session holds an [`Epoch`], and only
@@ -70,11 +73,17 @@ pub trait SessionStore: Send + Sync + 'static {
         seal: bool,
     ) -> Result<Option<Claim>, StoreError>;
 
-    /// Asks to have `notify` called once the owner that holds `epoch` has lost the session.
+    /// Asks to have `watcher` told when the owner that holds `epoch` must stop its work: with
+    /// [`StoreError::Superseded`] once it has lost the session, and with any other error when the store
+    /// can no longer vouch that it has not.
     ///
     /// A store that cannot tell just drops it. The owner then learns at its next write, which is
-    /// always before it runs a tool. Call `notify` with no lock of the store's held.
-    fn watch(&self, _id: &SessionId, _epoch: Epoch, _notify: Box<dyn FnOnce() + Send>) {}
+    /// always before it runs a tool. Call `watcher` with no lock of the store's held.
+    fn watch(&self, _id: &SessionId, _epoch: Epoch, _watcher: Watcher) {}
+
+    /// The owner that held `epoch` has stopped all its work, and writes no more. A [`claim`](Self::claim)
+    /// may wait for this. It must be quick, and must call no watcher.
+    fn release(&self, _id: &SessionId, _epoch: Epoch) {}
 
     /// Stores all of `batch` or none of it.
     ///
@@ -163,8 +172,12 @@ impl<S: SessionStore + ?Sized> SessionStore for Arc<S> {
         S::claim(self, principal, id, seal).await
     }
 
-    fn watch(&self, id: &SessionId, epoch: Epoch, notify: Box<dyn FnOnce() + Send>) {
-        S::watch(self, id, epoch, notify);
+    fn watch(&self, id: &SessionId, epoch: Epoch, watcher: Watcher) {
+        S::watch(self, id, epoch, watcher);
+    }
+
+    fn release(&self, id: &SessionId, epoch: Epoch) {
+        S::release(self, id, epoch);
     }
 
     async fn append(&self, epoch: Epoch, batch: &Batch) -> Result<(), StoreError> {

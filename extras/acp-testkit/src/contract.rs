@@ -128,7 +128,7 @@ impl<'a, S: SessionStore> Owner<'a, S> {
         self.store.watch(
             &self.id,
             self.epoch,
-            Box::new(move || flag.store(true, Ordering::SeqCst)),
+            Arc::new(move |_| flag.store(true, Ordering::SeqCst)),
         );
         was_told
     }
@@ -305,6 +305,8 @@ async fn leaves_the_owner_alone_until_a_claim(store: &impl SessionStore) -> Outc
     owner.assert_superseded().await;
     next.append(&next.batch_of_all(3, "third")).await?;
     assert!(!was_told.load(Ordering::SeqCst), "an owner was told of the loss of the one before");
+    store.release(&owner.id, owner.epoch);
+    next.append(&next.batch_of_all(4, "fourth")).await?;
     Ok(())
 }
 
