@@ -221,6 +221,10 @@ impl Error {
         Self::cancelled("the session is no longer open here")
     }
 
+    pub(crate) fn draining() -> Self {
+        Self::busy(ErrorCode::INTERNAL_ERROR, "the server is shutting down; connect again")
+    }
+
     pub(crate) fn disconnected(cause: impl fmt::Display) -> Self {
         Self::other(cause).with_kind(ErrorKind::Disconnected)
     }

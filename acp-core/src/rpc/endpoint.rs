@@ -16,6 +16,7 @@ use super::outbox::{Class, Outbox};
 use crate::budget::{Account, Reservation};
 use crate::error::{Error, Result};
 use crate::limits::{Limits, at_most};
+use crate::telemetry;
 
 /// Gives out a connection's request ids. None is used twice, so a late answer cannot meet a new
 /// request. Clones share the count, so that a request can be serialized before any lock is taken.
@@ -123,6 +124,7 @@ impl<P, S> Endpoint<P, S> {
 
     /// Answers a request without taking it into service.
     pub(crate) fn refuse(&mut self, id: &RequestId, error: &Error) {
+        telemetry::refused(error);
         // With its own id, the refusal of a repeat would pass for the first request's answer (GAP-8).
         let refusal = if self.served.contains_key(id) {
             encode::failure(&RequestId::Null, &id_in_flight())
@@ -182,7 +184,7 @@ impl<P, S> Endpoint<P, S> {
     }
 
     pub(crate) fn fail(&mut self, id: &RequestId, error: &Error) -> Option<S> {
-        tracing::debug!(%id, code = %error.code(), "answered with an error");
+        telemetry::refused(error);
         self.answer(id, encode::failure(id, error))
     }
 
