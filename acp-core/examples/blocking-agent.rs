@@ -22,7 +22,8 @@ fn main() -> io::Result<()> {
     let (mut sessions, mut stdout) = (HashMap::new(), io::stdout().lock());
 
     for line in io::stdin().lock().split(b'\n') {
-        connection.handle_received(Received::decode(&Inbound::Frame(line?.into()), &config.limits));
+        let received = Received::decode(&Inbound::Frame(line?.into()), &config.limits);
+        connection.handle_received(received, start.elapsed());
         loop {
             // Writing gives sessions credit, which is an event too.
             while let Some(frame) = connection.poll_transmit(start.elapsed()) {

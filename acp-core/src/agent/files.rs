@@ -274,7 +274,8 @@ impl Files<'_> {
             return Ok(None);
         };
         let roots = if session.attachment.client().peer().is_remote() {
-            server.remote_access.confine(session.roots(), path, self.0.runtime()).await?
+            let access = (server.remote_access)(session.principal());
+            access.confine(session.roots(), path, self.0.runtime()).await?
         } else {
             session.roots().clone()
         };

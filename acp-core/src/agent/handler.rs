@@ -218,7 +218,7 @@ impl Setup {
         attachment.opening().mcp_servers.iter().map(|server| {
             content::check_mcp_transport(server, &agent.config.hello.agent_capabilities)?;
             if attachment.client().peer().is_remote() {
-                agent.remote_access.check_server(server)?;
+                (agent.remote_access)(self.session.principal()).check_server(server)?;
             }
             Ok(server)
         })

@@ -8,7 +8,7 @@ use super::history::Replay;
 use super::list::delete_unused;
 use super::machine::Outcome;
 use super::server::{AgentServer, History};
-use super::shared::SharedSession;
+use super::shared::{SharedSession, StoreClaim};
 use crate::error::{Error, Result};
 use crate::history::replay::Replayer;
 use crate::runtime::BoxFuture;
@@ -21,9 +21,9 @@ pub(super) struct SessionHistory<'a> {
 }
 
 impl SessionHistory<'_> {
-    fn store(&self) -> Result<&dyn SessionStore> {
+    fn store(&self) -> Result<&Arc<dyn SessionStore>> {
         match &self.server.history {
-            History::Store(store) => Ok(&**store),
+            History::Store(store) => Ok(store),
             _ => Err(Error::other("the agent has no store")),
         }
     }
@@ -57,6 +57,8 @@ impl SessionHistory<'_> {
 
     pub(super) async fn claim(&self, seals: bool) -> Result<Outcome> {
         let (principal, id) = (&self.session.principal, self.session.id());
+        // The store may wait for the last owner, which was this session if it has changed hands here.
+        self.session.set_claim(None);
         self.watch(self.in_time(self.store()?.claim(principal, &id, seals)).await?)
     }
 
@@ -132,12 +134,14 @@ impl SessionHistory<'_> {
     fn watch(&self, claim: Option<Claim>) -> Result<Outcome> {
         if let Some(Claim { epoch, .. }) = claim {
             let session = Arc::downgrade(self.session);
-            let notify = move || {
+            let watcher = move |news: StoreError| {
                 if let Some(session) = session.upgrade() {
-                    session.with(|machine| machine.handle_lost(epoch));
+                    session.with(|machine| machine.handle_store_news(epoch, news));
                 }
             };
-            self.store()?.watch(&self.session.id(), epoch, Box::new(notify));
+            let (store, id) = (self.store()?.clone(), self.session.id());
+            store.watch(&id, epoch, Arc::new(watcher));
+            self.session.set_claim(Some(StoreClaim { store, id, epoch }));
         }
         Ok(Outcome::Claimed(claim))
     }
@@ -150,7 +154,7 @@ impl SessionHistory<'_> {
             (_, Some(stored)) => stored,
             (_, None) => return Ok(()),
         };
-        let (mut replayer, mut next) = (Replayer::new(self.server.current_limits().frame_bytes), 0);
+        let (mut replayer, mut next) = (Replayer::new(self.session.config.limits.frame_bytes), 0);
         while next < length {
             let _permit = replay.session.connection.history_pages.acquire().await;
             let page = self.in_time(self.store()?.replay(replay.session.id(), epoch, next)).await?;
@@ -166,7 +170,7 @@ impl SessionHistory<'_> {
                 next += 1;
             }
         }
-        for update in replayer.finish() {
+        for update in self.session.read(|machine| replayer.finish(|key| machine.is_ongoing(key))) {
             replay.send_stored(update).await?;
         }
         Ok(())

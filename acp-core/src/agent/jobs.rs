@@ -26,6 +26,7 @@ use crate::driver::sleep_fairly;
 use crate::error::{Error, Result};
 use crate::runtime::BoxFuture;
 use crate::sync::{guarded, lock, until};
+use crate::telemetry;
 
 impl Host for AgentServer {
     fn shared(&self) -> &SharedServer {
@@ -136,6 +137,8 @@ impl RunningJob {
     }
 
     async fn take_turn(&mut self, turn: Turn) {
+        tracing::debug!("the turn begins");
+        let stopwatch = telemetry::stopwatch("acp_turn_seconds", turn.runtime());
         let mut state = self.take_state();
         let handler = async {
             self.server.agent.prompt(state.as_mut().map_err(|it| it.clone())?, &turn).await
@@ -152,6 +155,7 @@ impl RunningJob {
             until(turn.stopped(), handler).await
         });
         let reason = reason.await;
+        drop(stopwatch);
         *lock(&self.session.agent_state) = state.ok();
 
         let cleanups = turn.take_cleanups();

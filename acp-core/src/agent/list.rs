@@ -146,7 +146,7 @@ pub(super) async fn is_same_folder(
     b: &Path,
 ) -> bool {
     let identify = async |folder: &Path| match !peer.is_remote()
-        || server.remote_access.root_of(folder).is_some()
+        || (server.remote_access)(peer.principal()).root_of(folder).is_some()
     {
         true => Identity::on_this_machine(folder, runtime).await,
         false => Identity::of(folder),

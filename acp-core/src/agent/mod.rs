@@ -32,6 +32,7 @@ mod tool;
 mod tool_effect;
 mod tool_output;
 mod turn;
+mod winding_down;
 mod work;
 
 pub use self::client_handle::ClientHandle;

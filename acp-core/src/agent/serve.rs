@@ -36,12 +36,14 @@ impl AgentServer {
         peer: Peer,
     ) -> io::Result<()> {
         let span = tracing::info_span!("connection", principal = ?peer.principal().as_str());
-        let (config, budget) = (self.shared.config.clone(), &self.shared.budget);
+        let (config, budget) = (self.config_for(peer.principal()), &self.shared.budget);
         let limits = config.limits.clone();
-        let machine = Connection::new(config, peer, budget, runtime.random(), runtime.now());
+        let machine =
+            Connection::new(config.clone(), peer, budget, runtime.random(), runtime.now());
         let connection = Arc::new(SharedConnection {
             id: machine.id(),
             host: self.clone(),
+            config,
             driver: DriverHandle::new(Arc::new(runtime), limits),
             state: Mutex::new(ConnectionState {
                 machine,
@@ -69,11 +71,11 @@ impl Driven for Served {
         &self.connection.driver
     }
 
-    fn receive(&mut self, inbound: Inbound, _: Duration) -> bool {
+    fn receive(&mut self, inbound: Inbound, now: Duration) -> bool {
         let received = Received::decode(&inbound, &self.connection.driver.limits);
         drop(inbound);
         let mut state = lock(&self.connection.state);
-        state.machine.handle_received(received);
+        state.machine.handle_received(received, now);
         self.carry_out(state).machine.wants_input()
     }
 

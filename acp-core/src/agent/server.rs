@@ -27,6 +27,7 @@ use crate::protocol::settings::check_unique;
 use crate::runtime::{BoxFuture, Runtime};
 use crate::store::{SessionStore, StoreError};
 use crate::sync::lock;
+use crate::telemetry;
 use crate::transport::{Flow, Tap};
 
 /// An [`Agent`], ready to serve any number of connections.
@@ -49,8 +50,11 @@ pub struct AgentServer {
     pub(super) login: Option<Login>,
     pub(super) extensions: Extensions<ClientHandle>,
     pub(super) tap: Option<Tap>,
+    adjust_limits: Option<AdjustLimits>,
     pub(super) shared: SharedServer,
 }
+
+type AdjustLimits = Box<dyn Fn(&Principal, &mut Limits) + Send + Sync>;
 
 /// Where closed sessions are found.
 pub(super) enum History {
@@ -77,7 +81,8 @@ impl AgentServer {
             config: Arc::new(config),
             sessions: Mutex::default(),
             local_files: None,
-            remote_access: RemoteAccess::new(),
+            remote_access: Box::new(|_| Arc::default()),
+            is_draining: false.into(),
             file_order: FileOrder::default(),
         };
         Self {
@@ -86,6 +91,7 @@ impl AgentServer {
             login: None,
             extensions: Extensions::new(),
             tap: None,
+            adjust_limits: None,
             shared,
         }
     }
@@ -93,6 +99,22 @@ impl AgentServer {
     /// The limits in force.
     pub fn current_limits(&self) -> &Limits {
         &self.shared.config.limits
+    }
+
+    /// The limits in force for `principal`.
+    pub fn current_limits_for(&self, principal: &Principal) -> Arc<Limits> {
+        let Some(adjust) = &self.adjust_limits else { return self.shared.config.limits.clone() };
+        let mut limits = self.current_limits().clone();
+        adjust(principal, &mut limits);
+        Arc::new(limits)
+    }
+
+    pub(super) fn config_for(&self, principal: &Principal) -> Arc<AgentConfig> {
+        let mut config = self.shared.config.clone();
+        if self.adjust_limits.is_some() {
+            Arc::make_mut(&mut config).limits = self.current_limits_for(principal);
+        }
+        config
     }
 
     /// How many sessions are open, on all connections.
@@ -329,7 +351,29 @@ impl AgentServer {
     /// What remote clients may reach on this machine.
     #[must_use]
     pub fn remote_access(mut self, access: RemoteAccess) -> Self {
-        self.shared.remote_access = access;
+        let access = Arc::new(access);
+        self.shared.remote_access = Box::new(move |_| access.clone());
+        self
+    }
+
+    /// What each principal's remote clients may reach, so that users can be kept out of each other's
+    /// folders. `access` is asked whenever that matters, and must be quick.
+    ///
+    /// ```
+    /// # use acp_core::agent::{AgentServer, RemoteAccess};
+    /// # fn example(server: AgentServer) {
+    /// // The authenticator must give only names that are fit for a path.
+    /// let server = server.remote_access_for(|user| {
+    ///     RemoteAccess::new().allow_root(format!("/srv/homes/{}", user.as_str()))
+    /// });
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn remote_access_for(
+        mut self,
+        access: impl Fn(&Principal) -> RemoteAccess + Send + Sync + 'static,
+    ) -> Self {
+        self.shared.remote_access = Box::new(move |principal| Arc::new(access(principal)));
         self
     }
 
@@ -349,6 +393,29 @@ impl AgentServer {
     pub fn limits(mut self, limits: Limits) -> Self {
         (self.shared.budget, self.shared.threads) = (budget_for(&limits), threads_for(&limits));
         self.config().limits = Arc::new(limits);
+        self
+    }
+
+    /// Has `adjust` change the [limits](Self::limits) for each new connection, by its principal.
+    ///
+    /// `connections` then bounds that principal's own. Those that the whole server shares stay as they
+    /// are: `store`, `blocking_jobs` and all that start with `server_`.
+    ///
+    /// ```
+    /// # fn example(server: acp_core::agent::AgentServer) {
+    /// let server = server.limits_for(|user, limits| {
+    ///     if user.as_str().starts_with("trial:") {
+    ///         (limits.connections, limits.sessions) = (2, 4);
+    ///     }
+    /// });
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn limits_for(
+        mut self,
+        adjust: impl Fn(&Principal, &mut Limits) + Send + Sync + 'static,
+    ) -> Self {
+        self.adjust_limits = Some(Box::new(adjust));
         self
     }
 
@@ -374,18 +441,20 @@ impl AgentServer {
         runtime: Arc<dyn Runtime>,
         mut call: BoxFuture<'_, Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
+        let _stopwatch = telemetry::stopwatch("acp_store_call_seconds", &*runtime);
         // A store in memory answers at once, and needs no timer.
         if let Some(answer) = (&mut call).now_or_never() {
-            return answer;
+            return answer.inspect_err(telemetry::store_failed);
         }
         let patience = self.current_limits().store;
         let deadline = runtime.now().saturating_add(patience);
-        match select(call, Box::pin(sleep_fairly(runtime, deadline))).await {
+        let answer = match select(call, Box::pin(sleep_fairly(runtime.clone(), deadline))).await {
             Either::Left((answer, _)) => answer,
             Either::Right(_) => {
                 Err(StoreError::Failed(format!("no answer came within {patience:?}")))
             }
-        }
+        };
+        answer.inspect_err(telemetry::store_failed)
     }
 }
 

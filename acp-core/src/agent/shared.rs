@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 use std::time::SystemTime;
@@ -29,6 +30,7 @@ use crate::files::{ReadFiles, WriteFiles};
 use crate::peer::Principal;
 use crate::rpc::Reply;
 use crate::runtime::{BoxFuture, Runtime};
+use crate::store::{Epoch, SessionStore};
 use crate::sync::{lock, notify_all, wait_for};
 
 /// A server, as its sessions and handles see it. The server itself knows the agent, which is given
@@ -53,7 +55,9 @@ pub(super) struct SharedServer {
     pub(super) budget: Budget,
     pub(super) sessions: Mutex<HashMap<(Principal, SessionId), Arc<SharedSession>>>,
     pub(super) local_files: Option<Arc<dyn LocalFiles>>,
-    pub(super) remote_access: RemoteAccess,
+    pub(super) remote_access: Box<dyn Fn(&Principal) -> Arc<RemoteAccess> + Send + Sync>,
+    /// Whether prompts are refused, because the server is shutting down.
+    pub(super) is_draining: AtomicBool,
     pub(super) file_order: FileOrder,
     pub(super) threads: Arc<Semaphore>,
 }
@@ -65,6 +69,8 @@ impl<T: ReadFiles + WriteFiles> LocalFiles for T {}
 pub(super) struct SharedConnection {
     pub(super) id: ConnectionId,
     pub(super) host: Arc<dyn Host>,
+    /// The server's, with its principal's limits.
+    pub(super) config: Arc<AgentConfig>,
     pub(super) driver: DriverHandle,
     pub(super) state: Mutex<ConnectionState>,
     pub(super) unblocked: Event,
@@ -83,6 +89,7 @@ pub(super) struct ConnectionState {
 pub(super) struct SharedSession {
     pub(super) principal: Principal,
     pub(super) host: Arc<dyn Host>,
+    pub(super) config: Arc<AgentConfig>,
     pub(super) runtime: Arc<dyn Runtime>,
     pub(super) span: tracing::Span,
     /// The agent's own state, whenever no job has it.
@@ -103,8 +110,22 @@ struct SessionState {
     next_turn: Option<StartedJob>,
     /// Whether anyone may be waiting for `stopped`, which costs a lock even if nobody is.
     awaits_stop: bool,
+    claim: Option<Box<StoreClaim>>,
     /// It has left the server's table, and takes no more input.
     is_retired: bool,
+}
+
+/// A session's epoch in the store, which is released when this is dropped.
+pub(super) struct StoreClaim {
+    pub(super) store: Arc<dyn SessionStore>,
+    pub(super) id: SessionId,
+    pub(super) epoch: Epoch,
+}
+
+impl Drop for StoreClaim {
+    fn drop(&mut self) {
+        self.store.release(&self.id, self.epoch);
+    }
 }
 
 pub(super) struct StartedJob {
@@ -126,6 +147,9 @@ impl SharedConnection {
     /// Hands `input` to its session, and makes that if there is none.
     pub(super) fn route(self: &Arc<Self>, mut input: SessionInput) {
         let server = self.host.shared();
+        if input.is_prompt() && server.is_draining.load(Ordering::SeqCst) {
+            return self.refuse(&input, &Error::draining());
+        }
         let key = (input.client().peer().principal().clone(), input.session().clone());
         loop {
             let mut sessions = lock(&server.sessions);
@@ -133,14 +157,9 @@ impl SharedConnection {
                 Some(session) => session.clone(),
                 None => {
                     let limit = server.config.limits.server_sessions;
-                    let is_full = sessions.len() >= limit;
-                    if is_full
-                        && let Some(refusal) =
-                            input.refusal(&Error::limit("server_sessions", limit))
-                    {
+                    if sessions.len() >= limit && input.is_opening() {
                         drop(sessions);
-                        let now = || self.driver.runtime.now();
-                        return self.with(|state| state.machine.handle_output(refusal, now));
+                        return self.refuse(&input, &Error::limit("server_sessions", limit));
                     }
                     let session = SharedSession::new(self, key.clone());
                     sessions.entry(key.clone()).or_insert(session).clone()
@@ -154,16 +173,23 @@ impl SharedConnection {
             }
         }
     }
+
+    fn refuse(&self, input: &SessionInput, error: &Error) {
+        if let Some(refusal) = input.refusal(error) {
+            self.with(|state| state.machine.handle_output(refusal, || self.driver.runtime.now()));
+        }
+    }
 }
 
 impl SharedSession {
     fn new(connection: &SharedConnection, (principal, id): (Principal, SessionId)) -> Arc<Self> {
-        let machine = Session::new(connection.host.shared().config.clone(), id.clone());
+        let machine = Session::new(connection.config.clone(), id.clone());
         let (connections, callers) = (Vec::with_capacity(1), BTreeMap::new());
         Arc::new(Self {
             span: tracing::info_span!("session", id = %quoted(id.as_str())),
             principal,
             host: connection.host.clone(),
+            config: connection.config.clone(),
             runtime: connection.driver.runtime.clone(),
             agent_state: Mutex::new(None),
             state: Mutex::new(SessionState {
@@ -173,6 +199,7 @@ impl SharedSession {
                 idle_task: None,
                 next_turn: None,
                 awaits_stop: false,
+                claim: None,
                 is_retired: false,
             }),
             stopped: Event::new(),
@@ -200,10 +227,14 @@ impl SharedSession {
 
     /// The machine needs it only for what it stores.
     pub(super) fn time_of_day(&self) -> SystemTime {
-        match self.host.shared().config.history {
+        match self.config.history {
             HistoryKind::Store => self.runtime.wall_time(),
             _ => SystemTime::UNIX_EPOCH,
         }
+    }
+
+    pub(super) fn set_claim(&self, claim: Option<StoreClaim>) {
+        lock(&self.state).claim = claim.map(Box::new);
     }
 
     pub(super) fn id(&self) -> SessionId {
@@ -315,7 +346,7 @@ impl SharedSession {
         if !std::mem::replace(&mut state.is_retired, true) {
             lock(&self.host.shared().sessions)
                 .remove(&(self.principal.clone(), state.machine.id().clone()));
-            state.next_turn = None;
+            (state.next_turn, state.claim) = (None, None);
             state.idle_task.take().into_iter().for_each(Waker::wake);
         }
     }

@@ -125,7 +125,7 @@ impl Terminal {
     pub async fn output(&self) -> Result<TerminalOutputResponse> {
         let had_exited = self.turn.shown_terminals().has_exited(&self.id);
         let request = TerminalOutputRequest::new(self.turn.session_id(), &self.id);
-        let response = self.turn.call(request).await?;
+        let response = self.call(request).await?;
         let is_complete = had_exited || response.exit_status.is_some();
         self.turn.shown_terminals().note_output(&self.id, &response.output, is_complete);
         Ok(response)
@@ -134,7 +134,7 @@ impl Terminal {
     /// Waits for the command to end, with no deadline.
     pub async fn wait(&self) -> Result<WaitForTerminalExitResponse> {
         let request = WaitForTerminalExitRequest::new(self.turn.session_id(), &self.id);
-        let response = self.turn.call(request).await?;
+        let response = self.call(request).await?;
         self.turn.shown_terminals().note_exit(&self.id);
         Ok(response)
     }
@@ -155,7 +155,15 @@ impl Terminal {
 
     /// Ends the command. Its output stays readable.
     pub async fn kill(&self) -> Result<()> {
-        self.turn.call(KillTerminalRequest::new(self.turn.session_id(), &self.id)).await.map(drop)
+        self.call(KillTerminalRequest::new(self.turn.session_id(), &self.id)).await.map(drop)
+    }
+
+    async fn call<R: Request>(&self, params: R) -> Result<R::Response> {
+        let (session, turn) = (self.turn.session(), self.turn.shared.ticket);
+        let answer = session
+            .shared
+            .ask_client(move |machine| machine.call_terminal(turn, &self.id, &params));
+        session.yielding(answer.await.and_then(parse_reply)).await
     }
 }
 

@@ -41,7 +41,7 @@ impl Client {
 
     pub(crate) fn send(&mut self, frame: String) {
         let received = Received::decode(&Inbound::Frame(frame.into()), &self.config.limits);
-        self.machine.handle_received(received);
+        self.machine.handle_received(received, Duration::ZERO);
     }
 
     pub(crate) fn request(&mut self, id: u64, method: &str, fields: &str) {

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_core::agent::{AgentServer, OwnHistory, Peer};
+use acp_core::agent::{AgentServer, OwnHistory, Peer, Principal};
 use acp_core::store::StoreError;
-use acp_core::transport::in_memory;
+use acp_core::transport::{Transport, in_memory};
 use acp_core::types::{SessionInfo, SessionMode, SessionModeState};
 use acp_core::{Limits, Runtime};
 use acp_testkit::{Sim, Value, json};
 
 use super::flaky_store::{Fault, Flaky};
 use super::ledger::Ledger;
+use super::network::Network;
 use super::script::{MODES, SCRIPTS, Scripted};
 use super::wire::Wire;
 
@@ -35,6 +36,16 @@ pub(crate) enum Action {
     Step,
     Wait,
     Disconnect,
+    /// Ends a resumable connection's socket.
+    Cut,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Setting {
+    Local,
+    Resumable,
+    /// Resumable, on a server that keeps turns.
+    KeptTurns,
 }
 
 /// The first byte is the seed. Each later three are an action, its connection and its argument.
@@ -73,9 +84,13 @@ pub(crate) fn run(bytes: &[u8]) {
         Wait,
         Wait,
         Disconnect,
+        Cut,
     ];
     let Some((seed, actions)) = bytes.split_first() else { return };
-    let mut world = World::new(*seed);
+    let mut world = World::new(
+        *seed,
+        [Setting::Local, Setting::Resumable, Setting::KeptTurns][usize::from(seed % 3)],
+    );
     for [action, connection, argument] in actions.as_chunks().0 {
         world.act(*connection, ACTIONS[usize::from(*action) % ACTIONS.len()], *argument);
     }
@@ -87,6 +102,8 @@ pub(crate) struct World {
     agent: Arc<AgentServer>,
     store: Arc<Flaky>,
     ledger: Ledger,
+    setting: Setting,
+    networks: [Network; 2],
     /// Each with a number that no other connection has had.
     clients: Vec<(usize, Wire)>,
     sessions: Vec<Value>,
@@ -95,10 +112,13 @@ pub(crate) struct World {
 
 impl World {
     /// With one session, which the first client has open. Odd seeds have a store.
-    pub(crate) fn new(seed: u8) -> Self {
+    pub(crate) fn new(seed: u8, setting: Setting) -> Self {
         let (sim, ledger, is_stored) = (Sim::new(seed.into()), Ledger::default(), seed % 2 == 1);
         let mut limits = Limits::default();
         limits.unsent_bytes = UNSENT_BYTES;
+        if setting == Setting::KeptTurns {
+            limits.keep_turns = Duration::from_secs(20);
+        }
         let (tapped, agent) =
             (ledger.clone(), Scripted { sim: sim.clone(), ledger: ledger.clone() });
         let agent = AgentServer::new("model", "1", agent)
@@ -121,24 +141,35 @@ impl World {
             agent,
             store,
             ledger,
+            setting,
+            networks: Default::default(),
             clients: Vec::new(),
             sessions: Vec::new(),
             last_number: 0,
         };
-        world.clients = vec![world.connect(), world.connect()];
+        world.clients = vec![world.connect(0), world.connect(1)];
         world.act(0, Action::New, 0);
         world.drain();
         world
     }
 
-    fn connect(&mut self) -> (usize, Wire) {
-        let (ours, theirs) = in_memory();
-        let serving = self.agent.clone().serve(theirs, self.sim.clone(), Peer::local());
+    fn connect(&mut self, index: usize) -> (usize, Wire) {
+        let (mut wire, theirs, peer): (_, Box<dyn Transport>, _) = if self.setting == Setting::Local
+        {
+            let (ours, theirs) = in_memory();
+            (Wire::new(ours), Box::new(theirs), Peer::local())
+        } else {
+            // The client that this replaces may not have had room to say that it leaves.
+            let mut limits = Limits::default();
+            limits.away = Duration::from_secs(200);
+            self.networks[index] = Network::default();
+            let [ours, theirs] = self.networks[index].connect(&self.sim, &limits);
+            (Wire::new(ours), Box::new(theirs), Peer::remote(Principal::owner()))
+        };
+        let serving = self.agent.clone().serve(theirs, self.sim.clone(), peer);
         self.sim.spawn(Box::pin(async { drop(serving.await) }));
-        let (mut wire, all) = (
-            Wire::new(ours),
-            json!({ "fs": { "readTextFile": true, "writeTextFile": true }, "terminal": true }),
-        );
+        let all =
+            json!({ "fs": { "readTextFile": true, "writeTextFile": true }, "terminal": true });
         wire.send(json!({ "id": 0, "method": "initialize", "params": { "protocolVersion": 1, "clientCapabilities": all } }));
         self.last_number += 1;
         (self.last_number, wire)
@@ -183,7 +214,10 @@ impl World {
             Action::Answer => _ = self.answer(index, argument),
             Action::Step => (0..=argument % 16).for_each(|_| _ = self.step()),
             Action::Wait => self.wait([60, 300, 6000, 25_000][argument % 4]),
-            Action::Disconnect => self.clients[index] = self.connect(),
+            Action::Disconnect => self.clients[index] = self.connect(index),
+            // A client that has not initialized in time is not waited for.
+            Action::Cut if wire.read.is_empty() => {}
+            Action::Cut => self.networks[index].cut(),
         }
         self.check();
     }
@@ -229,7 +263,9 @@ impl World {
         let facts = self.ledger.facts();
         assert!(facts.breaches.is_empty(), "{:?}", facts.breaches);
         assert!(
-            facts.unwritten.values().all(|bytes| *bytes <= UNSENT_BYTES as isize),
+            // A turn that has no client drops its output.
+            self.setting == Setting::KeptTurns
+                || facts.unwritten.values().all(|bytes| *bytes <= UNSENT_BYTES as isize),
             "the outbox passed its bound"
         );
     }
@@ -241,6 +277,26 @@ impl World {
         {}
     }
 
+    /// Lets the first client's link come back and its turn go on for a while, and then cancels that.
+    /// Checks that the two sides have seen the same frames.
+    pub(crate) fn check_delivery(&mut self) {
+        for millis in [60, 60, 300] {
+            (0..100).for_each(|_| _ = [self.step(), self.read(0), self.answer(0, 0)]);
+            self.wait(millis);
+        }
+        self.act(0, Action::Cancel, 0);
+        for millis in [200, 200, 8000, 0] {
+            self.drain();
+            self.wait(millis);
+        }
+        self.drain();
+        // The second client has only initialized, with the same frames as the first.
+        let (facts, first) = (self.ledger.facts(), &self.clients[0].1);
+        for (agents, clients) in facts.frames.iter().zip([&first.sent, &first.read]) {
+            assert!(agents.iter().filter(|frame| **frame != clients[0]).eq(&clients[1..]));
+        }
+    }
+
     /// Once every turn is cancelled, every request must be answered. Once the clients have left,
     /// nothing may remain.
     pub(crate) fn finish(mut self) {
@@ -249,6 +305,10 @@ impl World {
             for id in wire.awaited.clone() {
                 wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": id } }));
             }
+        }
+        // A turn that was joined is nobody's request.
+        if self.setting == Setting::KeptTurns {
+            self.agent.cancel_turns(None);
         }
         for millis in [100, 100, 8000, 8000, 40_000, 8000, 0] {
             self.drain();
@@ -260,7 +320,7 @@ impl World {
             "a request was never answered"
         );
         self.clients.clear();
-        self.wait(100);
+        self.wait(if self.setting == Setting::Local { 100 } else { 250_000 });
         self.check();
         assert_eq!(
             (self.sim.tasks(), self.agent.open_sessions()),

@@ -20,6 +20,8 @@ pub(crate) struct Facts {
     pub(crate) allowed: BTreeSet<String>,
     /// The bytes of each turn's text that have been said and not yet written.
     pub(crate) unwritten: BTreeMap<String, isize>,
+    /// Every frame that the agent has been given, and every one that it has sent.
+    pub(crate) frames: [Vec<String>; 2],
     /// A panic in a handler would be caught, so breaches are collected.
     pub(crate) breaches: Vec<String>,
 }
@@ -71,6 +73,8 @@ impl Ledger {
 
     /// For the agent's tap. Each frame of the model's names its connection in `_meta`.
     pub(crate) fn observe(&self, flow: Flow, frame: &[u8]) {
+        let text = String::from_utf8_lossy(frame).into_owned();
+        self.facts().frames[usize::from(flow == Flow::Sent)].push(text);
         let Ok(message) = serde_json::from_slice::<Value>(frame) else { return };
         let (mut facts, params) = (self.facts(), &message["params"]);
         let (id, place) = (
@@ -99,6 +103,13 @@ impl Ledger {
                 facts.require(!is_late, "output after the answer", turn);
                 *facts.unwritten.entry(turn.into()).or_default() -=
                     params["update"]["content"]["text"].as_str().map_or(0, str::len) as isize;
+            }
+            // The turn goes on without the client that has prompted it.
+            (Flow::Sent, None)
+                if let Some(cause) = message["error"]["message"].as_str()
+                    && (cause.contains("turn goes on") || cause.contains("turn has moved")) =>
+            {
+                facts.unfinished.remove(id);
             }
             (Flow::Sent, None) => {
                 facts.answered.insert(id.into());

@@ -5,6 +5,9 @@ mod client;
 #[path = "../common/flaky_store.rs"]
 mod flaky_store;
 mod ledger;
+#[expect(dead_code, reason = "no link stays down here")]
+#[path = "../common/network.rs"]
+mod network;
 mod script;
 mod wire;
 
@@ -12,10 +15,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use self::agent::{Action, World};
+use self::agent::{Action, Setting, World};
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     /// RPC-2, RPC-4, CANCEL-2, CANCEL-3
     #[test]
@@ -29,26 +32,52 @@ proptest! {
     }
 }
 
-#[test]
-fn every_kind_of_turn_is_cancelled_disconnected_and_taken_over_at_every_step() {
+/// Calls `disturb` on each kind of turn, after each number of steps.
+fn at_every_step(setting: Setting, disturb: impl Fn(&mut World)) {
     for script in 0..script::SCRIPTS.len() as u8 {
         for steps in 0..30 {
-            for (connection, ending) in [
-                (0, Action::Cancel),
-                (0, Action::Disconnect),
-                (0, Action::Close),
-                (1, Action::Resume),
-            ] {
-                let mut world = World::new(steps);
-                world.act(0, Action::Prompt, script);
-                for _ in 0..steps {
-                    world.act(0, Action::Step, 0);
-                    world.act(0, Action::Read, 0);
-                    world.act(0, Action::Answer, 0);
-                }
-                world.act(connection, ending, 0);
-                world.finish();
+            let mut world = World::new(steps, setting);
+            world.act(0, Action::Prompt, script);
+            for _ in 0..steps {
+                world.act(0, Action::Step, 0);
+                world.act(0, Action::Read, 0);
+                world.act(0, Action::Answer, 0);
             }
+            disturb(&mut world);
+            world.finish();
         }
+    }
+}
+
+#[test]
+fn every_kind_of_turn_is_cancelled_disconnected_and_taken_over_at_every_step() {
+    for (connection, ending) in
+        [(0, Action::Cancel), (0, Action::Disconnect), (0, Action::Close), (1, Action::Resume)]
+    {
+        at_every_step(Setting::Local, |world| world.act(connection, ending, 0));
+    }
+}
+
+#[test]
+fn the_link_drops_at_every_step_of_every_kind_of_turn_and_each_frame_arrives_once() {
+    at_every_step(Setting::Resumable, |world| {
+        world.act(0, Action::Cut, 0);
+        world.check_delivery();
+    });
+}
+
+#[test]
+fn every_kind_of_turn_is_left_and_joined_at_every_step() {
+    for (leaves, joining) in [(true, Action::Load), (false, Action::Load), (false, Action::Resume)]
+    {
+        at_every_step(Setting::KeptTurns, |world| {
+            if leaves {
+                world.act(0, Action::Disconnect, 0);
+            }
+            world.act(1, joining, 0);
+            for action in [Action::Step, Action::Read, Action::Answer].repeat(10) {
+                world.act(1, action, 4);
+            }
+        });
     }
 }

@@ -85,7 +85,11 @@ impl Scripted {
         match letter {
             's' => say(turn.clone()).await?,
             'l' => loop {
-                say.clone()(turn.clone()).await.ok();
+                for _ in 0..50 {
+                    say.clone()(turn.clone()).await.ok();
+                }
+                // Nothing else slows a turn that has no client, and the clock moves only when all wait.
+                nap(5000).await;
             },
             'w' => nap(100).await,
             '.' => pending().await,

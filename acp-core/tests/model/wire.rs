@@ -2,12 +2,15 @@
 
 use std::collections::VecDeque;
 
-use acp_core::transport::{InMemory, Inbound};
+use acp_core::transport::{Inbound, Transport};
 use acp_testkit::{Value, json};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 
 pub(crate) struct Wire {
-    transport: InMemory,
+    transport: Box<dyn Transport>,
+    /// Every frame that it has handed over, and every one that it has read.
+    pub(crate) sent: Vec<String>,
+    pub(crate) read: Vec<String>,
     unsent: VecDeque<String>,
     /// The ids of our requests that have no answer yet.
     pub(crate) awaited: Vec<Value>,
@@ -16,8 +19,15 @@ pub(crate) struct Wire {
 }
 
 impl Wire {
-    pub(crate) fn new(transport: InMemory) -> Self {
-        Self { transport, unsent: VecDeque::new(), awaited: Vec::new(), questions: VecDeque::new() }
+    pub(crate) fn new(transport: impl Transport) -> Self {
+        Self {
+            transport: Box::new(transport),
+            sent: Vec::new(),
+            read: Vec::new(),
+            unsent: VecDeque::new(),
+            awaited: Vec::new(),
+            questions: VecDeque::new(),
+        }
     }
 
     pub(crate) fn send(&mut self, mut message: Value) {
@@ -36,13 +46,18 @@ impl Wire {
         let frame = self.unsent.front().cloned();
         let is_sent =
             frame.is_some_and(|frame| self.transport.feed(frame).now_or_never().is_some());
-        is_sent && self.unsent.pop_front().is_some()
+        self.transport.flush().now_or_never();
+        self.sent.extend(self.unsent.pop_front_if(|_| is_sent));
+        is_sent
     }
 
     pub(crate) fn read(&mut self) -> Option<Value> {
-        let Inbound::Frame(frame) = self.transport.next().now_or_never()??.ok()? else {
-            return None;
+        let frame = loop {
+            if let Inbound::Frame(frame) = self.transport.next().now_or_never()??.ok()? {
+                break frame;
+            }
         };
+        self.read.push(String::from_utf8_lossy(&frame).into_owned());
         let message: Value = serde_json::from_slice(&frame).expect("a frame is not JSON");
         match (message.get("method"), message.get("id")) {
             (Some(_), Some(_)) => self.questions.push_back(message.clone()),

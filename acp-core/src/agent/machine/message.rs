@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use acp_types::*;
 
@@ -11,6 +12,7 @@ use crate::peer::Peer;
 use crate::protocol::request::{Change, Opening};
 use crate::protocol::v1::Codec;
 use crate::rpc::{self, Reply};
+use crate::telemetry;
 
 /// Tells a connection from all others in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -97,8 +99,13 @@ pub(super) enum ToSession {
     /// The output before the last [`ToConnection::NeedCredit`] is nearly sent, and so much more may
     /// follow.
     Credit(usize),
+    /// The client has been away for too long. It may still come back.
+    Unwatched,
+    Watched,
     /// No more input comes. What has been asked is still served.
-    Ended,
+    Ended {
+        keeps_turn_for: Duration,
+    },
     /// The connection has stopped waiting for anything.
     Abandoned,
 }
@@ -124,10 +131,21 @@ impl SessionInput {
         &self.client
     }
 
-    /// If this asks to open the session, the output that refuses that. A server that has no room for
-    /// another session gives it to the connection, in place of making one.
+    /// Whether it asks to open the session. A server that has no room for another refuses that.
+    pub fn is_opening(&self) -> bool {
+        matches!(self.message, ToSession::Request(_, Operation::Open { .. }))
+    }
+
+    /// Whether it asks for a turn. A server that is shutting down refuses that.
+    pub fn is_prompt(&self) -> bool {
+        matches!(self.message, ToSession::Request(_, Operation::Prompt(_)))
+    }
+
+    /// If this is a request, the output that refuses it. That goes to the connection in place of this
+    /// going to the session.
     pub fn refusal(&self, error: &Error) -> Option<SessionOutput> {
-        let ToSession::Request(id, Operation::Open { .. }) = &self.message else { return None };
+        let ToSession::Request(id, _) = &self.message else { return None };
+        telemetry::refused(error);
         let message = ToConnection::Answer(id.clone(), rpc::failure(id, error));
         Some(SessionOutput { connection: self.client.connection, message })
     }
@@ -159,12 +177,12 @@ pub(super) enum ToConnection {
     Commands(SessionId, String),
     Answer(RequestId, String),
     Call {
-        session: SessionId,
-        id: CallId,
+        caller: (SessionId, CallId),
         kind: CallKind,
-        frame: String,
+        /// Its id on the connection, and its frame.
+        request: (i64, String),
     },
-    Withdraw(CallId),
+    Withdraw(i64),
     NeedCredit(SessionId),
     /// The session has announced its first subagent.
     HasSubagents(SessionId),
@@ -178,13 +196,15 @@ impl ToConnection {
     /// What it costs of a session's credit.
     pub(super) fn frame_bytes(&self) -> usize {
         match self {
-            Self::Frame(frame) | Self::Commands(_, frame) | Self::Call { frame, .. } => frame.len(),
+            Self::Frame(frame)
+            | Self::Commands(_, frame)
+            | Self::Call { request: (_, frame), .. } => frame.len(),
             _ => 0,
         }
     }
 }
 
-/// Names a request from the agent to a client.
+/// Names a request to a client, within the machine that has made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub(super) i64);
 

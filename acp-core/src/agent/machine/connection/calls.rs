@@ -39,7 +39,7 @@ impl Connection {
 
     fn send_own_request(&mut self, (id, frame): (i64, String)) -> Result<CallId> {
         let pending = Pending {
-            session: None,
+            caller: None,
             kind: CallKind::NoDeadline,
             is_withdrawn: false,
             deadline: None,
@@ -101,13 +101,12 @@ impl Connection {
 
     pub(super) fn send_call(
         &mut self,
-        session: SessionId,
-        CallId(id): CallId,
+        (session, call): (SessionId, CallId),
         kind: CallKind,
-        frame: String,
+        (id, frame): (i64, String),
     ) {
-        let pending =
-            Pending { session: Some(session.clone()), kind, is_withdrawn: false, deadline: None };
+        let caller = Some((session.clone(), call));
+        let pending = Pending { caller, kind, is_withdrawn: false, deadline: None };
         let sent = if kind == CallKind::Release {
             self.rpc.outbox.push(frame, Class::Session);
             self.rpc.check_open().map(|()| drop(self.rpc.pending.insert(id, pending)))
@@ -117,7 +116,7 @@ impl Connection {
         match sent {
             Ok(()) if kind == CallKind::NoDeadline => {}
             Ok(()) => self.unsent_calls.push_back((self.rpc.outbox.mark(), id)),
-            Err(error) => self.tell(session, ToSession::Answer(CallId(id), kind, Err(error))),
+            Err(error) => self.tell(session, ToSession::Answer(call, kind, Err(error))),
         }
     }
 
@@ -136,9 +135,9 @@ impl Connection {
     }
 
     pub(super) fn complete(&mut self, id: i64, result: Result<Reply>) {
-        let Some(Pending { session, kind, .. }) = self.rpc.pending.remove(&id) else { return };
-        match session {
-            Some(session) => self.tell(session, ToSession::Answer(CallId(id), kind, result)),
+        let Some(Pending { caller, kind, .. }) = self.rpc.pending.remove(&id) else { return };
+        match caller {
+            Some((session, call)) => self.tell(session, ToSession::Answer(call, kind, result)),
             None => self.events.push_back(ConnectionEvent::Answered(CallId(id), result)),
         }
     }
@@ -149,7 +148,19 @@ impl Connection {
         }
     }
 
+    /// A client that is back has the whole time for each call, since it may only now be getting it.
+    pub(super) fn restart_deadlines(&mut self, now: Duration) {
+        let deadline = now.saturating_add(self.rpc.limits.callback);
+        for running in self.rpc.pending.values_mut().filter_map(|it| it.deadline.as_mut()) {
+            *running = deadline;
+        }
+        self.timers.set(Timer::Calls, deadline);
+    }
+
     pub(super) fn time_out_calls(&mut self, now: Duration) {
+        if self.away_since.is_some() {
+            return;
+        }
         let calls = self.rpc.pending.iter_mut();
         let late = calls.filter_map(|(id, it)| it.deadline.take_if(|due| *due <= now).map(|_| *id));
         late.collect::<Vec<_>>().into_iter().for_each(|id| self.time_out(id));
@@ -159,10 +170,10 @@ impl Connection {
     }
 
     fn time_out(&mut self, id: i64) {
-        let Some(Pending { session: Some(session), kind, .. }) = self.rpc.pending.get(&id) else {
+        let Some(Pending { caller: Some(caller), kind, .. }) = self.rpc.pending.get(&id) else {
             return;
         };
-        let (session, kind) = (session.clone(), *kind);
+        let ((session, call), kind) = (caller.clone(), *kind);
         if kind != CallKind::Release {
             self.withdraw(CallId(id));
         }
@@ -172,6 +183,6 @@ impl Connection {
         }
         let message = format!("the client did not answer within {:?}", self.rpc.limits.callback);
         let error = kind.unanswered(Error::other(message).with_kind(ErrorKind::TimedOut));
-        self.tell(session, ToSession::Answer(CallId(id), kind, Err(error)));
+        self.tell(session, ToSession::Answer(call, kind, Err(error)));
     }
 }

@@ -11,30 +11,44 @@ use crate::error::Error;
 use crate::limits::Limits;
 use crate::protocol::request::ClientCall;
 use crate::rpc::Input;
-use crate::transport::Inbound;
+use crate::transport::{Arrival, Inbound, LinkState};
 
 /// A frame from a client, decoded. That can take a while and needs no machine, so it is a step of
 /// its own.
 #[derive(Debug)]
-pub struct Received(Input<ClientCall>);
+pub struct Received(Content);
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are frames")]
+enum Content {
+    Frame(Input<ClientCall>),
+    Link(LinkState),
+}
 
 impl Received {
     /// Decodes what a transport has read.
     pub fn decode(inbound: &Inbound, limits: &Limits) -> Self {
-        Self(match inbound.frame(limits) {
-            Ok(frame) => Input::decode(frame, limits),
-            Err(discarded) => Input::Malformed(discarded),
+        Self(match inbound.arrival(limits) {
+            Arrival::Frame(frame) => Content::Frame(Input::decode(frame, limits)),
+            Arrival::Discarded(cause) => Content::Frame(Input::Malformed(cause)),
+            Arrival::Link(state) => Content::Link(state),
         })
     }
 }
 
 impl Connection {
-    /// Takes the client's next frame.
-    pub fn handle_received(&mut self, received: Received) {
-        if self.rpc.ended.is_some() {
-            return;
-        }
+    /// Takes what the transport has read next.
+    pub fn handle_received(&mut self, received: Received, now: Duration) {
         match received.0 {
+            _ if self.rpc.ended.is_some() => {}
+            Content::Frame(input) => self.handle_input(input),
+            Content::Link(LinkState::Away { silent_for }) => self.handle_away(silent_for, now),
+            Content::Link(LinkState::Back) => self.handle_back(now),
+        }
+    }
+
+    fn handle_input(&mut self, input: Input<ClientCall>) {
+        match input {
             Input::Request { id, method, bytes, call } => {
                 let meta = call.as_ref().ok().and_then(ClientCall::meta);
                 let extras = meta
@@ -90,6 +104,7 @@ impl Connection {
                     self.handle_end(Error::disconnected("`initialize` did not come in time"), now);
                 }
                 Timer::Calls => self.time_out_calls(now),
+                Timer::Unwatched => self.tell_all(|| ToSession::Unwatched),
                 Timer::Commands(session) => self.repeat_commands(&session),
                 Timer::Drain => {
                     self.abandon_sessions();
@@ -103,17 +118,17 @@ impl Connection {
         }
     }
 
-    /// No more input comes, because of `cause`. Turns are cancelled, and other requests are served
-    /// for [`Limits::settle`] more (GAP-20). Returns false if the input had ended already.
+    /// No more input comes, because of `cause`. Turns are cancelled unless they are
+    /// [kept](Limits::keep_turns), and other requests are served for [`Limits::settle`] more (GAP-20).
+    /// Returns false if the input had ended already.
     pub fn handle_end(&mut self, cause: Error, now: Duration) -> bool {
         if self.rpc.ended.is_some() {
             return false;
         }
         tracing::debug!(%cause, "end of input");
         self.rpc.ended = Some(cause.clone());
-        for session in self.routes.keys().cloned().collect::<Vec<_>>() {
-            self.tell(session, ToSession::Ended);
-        }
+        let keeps_turn_for = self.time_to_keep_turns(now);
+        self.tell_all(|| ToSession::Ended { keeps_turn_for });
         while let Some(id) = self.rpc.pending.keys().next().copied() {
             self.lose_answer(id, cause.clone());
         }

@@ -1,5 +1,6 @@
 //! The connection machine. `state` has its data, and each sibling adds the methods for one concern.
 
+mod absence;
 mod answers;
 mod calls;
 mod input;

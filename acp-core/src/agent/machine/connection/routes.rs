@@ -7,7 +7,7 @@ use std::time::Duration;
 use acp_types::{RequestId, SessionId};
 
 use super::state::{Connection, ConnectionEvent, Served, Timer};
-use crate::agent::machine::message::{Attachment, SessionOutput, ToConnection, ToSession};
+use crate::agent::machine::message::{Attachment, CallId, SessionOutput, ToConnection, ToSession};
 use crate::error::{Error, Result};
 use crate::rpc::Class;
 
@@ -30,10 +30,8 @@ impl Connection {
                     self.drop_unused_route(&session);
                 }
             }
-            ToConnection::Call { session, id, kind, frame } => {
-                self.send_call(session, id, kind, frame);
-            }
-            ToConnection::Withdraw(id) => self.withdraw(id),
+            ToConnection::Call { caller, kind, request } => self.send_call(caller, kind, request),
+            ToConnection::Withdraw(id) => self.withdraw(CallId(id)),
             ToConnection::NeedCredit(session) => {
                 self.needing_credit.push_back((self.rpc.outbox.mark(), session));
                 self.give_credit();
@@ -126,7 +124,7 @@ impl Connection {
         self.note_served(request, Served::Opening(session.clone()));
         // What was on its way under the old id has found no session, and these two must arrive.
         if self.rpc.ended.is_some() {
-            self.tell(session.clone(), ToSession::Ended);
+            self.tell(session.clone(), ToSession::Ended { keeps_turn_for: Duration::ZERO });
         }
         if self.has_given_up || self.rpc.outbox.is_closed() {
             self.tell(session.clone(), ToSession::Abandoned);

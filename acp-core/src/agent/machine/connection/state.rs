@@ -53,6 +53,7 @@ pub struct Connection {
     pub(super) next_session_id: u128,
     pub(super) events: VecDeque<ConnectionEvent>,
     pub(super) timers: Timers<Timer>,
+    pub(super) away_since: Option<Duration>,
     pub(super) has_given_up: bool,
 }
 
@@ -138,8 +139,9 @@ pub(super) enum Served {
 /// A request of ours that the client has not answered.
 #[derive(Debug)]
 pub(super) struct Pending {
-    /// A custom request of the connection's own has none.
-    pub(super) session: Option<SessionId>,
+    /// The session that has made it, and what that calls it. A custom request of the connection's own has
+    /// none.
+    pub(super) caller: Option<(SessionId, CallId)>,
     pub(super) kind: CallKind,
     pub(super) is_withdrawn: bool,
     pub(super) deadline: Option<Duration>,
@@ -164,6 +166,8 @@ pub(super) enum Timer {
     /// and clearing a timer for each would cost more than a look now and then.
     Calls,
     Commands(SessionId),
+    /// The client has been away for as long as its turns may run without it.
+    Unwatched,
     /// After the end of input, what is still running is given up.
     Drain,
 }
@@ -202,6 +206,7 @@ impl Connection {
             // An idle connection keeps this, and its events are taken as they come.
             events: VecDeque::with_capacity(1),
             timers,
+            away_since: None,
             has_given_up: false,
         }
     }
@@ -249,6 +254,12 @@ impl Connection {
     pub fn is_done(&self) -> bool {
         self.has_given_up
             || (self.rpc.ended.is_some() && self.routes.is_empty() && self.rpc.is_idle())
+    }
+
+    pub(super) fn tell_all(&mut self, message: impl Fn() -> ToSession) {
+        for session in self.routes.keys().cloned().collect::<Vec<_>>() {
+            self.tell(session, message());
+        }
     }
 
     pub(super) fn tell(&mut self, session: SessionId, message: ToSession) {

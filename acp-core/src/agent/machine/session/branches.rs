@@ -23,7 +23,8 @@ impl Session {
     pub fn begin_background(&mut self, fence: Fence) -> Result<Ticket> {
         self.check_fence(fence)?;
         self.check_may_branch()?;
-        Ok(self.begin_branch(None, self.speaker(fence.ticket())))
+        let is_from_turn = !matches!(fence, Fence::Session(_));
+        Ok(self.begin_branch(None, self.speaker(fence.ticket()), is_from_turn))
     }
 
     /// Stops a branch. Its [`Effect::Stop`](super::Effect::Stop) follows.
@@ -69,10 +70,13 @@ impl Session {
         &mut self,
         parent: Option<Ticket>,
         speaker: Option<SessionId>,
+        is_from_turn: bool,
     ) -> Ticket {
         let ticket = self.new_ticket();
-        self.branches
-            .insert(ticket, Branch { parent, speaker, is_running: true, ending: None, holds: 1 });
+        self.branches.insert(
+            ticket,
+            Branch { parent, speaker, is_from_turn, is_running: true, ending: None, holds: 1 },
+        );
         ticket
     }
 

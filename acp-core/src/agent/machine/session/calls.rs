@@ -20,7 +20,8 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// If the turn no longer runs, the client has not advertised the method, or the frame is too large.
+    /// If the turn no longer runs or has no client, the client has not advertised the method, or the frame
+    /// is too large.
     pub fn call(
         &mut self,
         turn: Ticket,
@@ -28,9 +29,33 @@ impl Session {
         params: &impl Serialize,
     ) -> Poll<Result<CallId>> {
         ready!(self.poll_room(Fence::Turn(turn)))?;
+        if self.is_detached() {
+            return Poll::Ready(Err(Error::disconnected(
+                "no client has the session at the moment",
+            )));
+        }
         let request = self.client()?.codec.call_method(method, params)?;
         let call = self.call_of(turn, CallKind::of(method), Purpose::Reply);
         Poll::Ready(Ok(self.send_call(request, call)))
+    }
+
+    /// As [`call`](Self::call), for a request about a terminal. Another client than the one that made the
+    /// terminal could take its id for one of its own.
+    ///
+    /// # Errors
+    ///
+    /// Also if the terminal has gone with its client.
+    pub fn call_terminal<R: Request>(
+        &mut self,
+        turn: Ticket,
+        terminal: &TerminalId,
+        params: &R,
+    ) -> Poll<Result<CallId>> {
+        self.check_fence(Fence::Turn(turn))?;
+        if self.outstanding.as_ref().is_none_or(|it| !it.terminals.contains_key(terminal)) {
+            return Poll::Ready(Err(Error::disconnected("the terminal has gone with its client")));
+        }
+        self.call(turn, R::METHOD, params)
     }
 
     /// Says that nobody waits for the answer to a call or a question any more.
@@ -68,7 +93,7 @@ impl Session {
     }
 
     pub(super) fn call_of(&self, work: Ticket, kind: CallKind, purpose: Purpose) -> Call {
-        Call { work, speaker: self.speaker(work), kind, purpose }
+        Call { work, speaker: self.speaker(work), kind, purpose, sent_as: None, question: None }
     }
 
     /// The session that the client knows as `speaker`'s.
@@ -76,11 +101,21 @@ impl Session {
         speaker.filter(|_| self.shows_subagents()).unwrap_or(&self.id).clone()
     }
 
-    pub(super) fn send_call(&mut self, (id, frame): (i64, String), call: Call) -> CallId {
-        let (id, kind) = (CallId(id), call.kind);
-        self.outstanding.get_or_insert_default().calls.insert(id, call);
-        self.send_on_credit(ToConnection::Call { session: self.id.clone(), id, kind, frame });
+    pub(super) fn new_call_id(&mut self) -> CallId {
+        CallId(self.new_ticket().0.cast_signed())
+    }
+
+    pub(super) fn send_call(&mut self, request: (i64, String), call: Call) -> CallId {
+        let id = self.new_call_id();
+        self.send_call_as(id, request, call);
         id
+    }
+
+    pub(super) fn send_call_as(&mut self, id: CallId, request: (i64, String), mut call: Call) {
+        let (caller, kind) = ((self.id.clone(), id), call.kind);
+        call.sent_as = (!self.is_detached()).then_some(request.0);
+        self.outstanding.get_or_insert_default().calls.insert(id, call);
+        self.send_on_credit(ToConnection::Call { caller, kind, request });
     }
 
     pub(super) fn complete_call(
@@ -90,8 +125,8 @@ impl Session {
         kind: CallKind,
         result: Result<Reply>,
     ) {
-        // Ids are each connection's own, so another's answer must not meet the owner's call.
-        let is_owner = self.owner.as_ref().is_some_and(|it| it.connection() == client.connection);
+        // A question may have gone on to another client, and only that one's answer counts.
+        let is_owner = self.owner.as_ref().is_some_and(|it| it.is(client.connection));
         let outstanding = self.outstanding.as_mut().filter(|_| is_owner);
         let call = outstanding.and_then(|it| it.calls.remove(&id));
         if kind == CallKind::CreateTerminal
@@ -122,14 +157,20 @@ impl Session {
                     .insert(terminal, (*work, session));
             }
             Some(call) => self.send_release(call.work, session, terminal),
-            None => {
-                if let Ok((id, frame)) =
-                    client.codec.call(&ReleaseTerminalRequest::new(&session, terminal))
-                {
-                    let (id, kind) = (CallId(id), CallKind::Release);
-                    self.output(client.connection, ToConnection::Call { session, id, kind, frame });
-                }
-            }
+            None => self.release_unawaited(client, session, terminal),
+        }
+    }
+
+    /// Releases a terminal at a client that may no longer be the owner.
+    pub(super) fn release_unawaited(
+        &mut self,
+        client: &ClientInfo,
+        session: SessionId,
+        terminal: TerminalId,
+    ) {
+        if let Ok(request) = client.codec.call(&ReleaseTerminalRequest::new(session, terminal)) {
+            let (caller, kind) = ((self.id.clone(), self.new_call_id()), CallKind::Release);
+            self.output(client.connection, ToConnection::Call { caller, kind, request });
         }
     }
 
@@ -149,6 +190,7 @@ impl Session {
         let Some(call) = calls.get_mut(&id).filter(|call| call.purpose != Purpose::Unwanted) else {
             return;
         };
+        let sent_as = call.sent_as;
         match call.kind {
             // Whoever made it goes on waiting, since the client may still confirm it.
             CallKind::Write => {}
@@ -158,7 +200,9 @@ impl Session {
         if calls.get(&id).is_none_or(|call| call.purpose == Purpose::Unwanted) {
             self.effects.push_back(Effect::Answered(id, Err(reason)));
         }
-        self.output(owner.connection(), ToConnection::Withdraw(id));
+        if let Some(sent_as) = sent_as {
+            self.output(owner.connection(), ToConnection::Withdraw(sent_as));
+        }
     }
 
     pub(super) fn give_up_calls_if_unreachable(&mut self, work: Ticket) {

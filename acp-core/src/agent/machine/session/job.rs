@@ -55,7 +55,7 @@ pub enum Job {
         attachment: Arc<Attachment>,
         /// Lets it send the session's state, for as long as that client has the session.
         fence: Fence,
-        /// That of the attachment, unless the session is being given back after a failed takeover.
+        /// That of the attachment, unless the session is opened anew for a client that has it already.
         kind: OpenKind,
         /// What the agent last saved.
         state: Option<Json>,

@@ -9,7 +9,7 @@ use std::task::{Poll, ready};
 use acp_types::*;
 
 use super::job::{Fence, Ticket};
-use super::state::{Owner, OwnerPhase, Session, TurnStage};
+use super::state::{Owner, OwnerPhase, Presence, Session, TurnStage};
 use crate::agent::machine::message::{ConnectionId, ToConnection};
 use crate::error::{Error, Result};
 use crate::limits::at_most;
@@ -163,7 +163,9 @@ impl Session {
             _ => (ToConnection::Frame(frame), !is_live),
         };
         match &mut owner.phase {
-            OwnerPhase::Opening { deferred, .. } if !may_precede_answer => {
+            OwnerPhase::Opening { deferred, .. } | OwnerPhase::Joining { deferred }
+                if !may_precede_answer =>
+            {
                 let waiting = deferred.iter().map(ToConnection::frame_bytes).sum();
                 at_most("unsent_bytes", self.config.limits.unsent_bytes, waiting)?;
                 deferred.push(message);
@@ -175,7 +177,9 @@ impl Session {
 
     /// Sends to the owner. When that uses its credit up, more is asked for.
     pub(super) fn send_on_credit(&mut self, message: ToConnection) {
-        let Some(owner) = &mut self.owner else { return };
+        let Some(owner) = self.owner.as_mut().filter(|it| it.presence != Presence::Detached) else {
+            return;
+        };
         let (connection, had_credit) = (owner.connection(), owner.credit > 0);
         owner.credit = owner.credit.saturating_sub_unsigned(message.frame_bytes());
         let has_run_out = had_credit && owner.credit <= 0;
@@ -186,14 +190,17 @@ impl Session {
     }
 
     pub(super) fn add_credit(&mut self, from: ConnectionId, bytes: usize) {
-        if let Some(owner) = self.owner.as_mut().filter(|it| it.connection() == from) {
+        if let Some(owner) = self.owner.as_mut().filter(|it| it.is(from)) {
             owner.credit = bytes.try_into().unwrap_or(isize::MAX);
         }
     }
 
     fn return_credit_if_congested(&mut self) {
         let Some(owner) = &mut self.owner else { return };
-        if owner.credit > 0 && owner.attachment.client.is_congested.load(Ordering::Relaxed) {
+        if owner.attachment.client.is_congested.load(Ordering::Relaxed)
+            && owner.credit > 0
+            && owner.presence != Presence::Detached
+        {
             owner.credit = 0;
             let connection = owner.connection();
             self.output(connection, ToConnection::NeedCredit(self.id.clone()));
@@ -205,12 +212,20 @@ impl Session {
         self.check_fence(fence)?;
         self.return_credit_if_congested();
         let owner = self.owner.as_ref().ok_or_else(Error::no_longer_open)?;
-        if owner.credit <= 0 && !owner.is_reachable() {
+        // Work that is settling must not wait for a client that is away. All else that still runs may.
+        let may_wait = match fence {
+            Fence::Hold(_) => owner.is_reachable(),
+            _ => owner.may_read_on(),
+        };
+        if owner.credit <= 0 && !may_wait {
             return Poll::Ready(Err(Error::turn_is_over()));
         }
-        // Only a branch has such a fence before the session is open, and its client knows no id yet.
-        let is_early = matches!(owner.phase, OwnerPhase::Opening { .. })
-            && matches!(fence, Fence::Turn(_) | Fence::Hold(_));
+        let is_early = match owner.phase {
+            // Only a branch has such a fence before the session is open, and its client knows no id yet.
+            OwnerPhase::Opening { .. } => matches!(fence, Fence::Turn(_) | Fence::Hold(_)),
+            OwnerPhase::Joining { .. } => !matches!(fence, Fence::Replay(_)),
+            _ => false,
+        };
         if owner.credit <= 0 || is_early {
             self.has_blocked = true;
             return Poll::Pending;
@@ -224,8 +239,7 @@ impl Session {
 
     pub(super) fn check_fence(&self, fence: Fence) -> Result<()> {
         let turn = |ticket| self.turn.as_ref().filter(|turn| turn.ticket == ticket);
-        let is_open =
-            |it: &Owner| matches!(it.phase, OwnerPhase::Opening { .. } | OwnerPhase::Open);
+        let is_open = |it: &Owner| !matches!(it.phase, OwnerPhase::Evicted | OwnerPhase::Closing);
         match fence {
             Fence::Turn(ticket) => match turn(ticket).map(|turn| &turn.stage) {
                 Some(TurnStage::Running) => Ok(()),
@@ -233,8 +247,8 @@ impl Session {
                 _ => Err(Error::turn_is_over()),
             },
             Fence::Hold(ticket) => {
-                match turn(ticket).map(|it| (&it.stage, &it.requester.request)) {
-                    Some((TurnStage::Running | TurnStage::Settling, Some(_))) => Ok(()),
+                match turn(ticket).filter(|turn| !turn.is_overdue).map(|turn| &turn.stage) {
+                    Some(TurnStage::Running | TurnStage::Settling) => Ok(()),
                     _ if let Some(branch) = self.branches.get(&ticket) => {
                         branch.parent.map_or(Ok(()), |parent| self.check_fence(Fence::Hold(parent)))
                     }

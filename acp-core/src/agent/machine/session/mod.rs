@@ -6,6 +6,8 @@ mod calls;
 mod cancels;
 mod changes;
 mod job;
+mod joining;
+mod keeping;
 mod log;
 mod naming;
 mod opening;

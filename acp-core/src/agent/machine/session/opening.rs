@@ -17,14 +17,17 @@ use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
 use crate::history::metadata::{SavedMetadata, unused_mark};
+use crate::protocol::event::{Event, Opened};
 use crate::protocol::request::OpenKind;
 use crate::store::{Claim, Epoch, Record, Snapshot};
 
 impl Transition {
     fn opening(&self) -> Option<(&Arc<Attachment>, OpenKind)> {
         match &self.goal {
-            Goal::Open(attachment) => Some((attachment, attachment.opening.kind)),
-            Goal::GiveBack(attachment) => Some((attachment, OpenKind::Resume)),
+            Goal::Open(attachment) | Goal::Join(attachment) => {
+                Some((attachment, attachment.opening.kind))
+            }
+            Goal::Reopen(attachment) => Some((attachment, OpenKind::Resume)),
             Goal::Close | Goal::Delete => None,
         }
     }
@@ -135,7 +138,7 @@ impl Session {
             }
         }
         let mut stored_values = notes.values;
-        if matches!(transition.goal, Goal::GiveBack(_)) {
+        if matches!(transition.goal, Goal::Reopen(_)) {
             stored_values = std::mem::take(&mut transition.previous_values);
             // A new claim would take the session from a process that has it unknown to this one.
             self.saving.iter_mut().for_each(|saving| saving.epoch = transition.epoch);
@@ -147,7 +150,7 @@ impl Session {
             .as_ref()
             .filter(|it| it.connection() == attachment.client.connection);
         let ticket = same.map_or_else(|| self.new_ticket(), |same| same.ticket);
-        let was_sealed = match same.filter(|_| matches!(transition.goal, Goal::GiveBack(_))) {
+        let was_sealed = match same.filter(|_| matches!(transition.goal, Goal::Reopen(_))) {
             Some(same) => same.is_sealed,
             // Without a store, there is no record of a seal.
             None => kind != OpenKind::New,
@@ -157,6 +160,8 @@ impl Session {
             ticket,
             phase,
             credit: self.config.limits.least_credit().cast_signed(),
+            is_unwatched: same.is_some_and(|same| same.is_unwatched),
+            has_joined: false,
             is_sealed: self.owner.as_ref().map_or(was_sealed, |claimed| claimed.is_sealed),
             grants: same.map_or_else(BTreeMap::new, |same| same.grants.clone()),
             presence: transition.requester.presence,
@@ -164,26 +169,36 @@ impl Session {
             plain_forms: None,
         });
         self.restore_stored_values();
+        self.greet_owner();
+        let (state, items) = stored.take().map(|it| (it.state, it.items)).unwrap_or_default();
+        let job = Job::Open { attachment, fence: Fence::Session(ticket), kind, state, items };
+        self.run(transition, Stage::Opening, job);
+    }
+
+    /// What every client is told right behind the answer to its opening.
+    pub(super) fn greet_owner(&mut self) {
         if let Some(commands) = &self.config.clone().commands {
             self.deliver(commands.into(), true).ok();
         }
         self.announce_fixed_title();
-        let (state, items) = stored.take().map(|it| (it.state, it.items)).unwrap_or_default();
-        let job = Job::Open { attachment, fence: Fence::Session(ticket), kind, state, items };
-        self.run(transition, Stage::Opening, job);
     }
 
     fn start_saving(&mut self, stored: &Snapshot, attachment: &Attachment, is_incomplete: bool) {
         let mut info = stored.record.info.clone();
         info.additional_directories.clone_from(&attachment.opening.roots.additional);
         let has_changed = info != stored.record.info || stored.record.in_turn;
+        let mut journal = Journal::new(stored, self.config.limits.frame_bytes);
+        if stored.record.in_turn {
+            journal.record(Event::TurnEnded(&Err(Error::other("the turn was cut off"))));
+        }
         self.saving = Some(Box::new(Saving {
-            journal: Journal::new(stored, self.config.limits.frame_bytes),
+            stored_length: journal.length(),
+            journal,
             info,
             in_turn: false,
             is_incomplete,
             stored_state: stored.state.clone(),
-            stored_length: stored.length,
+            had_background_work: false,
             // It is known if this is the second reading.
             epoch: self.saving.as_ref().and_then(|saving| saving.epoch),
             revision: stored.revision,
@@ -271,13 +286,15 @@ impl Session {
     /// A store that is full can still be loaded from.
     pub(super) fn finish_first_save(&mut self, transition: Box<Transition>, saved: Result<()>) {
         match saved {
-            Err(error) if transition.makes_session() => self.fail_opening(transition, error),
+            Err(error) if transition.makes_session() || transition.is_joining() => {
+                self.fail_opening(transition, error)
+            }
             _ => self.replay(transition),
         }
     }
 
     /// A load is answered only after the whole conversation (SESS-6), and a resume sends none (SESS-7).
-    fn replay(&mut self, transition: Box<Transition>) {
+    pub(super) fn replay(&mut self, transition: Box<Transition>) {
         if let Err(error) = transition.check_wanted() {
             self.fail_opening(transition, error);
         } else if transition.kind() == Some(OpenKind::Load) && transition.has_history {
@@ -303,15 +320,22 @@ impl Session {
         self.output(connection, ToConnection::Attached(attachment));
         let (id, settings) = (self.id.clone(), self.settings.clone());
         let is_incomplete = self.saving.as_ref().is_some_and(|saving| saving.is_incomplete);
+        let opened = Opened { kind, is_incomplete, has_running_turn: self.turn.is_some() };
         self.answer(&mut transition.requester, |client, request| {
-            client.codec.opened(request, (kind, &id), &settings, is_incomplete)
+            client.codec.opened(request, &id, opened, &settings)
         });
-        if let OwnerPhase::Opening { deferred, .. } = phase {
+        if let OwnerPhase::Opening { deferred, .. } | OwnerPhase::Joining { deferred } = phase {
             deferred.into_iter().for_each(|message| self.send_on_credit(message));
+        }
+        if transition.is_joining() {
+            self.finish_joining();
         }
     }
 
     fn fail_opening(&mut self, mut transition: Box<Transition>, error: Error) {
+        if transition.is_joining() {
+            return self.fail_joining(transition, error);
+        }
         transition.error = Some(error);
         self.owner.iter_mut().for_each(|owner| owner.phase = OwnerPhase::Closing);
         self.discard_opened();

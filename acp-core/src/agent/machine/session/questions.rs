@@ -5,7 +5,7 @@ use std::task::{Poll, ready};
 use acp_types::*;
 
 use super::job::{Answer, Effect, Fence, Ticket};
-use super::state::{Call, Purpose, Session};
+use super::state::{Asking, Call, Purpose, Session};
 use crate::agent::machine::message::{CallId, CallKind, ClientInfo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::content;
@@ -31,10 +31,11 @@ impl Session {
         ready!(self.poll_room(Fence::Turn(turn)))?;
         let granted = scope.and_then(|scope| self.owner.as_ref()?.grants.get(scope).copied());
         if let Some(is_allowed) = granted.or((!self.asks()).then_some(true)) {
-            return Poll::Ready(self.answer_unasked(Answer::Permission(is_allowed)));
+            return Poll::Ready(Ok(self.answer_unasked(Answer::Permission(is_allowed))));
         }
         let request = self.client()?.codec.question(&self.id, Question { call, scope });
-        Poll::Ready(self.put_question(turn, request, Purpose::Question(scope.map(String::from))))
+        let purpose = Purpose::Question(scope.map(String::from));
+        Poll::Ready(self.put_question(turn, Asking::Permission(Box::new(request)), purpose))
     }
 
     /// Asks a question with the agent's own options. Its [`Answer::Choice`] comes as an effect, and is
@@ -58,10 +59,11 @@ impl Session {
         if let Some(once) = once.filter(|_| !self.asks()) {
             let chosen =
                 RequestPermissionResponse::new(SelectedPermissionOutcome::new(&once.option_id));
-            return Poll::Ready(self.answer_unasked(Answer::Choice(Box::new(chosen))));
+            return Poll::Ready(Ok(self.answer_unasked(Answer::Choice(Box::new(chosen)))));
         }
         let offered = request.options.iter().map(|option| option.option_id.clone()).collect();
-        Poll::Ready(self.put_question(turn, request.clone(), Purpose::Choice(offered)))
+        let asking = Asking::Permission(Box::new(request.clone()));
+        Poll::Ready(self.put_question(turn, asking, Purpose::Choice(offered)))
     }
 
     /// Asks the user to fill in a form or to visit a URL. The [`Answer::Elicitation`] comes as an effect.
@@ -77,20 +79,17 @@ impl Session {
         request: &CreateElicitationRequest,
     ) -> Poll<Result<CallId>> {
         ready!(self.poll_room(Fence::Turn(turn)))?;
-        let speaker = self.asker(turn, request.session_id());
-        let (codec, mut request) = (&self.client()?.codec, Box::new(request.clone()));
-        let hidden = plain_forms::hidden_speaker(speaker.as_ref(), codec.capabilities());
-        let mut scope = ElicitationSessionScope::new(self.id_for(speaker.as_ref()));
-        scope.tool_call_id = request.tool_call_id().map(|id| plain_forms::tool_id(hidden, &id));
-        request.set_scope(scope);
-        let frame = codec.elicitation(&request)?;
-        let purpose = Purpose::Elicitation(request);
-        let call = Call { work: turn, speaker, kind: CallKind::NoDeadline, purpose };
-        Poll::Ready(Ok(self.send_call(frame, call)))
+        let request = Box::new(request.clone());
+        let asking = Asking::Elicitation(request.clone());
+        Poll::Ready(self.put_question(turn, asking, Purpose::Elicitation(request)))
     }
 
     /// The subagent in whose name a question is asked.
-    fn asker(&self, work: Ticket, named: Option<SessionId>) -> Option<SessionId> {
+    fn asker(&self, work: Ticket, asking: &Asking) -> Option<SessionId> {
+        let named = match asking {
+            Asking::Permission(request) => Some(request.session_id.clone()),
+            Asking::Elicitation(request) => request.session_id(),
+        };
         named.filter(|id| self.knows_subagent(id)).or_else(|| self.speaker(work))
     }
 
@@ -98,23 +97,54 @@ impl Session {
         self.config.is_attended || self.owner.as_ref().is_none_or(|owner| owner.is_sealed)
     }
 
-    fn answer_unasked(&mut self, answer: Answer) -> Result<CallId> {
-        let id = CallId(self.client()?.codec.ids.next());
+    fn answer_unasked(&mut self, answer: Answer) -> CallId {
+        let id = self.new_call_id();
         self.effects.push_back(Effect::Answered(id, Ok(answer)));
-        Ok(id)
+        id
     }
 
-    fn put_question(
-        &mut self,
-        turn: Ticket,
-        mut request: RequestPermissionRequest,
-        purpose: Purpose,
-    ) -> Result<CallId> {
-        let (speaker, codec) = (self.asker(turn, Some(request.session_id)), &self.client()?.codec);
-        request.session_id = self.id_for(speaker.as_ref());
-        plain_forms::simplify_question(&mut request, speaker.as_ref(), codec.capabilities());
-        let frame = codec.call(&request)?;
-        Ok(self.send_call(frame, Call { work: turn, speaker, kind: CallKind::NoDeadline, purpose }))
+    fn put_question(&mut self, work: Ticket, asking: Asking, purpose: Purpose) -> Result<CallId> {
+        let speaker = self.asker(work, &asking);
+        let question = (!self.config.limits.keep_turns.is_zero()).then(|| Box::new(asking.clone()));
+        let request = self.render_question(speaker.as_ref(), asking)?;
+        let call = self.call_of(work, CallKind::NoDeadline, purpose);
+        Ok(self.send_call(request, Call { speaker, question, ..call }))
+    }
+
+    fn render_question(
+        &self,
+        speaker: Option<&SessionId>,
+        asking: Asking,
+    ) -> Result<(i64, String)> {
+        let codec = &self.client()?.codec;
+        match asking {
+            Asking::Permission(mut request) => {
+                request.session_id = self.id_for(speaker);
+                plain_forms::simplify_question(&mut request, speaker, codec.capabilities());
+                codec.call(&*request)
+            }
+            Asking::Elicitation(mut request) => {
+                let hidden = plain_forms::hidden_speaker(speaker, codec.capabilities());
+                let mut scope = ElicitationSessionScope::new(self.id_for(speaker));
+                scope.tool_call_id =
+                    request.tool_call_id().map(|id| plain_forms::tool_id(hidden, &id));
+                request.set_scope(scope);
+                codec.elicitation(&request)
+            }
+        }
+    }
+
+    /// Puts the questions that have waited for a client to the one that has joined, oldest first.
+    pub(super) fn ask_again(&mut self) {
+        let Some(outstanding) = &mut self.outstanding else { return };
+        let waiting = outstanding.calls.extract_if(.., |_, call| call.sent_as.is_none());
+        for (id, call) in waiting.collect::<Vec<_>>() {
+            let asking = call.question.as_deref().cloned().ok_or_else(Error::no_longer_open);
+            match asking.and_then(|asking| self.render_question(call.speaker.as_ref(), asking)) {
+                Ok(request) => self.send_call_as(id, request, call),
+                Err(error) => self.effects.push_back(Effect::Answered(id, Err(error))),
+            }
+        }
     }
 
     pub(super) fn decide(

@@ -4,6 +4,7 @@
 //! input, [`Session::advance`] moves everything on as far as it can go.
 
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::SystemTime;
 
 use acp_types::{ErrorCode, RequestId};
@@ -44,7 +45,10 @@ impl Session {
                 self.complete_call(&client, call, kind, result)
             }
             ToSession::Credit(bytes) => self.add_credit(from, bytes),
-            ToSession::Ended => {
+            ToSession::Unwatched => self.set_watched(from, false),
+            ToSession::Watched => self.set_watched(from, true),
+            ToSession::Ended { keeps_turn_for } => {
+                self.keep_turn_if_wanted(from, keeps_turn_for);
                 self.note_presence(from, Presence::Ended);
                 self.cancel_prompts(from);
             }
@@ -91,20 +95,28 @@ impl Session {
             || self.cancels.iter().any(|(it, _)| *it == job)
     }
 
+    /// Ready once no turn runs, and the session is neither being opened nor closed.
+    pub fn poll_idle(&mut self) -> Poll<()> {
+        let is_idle = self.turn.is_none() && self.transition.is_none() && self.queue.is_empty();
+        self.has_blocked |= !is_idle;
+        if is_idle { Poll::Ready(()) } else { Poll::Pending }
+    }
+
     fn admit(&mut self, from: ConnectionId, operation: &Operation) -> Result<()> {
         // A close or a delete cancels the turn, which is answered first (SESS-8, GAP-14).
         if matches!(operation, Operation::Close | Operation::Delete { .. }) {
             self.cancel_prompts(from);
         }
-        let turn =
-            self.turn.as_ref().map(|turn| &turn.requester).filter(|it| it.connection() == from);
-        if turn.is_some_and(|it| it.request.is_none())
+        let turn = self.turn.as_ref().filter(|turn| turn.requester.connection() == from);
+        if turn.is_some_and(|turn| turn.is_overdue)
             || self.transition.as_ref().is_some_and(|transition| transition.is_overdue)
         {
             return Err(still_busy());
         }
         let queued = self.queue.iter().filter(|(_, it)| matches!(it, Operation::Prompt(_)));
-        let mut prompts = turn.into_iter().chain(queued.map(|(requester, _)| requester));
+        // A client that has joined a turn cannot know that it runs, so its prompt waits.
+        let own = turn.map(|turn| &turn.requester).filter(|it| it.request.is_some());
+        let mut prompts = own.into_iter().chain(queued.map(|(requester, _)| requester));
         // An option may change during a turn, and nothing else (CONF-5, GAP-1, GAP-13).
         if !matches!(operation, Operation::Change(_))
             && prompts.any(|it| it.connection() == from && !it.is_cancelled)
@@ -122,11 +134,11 @@ impl Session {
                 requester.presence = presence;
             }
         }
-        if let Some(owner) = self.owner.as_mut().filter(|it| it.connection() == connection) {
+        if let Some(owner) = self.owner.as_mut().filter(|it| it.is(connection)) {
             owner.presence = presence;
         }
         // The session will not go back to a client that has left, which therefore need not wait.
-        let previous = self.transition.as_mut().filter(|it| !matches!(it.goal, Goal::GiveBack(_)));
+        let previous = self.transition.as_mut().filter(|it| !matches!(it.goal, Goal::Reopen(_)));
         if let Some(owner) =
             previous.and_then(|it| it.previous.take_if(|it| it.connection() == connection))
         {
@@ -152,7 +164,9 @@ impl Session {
         for (requester, operation) in &mut self.queue {
             cancel(requester, matches!(operation, Operation::Prompt(_)));
         }
-        if self.turn.as_mut().is_some_and(|turn| cancel(&mut turn.requester, true)) {
+        if !self.is_detached()
+            && self.turn.as_mut().is_some_and(|it| cancel(&mut it.requester, true))
+        {
             self.stop_turn();
         }
         if self.change.as_mut().is_some_and(|change| cancel(&mut change.requester, false)) {
@@ -200,13 +214,10 @@ impl Session {
             self.begin_transition(Requester::new(client, None), Goal::Close, false);
             return true;
         }
-        // Behind a change, a prompt waits so that it finds the new value.
-        let may_start = |(_, operation): &mut (Requester, Operation)| match operation {
-            Operation::Prompt(_) => self.turn.is_none() && self.change.is_none(),
-            Operation::Change(_) => self.change.is_none(),
-            _ => true,
-        };
-        let Some((requester, operation)) = self.queue.pop_front_if(may_start) else { return false };
+        if self.reopen_if_due() {
+            return true;
+        }
+        let Some((requester, operation)) = self.take_next() else { return false };
         match operation {
             Operation::Prompt(request) => self.begin_turn(requester, request),
             Operation::Change(change) => self.begin_change(requester, *change),
@@ -221,11 +232,33 @@ impl Session {
         true
     }
 
+    fn take_next(&mut self) -> Option<(Requester, Operation)> {
+        // A turn that has been joined may run for long. Nothing waits behind a prompt that waits for it.
+        let is_joined = self.turn.as_ref().is_some_and(|turn| turn.is_inherited());
+        let waits_long = |(requester, operation): &(Requester, Operation)| {
+            is_joined && matches!(operation, Operation::Prompt(_)) && !requester.is_cancelled
+        };
+        let place = self.queue.iter().position(|it| !waits_long(it))?;
+        let may_start = match self.queue[place].1 {
+            Operation::Prompt(_) if is_joined => true,
+            // Behind a change, a prompt waits so that it finds the new value.
+            Operation::Prompt(_) => self.turn.is_none() && self.change.is_none(),
+            Operation::Change(_) => self.change.is_none(),
+            // A takeover waits for a change as it settles, but a join has no such stage.
+            Operation::Open { .. } => {
+                self.change.is_none() || self.config.limits.keep_turns.is_zero()
+            }
+            _ => true,
+        };
+        if may_start { self.queue.remove(place) } else { None }
+    }
+
     /// One that has lost the session to another process, or has left and been served.
     fn owner_that_must_go(&self) -> Option<Arc<ClientInfo>> {
         let owner = self.owner.as_ref()?;
         let is_lost = self.saving.as_ref().is_some_and(|it| matches!(it.writer, Writer::Lost(_)));
         let has_left = owner.presence != Presence::Connected
+            && !(self.is_detached() && self.turn.is_some())
             && self.queue.iter().all(|(requester, _)| requester.connection() != owner.connection());
         (is_lost || has_left).then(|| owner.attachment.client.clone())
     }
@@ -256,7 +289,9 @@ impl Session {
             Operation::Change(_) => false,
             Operation::Prompt(_) => self.change.is_some() && waiting.is_cancelled,
             Operation::Close => self.change.is_some() || own.is_some(),
-            Operation::Open { .. } if own.is_some_and(|it| matches!(it.goal, Goal::Open(_))) => {
+            Operation::Open { .. }
+                if own.is_some_and(|it| matches!(it.goal, Goal::Open(_) | Goal::Join(_))) =>
+            {
                 false
             }
             Operation::Open { .. } | Operation::Delete { .. } => {

@@ -87,12 +87,20 @@ impl Session {
         saved.map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// The store has said that the owner who holds `epoch` has lost the session.
-    pub fn handle_lost(&mut self, epoch: Epoch) {
-        if self.saving.as_ref().is_some_and(|saving| saving.epoch == Some(epoch)) {
-            self.fail_saving(StoreError::Superseded);
-            self.advance();
+    /// Takes what the store [says](crate::store::SessionStore::watch) of the owner who holds `epoch`.
+    pub fn handle_store_news(&mut self, epoch: Epoch, news: StoreError) {
+        if self.saving.as_ref().is_none_or(|saving| saving.epoch != Some(epoch)) {
+            return;
         }
+        if news == StoreError::Superseded {
+            self.fail_saving(news);
+        } else {
+            if let Some(turn) = &mut self.turn {
+                turn.store_failure = Some(news.into());
+            }
+            self.stop_turns_work();
+        }
+        self.advance();
     }
 
     pub(super) fn check_saved(&self, mark: SaveMark) -> Option<Result<()>> {
@@ -213,7 +221,10 @@ impl Session {
         let Some(mut saving) = self.saving.take() else { return };
         saving.revision += 1;
         let record = self.stored_record(&saving);
-        let batch = Arc::new(saving.journal.take_batch(saving.revision, record));
+        let mut batch = saving.journal.take_batch(saving.revision, record);
+        saving.had_background_work = !self.branches.is_empty();
+        batch.has_background_work = saving.had_background_work;
+        let batch = Arc::new(batch);
         let job = self.start(Job::Append(epoch, batch.clone()));
         let (changes, bytes) = (saving.changes, saving.unsaved_bytes);
         saving.writer = Writer::Writing { job, batch, changes, bytes, attempt };
@@ -239,7 +250,6 @@ impl Session {
             Ok(other) => StoreError::Failed(other.unexpected().to_string()),
             Err(error) => StoreError::Failed(error.to_string()),
         };
-        tracing::warn!(session = ?self.id, %error, "cannot save");
         saving.journal.restore(Arc::unwrap_or_clone(batch));
         match RETRY_PAUSES.get(attempt as usize) {
             Some(pause) if matches!(error, StoreError::Unavailable(_)) => {

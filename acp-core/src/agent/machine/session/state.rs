@@ -17,8 +17,8 @@ use crate::protocol::ongoing::OngoingKey;
 use crate::protocol::request::Change;
 use crate::protocol::settings::Settings;
 use crate::protocol::v1::plain_forms::PlainForms;
-use crate::rpc;
 use crate::store::{Batch, Epoch, Snapshot};
+use crate::{rpc, telemetry};
 
 /// One session of an agent, whichever connection has it open.
 ///
@@ -82,6 +82,10 @@ pub(super) struct Owner {
     pub(super) presence: Presence,
     /// The bytes that may still be sent. The last frame may overdraw it.
     pub(super) credit: isize,
+    /// Its client has been away for so long that its work was stopped.
+    pub(super) is_unwatched: bool,
+    /// It has joined a running turn, so the agent has yet to open the session for it.
+    pub(super) has_joined: bool,
     pub(super) is_sealed: bool,
     /// The user's answers for always, by scope.
     pub(super) grants: BTreeMap<String, bool>,
@@ -106,6 +110,10 @@ pub(super) enum OwnerPhase {
         /// Values from the store, for whichever options the agent offers while it opens.
         stored_values: Vec<(SessionConfigId, SessionConfigValue)>,
     },
+    /// The turn waits, while its new client is given what came before.
+    Joining {
+        deferred: Vec<ToConnection>,
+    },
     Open,
     /// Another connection, or another process, is taking the session. Nothing waits for this client
     /// any more, because its socket may be dead.
@@ -119,6 +127,8 @@ pub(super) enum Presence {
     /// Its input has ended. It may still read.
     Ended,
     Gone,
+    /// Its turn goes on without it. Nothing reaches it, and nothing from it counts.
+    Detached,
 }
 
 /// An opening, a close or a delete. There is one at a time.
@@ -133,7 +143,8 @@ pub(super) enum Presence {
 ///
 /// A fork reads its source in place of itself, and is `Copying` between its claim and its first save.
 /// A refusal during the checks disturbs nobody. One after that leads through `Undoing`, and then the
-/// session is opened again for its previous owner.
+/// session is opened again for its previous owner. A client that joins a running turn goes from the
+/// checks straight to `FirstSave`.
 #[derive(Debug)]
 pub(super) struct Transition {
     pub(super) requester: Requester,
@@ -164,8 +175,11 @@ pub(super) struct Transition {
 #[derive(Debug)]
 pub(super) enum Goal {
     Open(Arc<Attachment>),
-    /// Opens the session again for the owner that it had before a takeover that failed.
-    GiveBack(Arc<Attachment>),
+    /// An opening that has found a turn to join.
+    Join(Arc<Attachment>),
+    /// Opens the session anew, unasked: for the owner that it had before a takeover that failed, or for
+    /// one that has joined a turn which is now over.
+    Reopen(Arc<Attachment>),
     Close,
     Delete,
 }
@@ -205,6 +219,10 @@ pub(super) struct Turn {
     /// Why the store could not keep the turn.
     pub(super) store_failure: Option<Error>,
     pub(super) deadline: Option<Ticket>,
+    /// Its work has outlasted that deadline. It has been answered, and sends nothing more.
+    pub(super) is_overdue: bool,
+    /// Runs while it has no client.
+    pub(super) keep_deadline: Option<Ticket>,
     pub(super) holds: usize,
 }
 
@@ -215,6 +233,8 @@ pub(super) struct Branch {
     pub(super) parent: Option<Ticket>,
     /// The subagent in whose name it speaks.
     pub(super) speaker: Option<SessionId>,
+    /// Whether a turn has left it behind, as opposed to the session having started it.
+    pub(super) is_from_turn: bool,
     pub(super) is_running: bool,
     /// How a subagent has ended, unless it was cancelled.
     pub(super) ending: Option<Box<IdleStateUpdate>>,
@@ -265,6 +285,17 @@ pub(super) struct Call {
     pub(super) speaker: Option<SessionId>,
     pub(super) kind: CallKind,
     pub(super) purpose: Purpose,
+    /// Its id on the owner's connection. A question has none while there is nobody to ask.
+    pub(super) sent_as: Option<i64>,
+    /// What it asks of the user, if that may have to be asked of another client.
+    pub(super) question: Option<Box<Asking>>,
+}
+
+/// A question, before it is put into the form that one client knows.
+#[derive(Clone, Debug)]
+pub(super) enum Asking {
+    Permission(Box<RequestPermissionRequest>),
+    Elicitation(Box<CreateElicitationRequest>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -303,6 +334,8 @@ pub(super) struct Saving {
     pub(super) info: SessionInfo,
     pub(super) in_turn: bool,
     pub(super) is_incomplete: bool,
+    /// What the last batch said of that.
+    pub(super) had_background_work: bool,
     /// The agent's state as it was read, until the opening has shown whether that changed it.
     pub(super) stored_state: Option<Json>,
     /// How many entries the history had when it was read.
@@ -365,9 +398,19 @@ impl Owner {
         self.attachment.client.connection
     }
 
-    /// Whether it is worth waiting for this client to read or to answer.
+    /// Whether what comes from `connection` is this owner's word.
+    pub(super) fn is(&self, connection: ConnectionId) -> bool {
+        self.connection() == connection && self.presence != Presence::Detached
+    }
+
+    /// Whether this client may read what it is sent, now or when it is back.
+    pub(super) fn may_read_on(&self) -> bool {
+        !matches!(self.phase, OwnerPhase::Evicted) && self.presence < Presence::Gone
+    }
+
+    /// Whether it is worth it for work that has stopped to wait for this client to read or to answer.
     pub(super) fn is_reachable(&self) -> bool {
-        !matches!(self.phase, OwnerPhase::Evicted) && self.presence != Presence::Gone
+        self.may_read_on() && !self.is_unwatched
     }
 }
 
@@ -487,13 +530,15 @@ impl Session {
 
     pub(super) fn refuse(&mut self, requester: &mut Requester, error: Error) {
         let error = self.config.sendable(error);
-        self.answer(requester, |_, request| rpc::failure(request, &error));
+        self.answer(requester, |_, request| {
+            telemetry::refused(&error);
+            rpc::failure(request, &error)
+        });
     }
 
     /// The owner, if that is `connection` and it has the session open.
     pub(super) fn open_for(&self, connection: ConnectionId) -> Result<&Owner> {
-        let is_it =
-            |it: &&Owner| it.connection() == connection && matches!(it.phase, OwnerPhase::Open);
+        let is_it = |it: &&Owner| it.is(connection) && matches!(it.phase, OwnerPhase::Open);
         self.owner.as_ref().filter(is_it).ok_or_else(|| Error::unknown_session(&self.id))
     }
 }

@@ -77,7 +77,7 @@ impl Session {
             Goal::Close if self.owner.as_ref().is_none_or(|owner| owner.connection() != from) => {
                 self.end_transition(transition, Ok(()));
             }
-            Goal::Close => self.release_owner(transition),
+            Goal::Close | Goal::Reopen(_) => self.release_owner(transition),
             _ if let Err(error) = transition.check_wanted() => {
                 self.end_transition(transition, Err(error))
             }
@@ -196,13 +196,18 @@ impl Session {
     /// its state is freed.
     fn release_owner(&mut self, mut transition: Box<Transition>) {
         transition.error = None;
+        if let Some(joiner) = self.joiner(&transition) {
+            return self.begin_joining(transition, joiner);
+        }
         let Some(owner) = &mut self.owner else { return self.proceed(transition) };
-        let connection = owner.connection();
-        if connection != transition.requester.connection() {
+        if owner.connection() != transition.requester.connection() {
             tracing::debug!("taking the session over");
             owner.phase = OwnerPhase::Evicted;
         }
-        self.cancel_prompts(connection);
+        // A prompt may be waiting for just this.
+        if !matches!(transition.goal, Goal::Reopen(_)) {
+            self.cancel_owners_turn();
+        }
         if !self.is_idle() {
             transition.deadline = self.start_timer(self.config.limits.peer_settle());
         }
@@ -245,6 +250,10 @@ impl Session {
                 self.end_outstanding(ticket, false);
             }
             self.outstanding = None;
+            // Whoever claims the session next must not wait for work that has stopped.
+            if self.saving.as_ref().is_some_and(|saving| saving.had_background_work) {
+                self.note_change(0);
+            }
             let mark = self.retry_unsaved();
             self.wait_in(transition, Stage::Flushing(mark));
         }
@@ -266,7 +275,9 @@ impl Session {
         let is_lost = self.saving.take().is_some_and(|it| matches!(it.writer, Writer::Lost(_)));
         transition.error = saved.err().filter(|_| !is_lost);
         if is_lost {
-            self.owner.iter_mut().for_each(|owner| owner.presence = Presence::Gone);
+            self.owner
+                .iter_mut()
+                .for_each(|owner| owner.presence = owner.presence.max(Presence::Gone));
         }
         transition.deadline = self.start_timer(self.config.limits.settle);
         self.run(transition, Stage::Closing, Job::Close);
@@ -294,7 +305,11 @@ impl Session {
                 self.run(transition, Stage::Deleting, Job::Delete)
             }
             Goal::Delete => self.end_transition(transition, Ok(())),
-            Goal::Open(_) | Goal::GiveBack(_) => self.begin_opening(transition),
+            // Its client has left meanwhile.
+            Goal::Reopen(_) if transition.previous.is_none() => {
+                self.end_transition(transition, Ok(()))
+            }
+            Goal::Open(_) | Goal::Join(_) | Goal::Reopen(_) => self.begin_opening(transition),
         }
     }
 
@@ -302,8 +317,7 @@ impl Session {
     /// the session goes back to the owner that it had.
     pub(super) fn end_transition(&mut self, mut transition: Box<Transition>, result: Result<()>) {
         let is_close = matches!(transition.goal, Goal::Close);
-        let goes_back =
-            result.is_err() && !is_close && !matches!(transition.goal, Goal::GiveBack(_));
+        let goes_back = result.is_err() && !is_close && !matches!(transition.goal, Goal::Reopen(_));
         let previous = transition.previous.take();
         if let Some(owner) = previous.as_ref().filter(|_| !goes_back) {
             self.detach(owner);
@@ -314,7 +328,7 @@ impl Session {
         }
         if let Some(owner) = previous.filter(|_| goes_back) {
             let nobody = Requester::new(owner.attachment.client.clone(), None);
-            let mut giving_back = Transition::new(nobody, Goal::GiveBack(owner.attachment.clone()));
+            let mut giving_back = Transition::new(nobody, Goal::Reopen(owner.attachment.clone()));
             (giving_back.previous, giving_back.epoch) = (Some(owner), transition.epoch);
             giving_back.previous_values = transition.previous_values;
             self.begin_opening(giving_back);

@@ -5,12 +5,20 @@ use acp_types::*;
 use super::job::{Effect, Fence, Job, Outcome, Ticket};
 use super::state::{Requester, Session, Turn, TurnStage, still_busy};
 use crate::error::{Error, Result};
+use crate::protocol::turn_end::TurnEnd;
+use crate::telemetry;
 
 impl Turn {
     pub(super) fn waits_for(&self, job: Ticket) -> bool {
         (job == self.ticket && self.outcome.is_none())
             || Some(job) == self.deadline
+            || Some(job) == self.keep_deadline
             || matches!(self.stage, TurnStage::Saving(saving) if saving == job)
+    }
+
+    /// Whether it goes on although the client that has prompted it no longer waits for it.
+    pub(super) fn is_inherited(&self) -> bool {
+        self.requester.request.is_none() && !self.requester.is_cancelled && !self.is_overdue
     }
 
     /// How the turn has ended, as the client is told.
@@ -41,7 +49,8 @@ impl Session {
     pub(super) fn begin_turn(&mut self, mut requester: Requester, request: PromptRequest) {
         let refusal = self.open_for(requester.connection()).err();
         // A prompt that is cancelled already still enters the history, since the client shows it.
-        if requester.is_cancelled && (refusal.is_some() || self.saving.is_none()) {
+        let can_record = refusal.is_none() && self.saving.is_some() && self.turn.is_none();
+        if requester.is_cancelled && !can_record {
             let cancelled = Ok(PromptResponse::new(StopReason::Cancelled));
             return self
                 .answer(&mut requester, |client, id| client.codec.turn_ended(id, &cancelled));
@@ -67,6 +76,8 @@ impl Session {
             cancel: None,
             store_failure: None,
             deadline: None,
+            is_overdue: false,
+            keep_deadline: None,
             holds: 0,
         });
     }
@@ -92,6 +103,9 @@ impl Session {
                 other => Err(other.unexpected()),
             }));
             self.stop_turn();
+        } else if turn.keep_deadline.take_if(|deadline| *deadline == job).is_some() {
+            tracing::info!(session = ?self.id, "no client has come back to the turn");
+            self.cancel_owners_turn();
         } else if turn.deadline.take_if(|deadline| *deadline == job).is_some() {
             match turn.stage {
                 TurnStage::ReleasingTerminals => {
@@ -117,6 +131,7 @@ impl Session {
         tracing::warn!(session = ?self.id, "work has outlasted its deadline");
         let connection = turn.requester.connection();
         self.refuse(&mut turn.requester, still_busy());
+        turn.is_overdue = true;
         self.turn = Some(turn);
         self.refuse_queued(|it| it == connection);
         if self.transition.as_ref().is_some_and(|it| it.requester.connection() == connection) {
@@ -170,8 +185,7 @@ impl Session {
         }
         // Saving alone runs none of the agent's code that could wait.
         let may_hang = !is_quiet || was_interrupted;
-        let needs_deadline =
-            may_hang && turn.deadline.is_none() && turn.requester.request.is_some();
+        let needs_deadline = may_hang && turn.deadline.is_none() && !turn.is_overdue;
         let deadline = if needs_deadline {
             self.start_timer(self.config.limits.settle)
         } else {
@@ -187,7 +201,7 @@ impl Session {
     fn wrap_up(&mut self) {
         let Some(turn) = &mut self.turn else { return };
         turn.stage = TurnStage::ReleasingTerminals;
-        let (deadline, is_answered) = (turn.deadline.take(), turn.requester.request.is_none());
+        let (deadline, is_answered) = (turn.deadline.take(), turn.is_overdue);
         let ticket = turn.ticket;
         self.stop(deadline);
         self.end_outstanding(ticket, is_answered);
@@ -219,6 +233,11 @@ impl Session {
         let Some(mut turn) = self.turn.take() else { return };
         self.return_steering();
         let ending = turn.ending().map_err(|error| self.config.sendable(error));
+        telemetry::turn_ended(&self.id, &ending);
+        self.stop(turn.keep_deadline);
+        if self.owner.as_ref().is_some_and(|owner| owner.has_joined) {
+            self.deliver((&TurnEnd::of(&ending).to_update()).into(), true).ok();
+        }
         self.answer(&mut turn.requester, |client, id| client.codec.turn_ended(id, &ending));
         self.free_empty_tables();
     }

@@ -6,7 +6,7 @@ use super::job::{Effect, Ticket};
 use super::state::{Call, Session, Turn, TurnStage};
 use crate::agent::machine::message::{CallId, CallKind};
 use crate::protocol::event::{Event, News};
-use crate::protocol::ongoing::Ongoing;
+use crate::protocol::ongoing::{Ongoing, OngoingKey};
 
 impl Session {
     /// Keeps a turn from being answered, or a branch from ending, until
@@ -32,6 +32,11 @@ impl Session {
         if let Some((_, effect)) = self.open_tool_mut(work, tool) {
             *effect = has_had_effect;
         }
+    }
+
+    /// Whether a tool call or the like is open, in work that has not ended.
+    pub(crate) fn is_ongoing(&self, key: &OngoingKey) -> bool {
+        self.outstanding.as_ref().is_some_and(|it| it.ongoing.contains_key(key))
     }
 
     pub(super) fn open_tool_mut(
