@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::extensions::session_of;
 use crate::limits::Limits;
 use crate::rpc::{self, AgentOutput, Malformed, Message, Payload, tolerance};
-use crate::transport::Inbound;
+use crate::transport::{Arrival, Inbound, LinkState};
 
 pub(super) type Inspector = Arc<dyn Fn(Side, &Message<'_>) -> Result<()> + Send + Sync>;
 
@@ -35,6 +35,7 @@ pub(super) enum Input<'a> {
     },
     /// Never passed on: once made one line, it might be a message that nobody has inspected.
     Malformed(Malformed),
+    Link(LinkState),
 }
 
 /// Reads the frames of one side.
@@ -52,10 +53,11 @@ impl Reader {
     /// Returns nothing for an agent's log line, and for a notification that the inspector stops.
     pub(super) fn read<'a>(&mut self, inbound: &'a Inbound, limits: &Limits) -> Option<Input<'a>> {
         let is_agent = self.side == Side::Agent;
-        let line = match inbound.frame(limits) {
-            Ok(line) if is_agent => self.agent_output.frame_in(line),
-            Ok(line) => tolerance::trim(line),
-            Err(discarded) => return Some(Input::Malformed(discarded)),
+        let line = match inbound.arrival(limits) {
+            Arrival::Frame(line) if is_agent => self.agent_output.frame_in(line),
+            Arrival::Frame(line) => tolerance::trim(line),
+            Arrival::Discarded(cause) => return Some(Input::Malformed(cause)),
+            Arrival::Link(state) => return Some(Input::Link(state)),
         };
         match Message::parse(line) {
             Ok(Message::Response { .. }) if is_agent && !self.agent_output.is_answer(line) => None,

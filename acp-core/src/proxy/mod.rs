@@ -18,7 +18,7 @@ pub use self::side::Side;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::limits::Limits;
-use crate::peer::Peer;
+use crate::peer::{Peer, Principal};
 use crate::rpc::Message;
 use crate::runtime::Runtime;
 use crate::transport::Transport;
@@ -121,10 +121,22 @@ impl Proxy {
         self
     }
 
+    /// Refuses every prompt from now on, as busy, and returns when no turn is running in any relay.
+    pub async fn drain(&self) {
+        self.relays.drain().await;
+    }
+
+    /// Cancels the turns of `principal`, or of everyone, and has their relays [keep](Limits::keep_turns)
+    /// no more.
+    pub fn cancel_turns(&self, principal: Option<&Principal>) {
+        self.relays.cancel_turns(principal);
+    }
+
     /// Forwards in both directions, each at the pace of its reader, until one side ends.
     ///
     /// If the client ends, its turns are cancelled, and the agent has [`Limits::peer_settle`] to
-    /// answer what is pending before its transport is closed.
+    /// answer what is pending before its transport is closed. A remote client's turns first run on for
+    /// [`Limits::keep_turns`], with their output dropped and their questions cancelled.
     ///
     /// # Errors
     ///

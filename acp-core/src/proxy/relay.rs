@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use acp_types::SessionId;
+use event_listener::Event;
 use futures_util::future::join;
 
 use super::input::{Inspector, Reader};
@@ -17,9 +18,9 @@ use crate::budget::Account;
 use crate::driver::{Batch, Driven, DriverHandle, Status, drive};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::peer::Peer;
+use crate::peer::{Peer, Principal};
 use crate::runtime::Runtime;
-use crate::sync::lock;
+use crate::sync::{lock, notify_all, wait_for};
 use crate::transport::{Inbound, Transport};
 
 /// The relays of one proxy and its clones.
@@ -28,10 +29,14 @@ pub(super) struct Relays {
     owners: Owners,
     next_id: AtomicU64,
     running: Mutex<HashMap<RelayId, Arc<Shared>>>,
+    is_draining: AtomicBool,
+    /// While they are being drained: one of them has no turn any more.
+    quiet: Event,
 }
 
 /// What a relay's drivers share with each other, and with other relays.
 struct Shared {
+    principal: Principal,
     machine: Mutex<Machine>,
     client: DriverHandle,
     agent: DriverHandle,
@@ -59,16 +64,40 @@ impl Relays {
         peer: Peer,
     ) -> Relay<'_> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let ownership = Ownership::new(self.owners.clone(), peer.principal, id);
+        let ownership = Ownership::new(self.owners.clone(), peer.principal.clone(), id);
         let machine =
             Machine::new(limits.clone(), account, ownership, peer.is_remote, runtime.now());
         let shared = Arc::new(Shared {
+            principal: peer.principal,
             machine: Mutex::new(machine),
             client: DriverHandle::new(runtime.clone(), limits.clone()),
             agent: DriverHandle::new(runtime, limits.clone()),
         });
         lock(&self.running).insert(id, shared.clone());
+        lock(&shared.machine).is_draining |= self.is_draining.load(Ordering::SeqCst);
         Relay { relays: self, id, shared }
+    }
+
+    fn all(&self) -> Vec<Arc<Shared>> {
+        lock(&self.running).values().cloned().collect()
+    }
+
+    pub(super) async fn drain(&self) {
+        self.is_draining.store(true, Ordering::SeqCst);
+        let relays = self.all();
+        relays.iter().for_each(|relay| lock(&relay.machine).is_draining = true);
+        for relay in relays {
+            wait_for(&self.quiet, || (!lock(&relay.machine).has_turn()).then_some(())).await;
+        }
+    }
+
+    pub(super) fn cancel_turns(&self, principal: Option<&Principal>) {
+        for relay in self.all().iter().filter(|it| principal.is_none_or(|who| *who == it.principal))
+        {
+            lock(&relay.machine).handle_dismissal(relay.now());
+            relay.client.wake();
+            relay.agent.wake();
+        }
     }
 
     /// Has each of these relays look at its session again. The caller must hold no machine's lock.
@@ -151,9 +180,13 @@ impl<'a, const IS_CLIENT: bool> DrivenSide<'a, IS_CLIENT> {
     fn update<T>(&mut self, event: impl FnOnce(&mut Machine) -> T) -> T {
         let mut machine = lock(&self.shared.machine);
         let outcome = event(&mut machine);
-        let affected = machine.take_affected();
+        let (affected, is_drained) =
+            (machine.take_affected(), machine.is_draining && !machine.has_turn());
         drop(machine);
         self.relays.tell(affected);
+        if is_drained {
+            notify_all(&self.relays.quiet);
+        }
         self.has_news = true;
         outcome
     }

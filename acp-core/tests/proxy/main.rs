@@ -3,6 +3,7 @@
 mod ending;
 mod frames;
 mod ids;
+mod kept_turns;
 mod memory;
 mod questions;
 #[path = "../common/simulate.rs"]

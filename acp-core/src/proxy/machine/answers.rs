@@ -133,7 +133,11 @@ impl Machine {
         for session in at_work {
             self.agent.rpc.notify(&CancelNotification::new(session));
         }
+        self.cut_off_callbacks(session);
+    }
 
+    pub(super) fn cut_off_callbacks(&mut self, session: Option<&SessionId>) {
+        let is_meant = |request: &Request| session.is_none_or(|session| request.is_in(session));
         // The agent must still learn of a terminal that was made, so that it can release it.
         let must_arrive =
             |it: &Request| self.has_client() && it.method == Some(Method::TerminalCreate);

@@ -55,6 +55,8 @@ pub(super) enum Deadline {
     FirstRequest,
     /// For reading what has arrived from a peer that can no longer be written to.
     LastInput,
+    /// For the client to come back, before its turns are cancelled.
+    Unwatched,
     /// For the agent to stop its work in a session that was lost, or in all of them.
     Settling(Option<SessionId>),
 }

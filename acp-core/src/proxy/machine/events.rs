@@ -33,6 +33,8 @@ impl Machine {
                 self.handle_response(from, &id, result, frame);
             }
             (Input::Malformed(malformed), None) => self.handle_malformed(from, &malformed),
+            (Input::Link(state), None) if from == Side::Client => self.handle_client_link(state),
+            (Input::Link(_), None) => {}
             (Input::Request { id, .. }, Some(Err(cause))) if from == Side::Client => {
                 self.answer_first_request(&id, &for_the_client(cause));
             }
@@ -75,6 +77,8 @@ impl Machine {
                         self.end(side, cause);
                     }
                 }
+                Deadline::Unwatched => self.stop_turns(),
+                Deadline::Settling(None) if !self.has_failed_to_stop() => {}
                 Deadline::Settling(_) => self.fail(Error::disconnected(
                     "the agent did not stop its work in time, and was ended",
                 )),
@@ -116,12 +120,7 @@ impl Machine {
         self.client.rpc.ended = Some(cause);
         let left = Error::cancelled("the client has left");
         self.fail_requests(Side::Client, &left, |request| !request.is_sent());
-        self.cancel_turns(None);
-        // Each turn gets the whole time, even if another has been settling for a while.
-        for session in self.sessions.keys() {
-            self.agent.timers.clear(&Deadline::Settling(Some(session.clone())));
-        }
-        self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
+        self.keep_or_stop_turns();
     }
 
     fn fail(&mut self, cause: Error) {

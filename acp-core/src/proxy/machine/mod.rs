@@ -1,5 +1,6 @@
 //! The state machine of one relay: two endpoints, and the rules for what passes between them.
 
+mod absence;
 mod alias;
 mod answers;
 mod calls;

@@ -26,6 +26,7 @@ impl Machine {
         let session = request.session.as_ref();
         let standing = session.and_then(|session| self.standing(session));
         match (request.method, session) {
+            _ if request.is_prompt() && self.is_draining => Err(Error::draining()),
             _ if request.takes_over() && standing == Some(Standing::Settling) => {
                 Err(being_taken_over())
             }
@@ -131,8 +132,8 @@ impl Machine {
         if standing != Some(Standing::Settling) {
             return self.agent.timers.clear(&deadline);
         }
-        // A client that has left had all its turns cancelled, under one deadline.
-        if before != standing && self.has_client() {
+        // Unless all its turns have been cancelled already, under one deadline.
+        if before != standing && (self.has_client() || !self.has_stopped_turns) {
             self.cancel_turns(Some(session));
             self.agent.timers.set(deadline, self.settling_deadline());
         }

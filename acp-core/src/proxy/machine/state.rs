@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use acp_types::{AgentCapabilities, SessionId};
 
-use super::connection::{Connection, Deadline};
+use super::connection::{Connection, Deadline, Request};
 use super::queues::Queues;
 use super::subagents::Subagents;
 use crate::budget::{Account, Reservation};
@@ -38,6 +38,13 @@ pub(in crate::proxy) struct Machine {
     pub(super) queues: Queues,
     pub(super) subagents: Subagents,
 
+    /// How long the client's turns may run on once it has left.
+    pub(super) keeps_turns_for: Duration,
+    pub(super) away_since: Option<Duration>,
+    /// Whether the turns have been cancelled because the client is away or has left.
+    pub(super) has_stopped_turns: bool,
+    pub(in crate::proxy) is_draining: bool,
+
     /// How the relay has ended.
     pub(super) outcome: Option<Result<()>>,
     /// Whether the client is still to send its first request. A failure can be told to it only as
@@ -67,6 +74,10 @@ impl Machine {
             to_review: BTreeSet::new(),
             subagents: Subagents::new(account.clone(), limits.sessions),
             queues: Queues::new(account, limits.request_bytes),
+            keeps_turns_for: if is_remote { limits.keep_turns } else { Duration::ZERO },
+            away_since: None,
+            has_stopped_turns: false,
+            is_draining: false,
             outcome: None,
             awaits_first_request: true,
             limits,
@@ -93,10 +104,11 @@ impl Machine {
         has_room && self.connection(side).rpc.wants_input() && !self.is_done(side)
     }
 
-    /// A claimant must not wait for the old owner's socket, so the turn's end is read ahead of it.
+    /// Neither a claimant nor the deadline for settling waits for the client's socket, so the turn's end
+    /// is read ahead of it.
     fn may_read_ahead(&self, unsent: usize) -> bool {
-        let is_awaited =
-            self.sessions.values().any(|(standing, _)| *standing == Standing::Settling);
+        let is_awaited = (self.has_stopped_turns && self.has_client() && self.has_turn())
+            || self.sessions.values().any(|(standing, _)| *standing == Standing::Settling);
         is_awaited && unsent <= self.limits.frame_bytes && !self.client.rpc.account.is_exhausted()
     }
 
@@ -122,6 +134,10 @@ impl Machine {
     /// The other relays that must [look at a session again](Self::handle_ownership_change).
     pub(in crate::proxy) fn take_affected(&mut self) -> Vec<(RelayId, SessionId)> {
         std::mem::take(&mut self.ownership.affected)
+    }
+
+    pub(in crate::proxy) fn has_turn(&self) -> bool {
+        self.client.has_request(Request::is_prompt)
     }
 
     pub(super) fn has_client(&self) -> bool {

@@ -1,0 +1,63 @@
+//! What becomes of the turns of a client that is away or has left.
+
+use std::time::Duration;
+
+use super::connection::Deadline;
+use super::state::Machine;
+use crate::transport::LinkState;
+
+impl Machine {
+    pub(super) fn handle_client_link(&mut self, state: LinkState) {
+        match state {
+            LinkState::Away { silent_for } => {
+                let since = *self.away_since.get_or_insert(self.now.saturating_sub(silent_for));
+                let deadline = since.saturating_add(self.limits.unwatched());
+                self.agent.timers.set(Deadline::Unwatched, deadline);
+            }
+            LinkState::Back => {
+                (self.away_since, self.has_stopped_turns) = (None, false);
+                self.agent.timers.clear(&Deadline::Unwatched);
+                self.agent.timers.clear(&Deadline::Settling(None));
+            }
+        }
+    }
+
+    /// The client has left for good.
+    pub(super) fn keep_or_stop_turns(&mut self) {
+        let deadline = self.away_since.unwrap_or(self.now).saturating_add(self.keeps_turns_for);
+        if deadline <= self.now || self.has_stopped_turns || !self.has_turn() {
+            return self.stop_turns();
+        }
+        // No other client can be asked in its place, since the next one gets an agent of its own.
+        self.cut_off_callbacks(None);
+        self.client.rpc.outbox.close();
+        self.agent.timers.set(Deadline::Unwatched, deadline);
+    }
+
+    pub(super) fn stop_turns(&mut self) {
+        self.has_stopped_turns = true;
+        self.cancel_turns(None);
+        self.agent.timers.clear(&Deadline::Unwatched);
+        // Each turn gets the whole time, even if another has been settling for a while.
+        for session in self.sessions.keys() {
+            self.agent.timers.clear(&Deadline::Settling(Some(session.clone())));
+        }
+        self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
+    }
+
+    /// Whether the agent has outstayed the time that [`stop_turns`](Self::stop_turns) gave it. While the
+    /// client may come back, only its turns had to end.
+    pub(super) fn has_failed_to_stop(&self) -> bool {
+        !self.has_client() || self.has_turn()
+    }
+
+    /// Cancels the turns, and keeps none from now on.
+    pub(in crate::proxy) fn handle_dismissal(&mut self, now: Duration) {
+        (self.now, self.keeps_turns_for) = (now, Duration::ZERO);
+        match self.has_client() {
+            true => self.cancel_turns(None),
+            false if !self.has_stopped_turns => self.stop_turns(),
+            false => {}
+        }
+    }
+}
