@@ -11,3 +11,9 @@ pub(crate) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Ite
         .flat_map(|list| list.split(','))
         .map(str::trim)
 }
+
+/// Offers a resumable connection. Its value is the same in all of one connection's handshakes, and is no
+/// secret, so that a load balancer can route by it.
+pub(crate) const RESUMABLE: HeaderName = HeaderName::from_static("acp-resumable");
+/// In an answer, agrees to that and gives the token. In a request, presents the token.
+pub(crate) const RESUME: HeaderName = HeaderName::from_static("acp-resume");

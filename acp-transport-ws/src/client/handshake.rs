@@ -1,9 +1,9 @@
 //! The client's side of the opening handshake (RFC 6455, section 4.1).
 
 use std::future::poll_fn;
-use std::io;
 use std::pin::{Pin, pin};
 use std::time::Duration;
+use std::{fmt, io};
 
 use futures_util::TryFutureExt;
 use futures_util::future::{Either, select};
@@ -21,34 +21,57 @@ use tungstenite::handshake::derive_accept_key;
 
 use super::endpoint::Stream;
 use crate::error::invalid;
-use crate::headers::tokens;
+use crate::headers::{RESUME, tokens};
 
 /// How long a refusal's text may lag behind its status.
 const REASON_WAIT: Duration = Duration::from_millis(200);
 
-/// Turns a stream to a server into one that carries WebSocket frames.
-pub(super) async fn open(stream: Stream, request: &Request<()>) -> io::Result<Stream> {
+/// An HTTP response in place of an upgrade.
+#[derive(Debug)]
+pub(super) struct Refused {
+    pub(super) status: StatusCode,
+    reason: String,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the server answered {} {:?}", self.status, self.reason)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+/// Turns a stream to a server into one that carries WebSocket frames. Also returns the token that
+/// resumes the connection, if the server has given one.
+pub(super) async fn open(
+    stream: Stream,
+    request: &Request<()>,
+) -> io::Result<(Stream, Option<HeaderValue>)> {
     let mut sent = request.clone();
     // Each handshake needs a nonce of its own.
     let nonce = generate_key();
     sent.headers_mut().insert(SEC_WEBSOCKET_KEY, HeaderValue::try_from(&nonce).map_err(invalid)?);
     *sent.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
-    switch(stream, sent, async |response| {
-        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+    let mut token = None;
+    let stream = switch(stream, sent, async |response| {
+        let status = response.status();
+        if status != StatusCode::SWITCHING_PROTOCOLS {
             let reason = reason(response.body_mut()).await;
-            return Err(format!("the server answered {} {reason:?}", response.status()));
+            return Err(io::Error::other(Refused { status, reason }));
         }
-        check(request.headers(), &nonce, response.headers())
-            .map_err(|header| format!("the server's answer has no valid `{header}`"))
-    })
-    .await
+        token = response.headers_mut().remove(RESUME);
+        check(request.headers(), &nonce, response.headers()).map_err(|header| {
+            io::Error::other(format!("the server's answer has no valid `{header}`"))
+        })
+    });
+    Ok((stream.await?, token))
 }
 
 /// Sends a request that ends HTTP on `stream`, and returns the stream if `accept` likes the response.
 pub(super) async fn switch(
     stream: Stream,
     request: Request<()>,
-    accept: impl AsyncFnOnce(&mut Response<Incoming>) -> Result<(), String>,
+    accept: impl AsyncFnOnce(&mut Response<Incoming>) -> io::Result<()>,
 ) -> io::Result<Stream> {
     let mut http = http1::Builder::new();
     let opening = http.title_case_headers(true).handshake(TokioIo::new(stream));
@@ -56,7 +79,7 @@ pub(super) async fn switch(
     let exchange = async {
         let sending = sender.send_request(request.map(|()| String::new()));
         let mut response = sending.await.map_err(http_error)?;
-        accept(&mut response).await.map_err(io::Error::other)?;
+        accept(&mut response).await?;
         hyper::upgrade::on(response).map_err(http_error).await
     };
     let switched = match select(pin!(exchange), connection.with_upgrades()).await {

@@ -3,6 +3,7 @@
 mod endpoint;
 mod handshake;
 mod proxy;
+mod resumption;
 #[cfg(feature = "tls-no-provider")]
 mod tls;
 
@@ -27,7 +28,8 @@ const NO_TLS: &str = "this program has no TLS: it needs the feature `tls` of acp
 /// Connects to `remote` and initializes the agent there.
 ///
 /// The handshake must end within [`Limits::handshake`]. The agent may then take as long as it needs to
-/// start, provided that its server answers pings.
+/// start, provided that its server answers pings. If the server agrees, the connection is
+/// [resumed](acp_core::resumable) whenever its link has been down, for up to [`Limits::away`].
 ///
 /// ```no_run
 /// # async fn example() -> acp_core::Result<()> {
@@ -94,7 +96,7 @@ impl Remote {
 
     /// Opens the WebSocket and returns it as a transport, for a proxy. A client uses [`connect`].
     pub async fn transport(&self, limits: &Limits) -> io::Result<impl Transport + use<>> {
-        self.open(limits)
+        self.open_resumable(limits)
             .await
             .map_err(|error| context(error, format_args!("cannot connect to {}", self.address())))
     }
@@ -103,7 +105,8 @@ impl Remote {
         self.request.uri().authority().map_or("", |authority| authority.as_str())
     }
 
-    async fn open(&self, limits: &Limits) -> io::Result<Socket<Stream>> {
+    /// Also returns the token that resumes the connection, if the server has given one.
+    async fn open(&self, limits: &Limits) -> io::Result<(Socket<Stream>, Option<HeaderValue>)> {
         let agent = Endpoint::of(self.request.uri());
         let deadline = Deadline::after(limits.handshake);
         let stream = match HttpProxy::choose(agent, |variable| env::var(variable).ok())? {
@@ -116,7 +119,8 @@ impl Remote {
         };
         let upgrade =
             async { handshake::open(self.secure(stream, agent).await?, &self.request).await };
-        Ok(Socket::client(deadline.run(upgrade).await??, limits))
+        let (stream, token) = deadline.run(upgrade).await??;
+        Ok((Socket::client(stream, limits), token))
     }
 
     async fn tunnel(&self, proxy: &HttpProxy, agent: Endpoint<'_>) -> io::Result<Stream> {

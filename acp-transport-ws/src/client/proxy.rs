@@ -71,7 +71,11 @@ impl HttpProxy {
         }
         switch(stream, request.body(()).map_err(invalid)?, async |response| {
             let status = response.status();
-            if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+            if status.is_success() {
+                Ok(())
+            } else {
+                Err(io::Error::other(format!("it answered {status}")))
+            }
         })
         .await
     }

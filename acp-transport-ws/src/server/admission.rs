@@ -7,15 +7,14 @@ use std::{fmt, io};
 use acp_core::BoxFuture;
 use acp_core::agent::Principal;
 use axum::extract::ConnectInfo;
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::handshake::UPGRADE_OFFER;
+use super::refusal::Refusal;
 use crate::Key;
 use crate::error::invalid;
 use crate::headers::tokens;
@@ -43,15 +42,6 @@ enum Mode {
 pub struct Applicant {
     key: Option<Key>,
     request: Parts,
-}
-
-/// Why a request is not upgraded. It is sent as the response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal {
-    /// The HTTP status.
-    pub status: StatusCode,
-    /// A short explanation for a person.
-    pub reason: &'static str,
 }
 
 const BAD_KEY: Refusal =
@@ -189,15 +179,6 @@ fn is_local(request: &Parts) -> bool {
         && !["forwarded", "x-forwarded-for", "x-real-ip"]
             .iter()
             .any(|name| request.headers.contains_key(*name))
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let challenge =
-            (self.status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        let offer = (self.status == StatusCode::UPGRADE_REQUIRED).then_some(UPGRADE_OFFER);
-        (self.status, challenge, offer, self.reason).into_response()
-    }
 }
 
 impl fmt::Debug for Admission {

@@ -5,21 +5,17 @@ use axum::http::header::{
     SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use hyper::upgrade::OnUpgrade;
 use tungstenite::handshake::derive_accept_key;
 
-use super::Refusal;
+use super::refusal::Refusal;
 use crate::headers::tokens;
 
 const SUBPROTOCOL: &str = "acp.v1";
-
-/// What a 426 must say: the protocol to upgrade to, and the version that is spoken.
-pub(super) const UPGRADE_OFFER: [(HeaderName, &str); 3] =
-    [(CONNECTION, "upgrade"), (UPGRADE, "websocket"), (SEC_WEBSOCKET_VERSION, "13")];
 
 const NONCE_BYTES: usize = 16;
 /// The nonce in the RFC's own example has stray bits in its last character.

@@ -20,7 +20,7 @@ use tokio::time::sleep;
 #[cfg(feature = "tls-no-provider")]
 use tokio_rustls::TlsAcceptor;
 
-use super::Server;
+use super::{Server, refusal};
 use crate::deadline::Deadline;
 use crate::error::context;
 
@@ -104,7 +104,8 @@ impl fmt::Debug for Listen {
     }
 }
 
-/// A bound socket that serves `GET /acp`, and `GET /health` without a key.
+/// A bound socket that serves `GET /acp`, and `GET /health` without a key. That fails once the server
+/// is draining.
 #[derive(Debug)]
 #[must_use = "nothing is served until it runs"]
 pub struct Listener {
@@ -152,7 +153,18 @@ impl Listener {
 
     /// Serves until Ctrl-C or SIGTERM, then [shuts down](Server::shut_down).
     pub async fn run(self) {
-        self.run_until(termination()).await;
+        self.run_draining(Duration::ZERO).await;
+    }
+
+    /// As [`run`](Self::run), but turns that are running first get `time` to [finish](Server::drain). A
+    /// second signal cuts that short.
+    pub async fn run_draining(self, time: Duration) {
+        let server = self.server.clone();
+        let drained = async {
+            termination().await;
+            select(pin!(termination()), pin!(server.drain(time))).await;
+        };
+        self.run_until(drained).await;
     }
 
     /// Serves until `stop` completes, then [shuts down](Server::shut_down).
@@ -163,13 +175,15 @@ impl Listener {
     }
 
     async fn accept_all(&self) {
-        let app = self.server.router().route("/health", get(async || "ok"));
+        let server = self.server.clone();
+        let health = async move || server.is_accepting().then_some("ok").ok_or(refusal::STOPPING);
+        let app = self.server.router().route("/health", get(health));
         let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
         while let Ok(place) = handshakes.clone().acquire_owned().await {
             match self.socket.accept().await {
                 Ok((stream, peer)) => {
                     let app = app.clone().layer(Extension(ConnectInfo(peer)));
-                    let deadline = Deadline::after(self.server.service.limits().handshake);
+                    let deadline = Deadline::after(self.server.limits.handshake);
                     let served = Box::pin(self.listen.clone().handshake(stream, app));
                     tokio::spawn(async move { drop((deadline.run(served).await, place)) });
                 }

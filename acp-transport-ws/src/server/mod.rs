@@ -1,86 +1,49 @@
 //! Serving `GET /acp`.
 
 mod admission;
+mod connections;
 mod handshake;
 mod lent;
 mod listen;
+mod refusal;
+mod service;
+mod telemetry;
+mod upgrade;
 
-use std::panic::AssertUnwindSafe;
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, io};
+use std::time::Duration;
 
-use acp_core::agent::{AgentServer, Peer, Principal};
-use acp_core::transport::Transport;
-use acp_core::{Budget, Limits, Runtime, TokioRuntime, async_trait};
+use acp_core::agent::Principal;
+use acp_core::{Budget, Limits};
 use axum::Router;
 use axum::extract::Request;
-use axum::http::StatusCode;
-use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use futures_util::{FutureExt, SinkExt};
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use tracing::Instrument;
 
-pub use self::admission::{Admission, Applicant, Refusal};
-use self::lent::Lent;
+pub use self::admission::{Admission, Applicant};
+use self::connections::Connections;
 pub use self::listen::{Listen, Listener};
-use crate::deadline::Deadline;
-use crate::socket::Socket;
+pub use self::refusal::Refusal;
+pub use self::service::Service;
 
-/// The name of the limit on messages that are still arriving.
+/// The names of the limits on messages that are still arriving, and on those kept for a resumption.
 const ARRIVING: &str = "server_arriving_bytes";
-
-const FULL: Refusal = Refusal {
-    status: StatusCode::SERVICE_UNAVAILABLE,
-    reason: "the limit `connections` was reached",
-};
-const UNAVAILABLE: Refusal = Refusal {
-    status: StatusCode::SERVICE_UNAVAILABLE,
-    reason: "the server cannot admit anyone now",
-};
-
-/// What a [`Server`] gives each admitted connection to: an [`AgentServer`], or a gateway.
-#[async_trait]
-pub trait Service: Send + Sync + 'static {
-    /// The limits for frames and their memory, connections, handshakes and keep-alive.
-    fn limits(&self) -> &Limits;
-
-    /// Serves one connection. When the server shuts down, the transport's input ends.
-    ///
-    /// If this fails or panics before it has closed the transport, the connection is closed with code
-    /// 1011. The error itself is not sent.
-    async fn serve(self: Arc<Self>, transport: Box<dyn Transport>, peer: Peer) -> io::Result<()>;
-}
-
-#[async_trait]
-impl Service for AgentServer {
-    fn limits(&self) -> &Limits {
-        self.current_limits()
-    }
-
-    async fn serve(self: Arc<Self>, transport: Box<dyn Transport>, peer: Peer) -> io::Result<()> {
-        Self::serve(self, transport, TokioRuntime::current(), peer).await
-    }
-}
+const RESUMABLE_BYTES: &str = "server_resumable_bytes";
 
 /// Admits WebSocket connections to one agent. Clones are the same server.
 ///
-/// A disconnect cancels the connection's turns and frees its sessions. Stored ones can be loaded
-/// again.
+/// A client of this crate's can resume its connection after the link has been down. When a connection
+/// ends, its turns are cancelled unless they are [kept](Limits::keep_turns), and its sessions are freed.
+/// Stored ones can be loaded again.
 #[derive(Clone)]
 pub struct Server {
     service: Arc<dyn Service>,
+    limits: Arc<Limits>,
     admission: Arc<Admission>,
-    places: Arc<Semaphore>,
     arriving: Budget,
-    stop: CancellationToken,
-    connections: TaskTracker,
+    resumable: Budget,
+    connections: Arc<Connections>,
 }
 
 impl Server {
@@ -91,15 +54,14 @@ impl Server {
 
     /// As [`new`](Self::new), for a service that is also used elsewhere.
     pub fn shared(service: Arc<dyn Service>, admission: Admission) -> Self {
-        let places =
-            Arc::new(Semaphore::new(service.limits().connections.min(Semaphore::MAX_PERMITS)));
+        let limits = Arc::new(service.limits().clone());
         Self {
-            arriving: Budget::new(ARRIVING, service.limits().server_arriving_bytes),
+            arriving: Budget::new(ARRIVING, limits.server_arriving_bytes),
+            resumable: Budget::new(RESUMABLE_BYTES, limits.server_resumable_bytes),
+            limits,
             service,
             admission: Arc::new(admission),
-            places,
-            stop: CancellationToken::new(),
-            connections: TaskTracker::new(),
+            connections: Arc::default(),
         }
     }
 
@@ -108,70 +70,56 @@ impl Server {
     /// The app's own listener then decides TLS, `TCP_NODELAY` and how long a request's head may take.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         let server = self.clone();
-        Router::new().route(
-            "/acp",
-            get(async move |request: Request| server.upgrade(request.into_parts().0).await),
-        )
+        let upgrade = async move |request: Request| {
+            server.upgrade(request.into_parts().0).await.inspect_err(telemetry::refused)
+        };
+        Router::new().route("/acp", get(upgrade))
     }
 
-    /// How many connections are open.
+    /// How many connections there are, with those that are away.
     pub fn connections(&self) -> usize {
         self.connections.len()
     }
 
-    /// Refuses new connections, and returns when the open ones have settled their turns and closed.
-    pub async fn shut_down(&self) {
-        self.stop.cancel();
+    /// Whether new connections are taken. An app's own health check should fail when they are not.
+    pub fn is_accepting(&self) -> bool {
+        !self.connections.is_closed()
+    }
+
+    /// Cancels a principal's turns, and returns when its connections have ended. None can be resumed.
+    /// Have the [admission](Admission::authenticator) refuse it first, or it may connect again.
+    pub async fn disconnect(&self, principal: &Principal) {
+        self.end_connections(Some(principal)).await;
+    }
+
+    /// Refuses new connections and new turns, and returns when no turn is running, or after `time`.
+    /// Connections can still be resumed. [`shut_down`](Self::shut_down) comes next.
+    pub async fn drain(&self, time: Duration) {
         self.connections.close();
-        self.connections.wait().await;
+        if timeout(time, self.service.drain()).await.is_err() && !time.is_zero() {
+            tracing::warn!(?time, "turns are still running at the end of the drain");
+        }
     }
 
-    /// WS-1
-    async fn upgrade(self, request: Parts) -> Result<Response, Refusal> {
-        let deadline = Deadline::after(self.service.limits().handshake);
-        let admitted = deadline.run(self.admission.admit(&request)).await;
-        let principal = admitted
-            .unwrap_or(Err(UNAVAILABLE))
-            .inspect_err(|refusal| tracing::debug!(refusal.reason, "refused"))?;
-
-        let (switch, upgrade) = handshake::accept(request)?;
-        if self.stop.is_cancelled() {
-            return Err(UNAVAILABLE);
-        }
-        let place = self.places.clone().try_acquire_owned().map_err(|_| FULL)?;
-
-        let id = format!("{:032x}", TokioRuntime::current().random());
-        let connection = self
-            .clone()
-            .connection(upgrade, principal)
-            .instrument(tracing::info_span!("websocket", id));
-        self.connections.spawn(async move {
-            if let Err(error) = connection.await {
-                tracing::debug!(%error, "the connection failed");
-            }
-            drop(place);
-        });
-        Ok(([("acp-connection-id", id)], switch).into_response())
+    /// Refuses new connections, cancels all turns, and returns when those have settled and the open
+    /// connections have closed.
+    pub async fn shut_down(&self) {
+        self.drain(Duration::ZERO).await;
+        self.end_connections(None).await;
+        // For the turns that had no connection.
+        self.drain(self.limits.peer_settle()).await;
     }
 
-    async fn connection(self, upgrade: OnUpgrade, principal: Principal) -> io::Result<()> {
-        let limits = self.service.limits();
-        let upgraded = Deadline::after(limits.handshake).run(upgrade).await?;
-        let stream = TokioIo::new(upgraded.map_err(io::Error::other)?);
-        let account = self.arriving.account(&principal, ARRIVING, limits.server_arriving_bytes);
-        // A child token, so that connections do not contend for one lock.
-        let stop = Box::pin(self.stop.child_token().cancelled_owned());
-        let (transport, mut returned) = Lent::new(Socket::server(stream, limits, account, stop));
-        let serving = self.service.clone().serve(Box::new(transport), Peer::remote(principal));
-        let served = AssertUnwindSafe(serving).catch_unwind().await;
-        let served = served.unwrap_or_else(|_| Err(io::Error::other("the service panicked")));
-        if let Ok(mut socket) = returned.try_recv() {
-            if served.is_err() {
-                socket.report_failure();
-            }
-            timeout(limits.settle, socket.close()).await.ok();
+    async fn end_connections(&self, principal: Option<&Principal>) {
+        // First, so that each client is told `cancelled`, and not that its turn goes on.
+        self.service.cancel_turns(principal);
+        let connections = self.connections.of(principal);
+        connections.iter().for_each(|connection| connection.end());
+        for connection in connections {
+            connection.ended().await;
         }
-        served
+        // A prompt may have come in between.
+        self.service.cancel_turns(principal);
     }
 }
 

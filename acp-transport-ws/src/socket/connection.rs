@@ -233,12 +233,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             Ok(Some(message)) => return Poll::Ready(Some(Ok(message))),
             Ok(None) => None,
             Err(error) => {
-                let (code, error) = match error {
-                    WsError::Io(error) => (CloseCode::Protocol, error),
-                    WsError::Capacity(_) => (CloseCode::Size, io::Error::other(error)),
-                    WsError::Utf8(_) => (CloseCode::Invalid, io::Error::other(NOT_UTF8)),
-                    _ => (CloseCode::Protocol, io::Error::other(error)),
-                };
+                let (code, error) = explain(error);
                 self.set_close_code(code);
                 Some(Err(error))
             }
@@ -314,9 +309,28 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
 const NOT_UTF8: &str = "a message is not UTF-8";
 
+/// Only what the peer has done wrong is `InvalidData`, since that rules a resumption out. A record of TLS
+/// that was damaged on its way is not.
+fn explain(error: WsError) -> (CloseCode, io::Error) {
+    use io::ErrorKind::{ConnectionAborted, InvalidData};
+
+    match error {
+        WsError::Io(error) if error.kind() == InvalidData => {
+            (CloseCode::Protocol, io::Error::new(ConnectionAborted, error))
+        }
+        WsError::Io(error) => (CloseCode::Protocol, error),
+        WsError::Protocol(ProtocolError::ResetWithoutClosingHandshake) => {
+            (CloseCode::Protocol, io::Error::other(error))
+        }
+        WsError::Capacity(_) => (CloseCode::Size, io::Error::new(InvalidData, error)),
+        WsError::Utf8(_) => (CloseCode::Invalid, io::Error::new(InvalidData, NOT_UTF8)),
+        _ => (CloseCode::Protocol, io::Error::new(InvalidData, error)),
+    }
+}
+
 fn close_frame(code: CloseCode) -> CloseFrame {
     let reason = match code {
-        CloseCode::Away => "the server is shutting down",
+        CloseCode::Away => "the server is shutting down, or has ended this connection",
         CloseCode::Error => "the agent failed",
         CloseCode::Invalid => NOT_UTF8,
         CloseCode::Size => "a message passed the limit `frame_bytes`",

@@ -4,6 +4,7 @@
 mod closing;
 mod handshake;
 mod memory;
+mod resuming;
 #[cfg(feature = "tls")]
 mod tls;
 
@@ -40,13 +41,14 @@ fn agent(lower: impl FnOnce(&mut Limits)) -> AgentServer {
 }
 
 /// Each key is the name of a user.
+fn by_name() -> Admission {
+    Admission::authenticator(async |who: Applicant| {
+        who.key().map(|key| Principal::new(key.expose()))
+    })
+}
+
 fn server(agent: AgentServer) -> Server {
-    Server::new(
-        agent,
-        Admission::authenticator(async |who: Applicant| {
-            who.key().map(|key| Principal::new(key.expose()))
-        }),
-    )
+    Server::new(agent, by_name())
 }
 
 async fn run(server: &Server, listen: impl Into<Listen>) -> String {

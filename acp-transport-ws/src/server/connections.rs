@@ -1,0 +1,167 @@
+//! A server's connections: room for a new one, the way back into one, and ending them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use acp_core::agent::Principal;
+use acp_core::resumable::Resumer;
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tokio_util::sync::CancellationToken;
+
+use super::refusal::{self, Refusal};
+use super::telemetry;
+use crate::Key;
+use crate::socket::Socket;
+
+pub(super) type ServerSocket = Socket<TokioIo<Upgraded>>;
+
+/// An admitted connection, with or without a socket.
+pub(super) struct Connection {
+    pub(super) id: u128,
+    pub(super) principal: Principal,
+    /// Ends the input of its socket.
+    pub(super) stop: CancellationToken,
+    pub(super) resumption: Option<Resumption>,
+    gone: CancellationToken,
+}
+
+pub(super) struct Resumption {
+    pub(super) secret: Key,
+    pub(super) resumer: Resumer<ServerSocket>,
+}
+
+impl Connection {
+    pub(super) fn new(id: u128, principal: Principal, secret: Option<Key>) -> Self {
+        let resumption = secret.map(|secret| Resumption { secret, resumer: Resumer::new() });
+        Self {
+            id,
+            principal,
+            stop: CancellationToken::new(),
+            resumption,
+            gone: CancellationToken::new(),
+        }
+    }
+
+    /// What its client presents to resume it.
+    pub(super) fn token(&self) -> Option<String> {
+        Some(format!("{:032x}.{}", self.id, self.resumption.as_ref()?.secret.expose()))
+    }
+
+    pub(super) fn end(&self) {
+        // In this order, or the end of the socket's input would pass for a failure of the link.
+        self.resumption.iter().for_each(|it| it.resumer.close());
+        self.stop.cancel();
+    }
+
+    pub(super) async fn ended(&self) {
+        self.gone.cancelled().await;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Connections(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    by_id: HashMap<u128, Arc<Connection>>,
+    counts: HashMap<Principal, usize>,
+    is_closed: bool,
+}
+
+/// A connection's place among the others, until this is dropped.
+pub(super) struct Place {
+    connections: Arc<Connections>,
+    pub(super) connection: Arc<Connection>,
+}
+
+impl Connections {
+    fn lock(&self) -> MutexGuard<'_, Table> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.lock().by_id.len()
+    }
+
+    /// Takes no new connection from now on. Those that are there can still be resumed.
+    pub(super) fn close(&self) {
+        self.lock().is_closed = true;
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.lock().is_closed
+    }
+
+    pub(super) fn of(&self, principal: Option<&Principal>) -> Vec<Arc<Connection>> {
+        let is_meant = |it: &&Arc<Connection>| principal.is_none_or(|who| *who == it.principal);
+        self.lock().by_id.values().filter(is_meant).cloned().collect()
+    }
+
+    /// Finds a place among `most` in all and `most_own` of its principal's. If there is none, a connection
+    /// that is away gives its place up.
+    pub(super) async fn enter(
+        self: Arc<Self>,
+        connection: Connection,
+        most: usize,
+        most_own: usize,
+    ) -> Result<Place, Refusal> {
+        let connection = Arc::new(connection);
+        loop {
+            let leaving = {
+                let mut table = self.lock();
+                let own = table.counts.get(&connection.principal).copied().unwrap_or(0);
+                if table.is_closed {
+                    return Err(refusal::STOPPING);
+                } else if own < most_own && table.by_id.len() < most {
+                    table.counts.insert(connection.principal.clone(), own + 1);
+                    table.by_id.insert(connection.id, connection.clone());
+                    break;
+                }
+                let leaving = table.first_to_go(&connection.principal, own >= most_own);
+                leaving.inspect(|leaving| leaving.end()).ok_or(refusal::FULL)?
+            };
+            tracing::info!("a connection that was away has been ended, to make room");
+            leaving.ended().await;
+        }
+        telemetry::count_connections(1);
+        Ok(Place { connections: self, connection })
+    }
+
+    /// To anyone without the right secret, and to any other principal, a connection does not exist.
+    pub(super) fn find(&self, token: &[u8], principal: &Principal) -> Option<Arc<Connection>> {
+        let (id, secret) = str::from_utf8(token).ok()?.split_once('.')?;
+        let (id, secret) = (u128::from_str_radix(id, 16).ok()?, Key::new(secret).ok()?);
+        let connection = self.lock().by_id.get(&id)?.clone();
+        let Resumption { secret: right, resumer } = connection.resumption.as_ref()?;
+        let may_resume = secret == *right && connection.principal == *principal;
+        (may_resume && !resumer.is_closed()).then_some(connection)
+    }
+}
+
+impl Table {
+    /// The one that has been away for longest. The newcomer's own go before those of others.
+    fn first_to_go(&self, newcomer: &Principal, must_be_own: bool) -> Option<Arc<Connection>> {
+        let away = self.by_id.values().filter_map(|connection| {
+            let resumer = &connection.resumption.as_ref()?.resumer;
+            let since = resumer.away_since().filter(|_| !resumer.is_closed())?;
+            let is_anothers = connection.principal != *newcomer;
+            (!is_anothers || !must_be_own).then_some(((is_anothers, since), connection))
+        });
+        away.min_by_key(|(rank, _)| *rank).map(|(_, connection)| connection.clone())
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let Connection { id, principal, gone, .. } = &*self.connection;
+        let mut table = self.connections.lock();
+        table.by_id.remove(id);
+        if let Some(count @ 2..) = table.counts.remove(principal) {
+            table.counts.insert(principal.clone(), count - 1);
+        }
+        drop(table);
+        telemetry::count_connections(-1);
+        gone.cancel();
+    }
+}
