@@ -7,6 +7,7 @@ mod fixtures;
 mod fuzz;
 mod interop;
 mod outside;
+mod postgres;
 mod repo;
 mod vendor;
 
@@ -29,6 +30,8 @@ enum Command {
     Interop,
     /// Measures speed and memory beside the official Rust SDK.
     Bench(bench::Options),
+    /// Runs the tests that need PostgreSQL, on a server that it starts for them.
+    Postgres(postgres::Options),
     /// Packages the crates, and builds with them and with this repository's URL as a user would.
     Outside,
 }
@@ -41,6 +44,7 @@ fn main() -> anyhow::Result<()> {
         Command::Fuzz(options) => fuzz::run(options),
         Command::Interop => interop::run(),
         Command::Bench(options) => bench::run(options),
+        Command::Postgres(options) => postgres::run(options),
         Command::Outside => outside::run(),
     }
 }
