@@ -14,6 +14,7 @@ use std::time::Duration;
 use acp_core::agent::AgentServer;
 use acp_core::client::Connection;
 use acp_core::store::MemoryStore;
+use acp_store_postgres::PostgresStore;
 use acp_store_sqlite::SqliteStore;
 use acp_transport_stdio::Program;
 use acp_transport_ws::{Admission, Key, Server};
@@ -25,12 +26,15 @@ use self::front::Front;
 /// An ACP agent that passes everything on to another. Whoever can prompt it can use that one.
 #[derive(Parser)]
 struct Options {
-    /// The file that holds the sessions [default: they are kept in memory]
+    /// The file that holds the sessions, or a postgres:// URL [default: they are kept in memory]
     #[arg(long, value_name = "FILE")]
     store: Option<PathBuf>,
     /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// How long a turn runs on with no client, such as `10m`
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    keep_turns: Duration,
     /// The backend, with its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -49,7 +53,13 @@ async fn main() -> Result<()> {
     let backend = acp_transport_stdio::spawn(adapter::client(&front), program).await?;
 
     let agent = adapter::server(&backend, &front)?;
+    let mut limits = agent.current_limits().clone();
+    limits.keep_turns = options.keep_turns;
+    let agent = agent.limits(limits);
     let agent = match &options.store {
+        Some(url) if let Some(url) = url.to_str().filter(|it| it.contains("://")) => {
+            agent.store(PostgresStore::connect(url).await?)
+        }
         Some(file) => agent.store(
             SqliteStore::open(file).with_context(|| format!("cannot open {}", file.display()))?,
         ),

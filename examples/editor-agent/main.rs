@@ -3,19 +3,24 @@
 mod editor;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
+use acp_core::Limits;
 use acp_core::agent::{Principal, RemoteAccess};
 use acp_core::store::SessionStore;
 use acp_mcp_client::Connector;
+use acp_store_postgres::PostgresStore;
 use acp_store_sqlite::SqliteStore;
 use acp_transport_ws::{Admission, Key, Server};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use tracing_subscriber::EnvFilter;
 
 /// An ACP agent that reads, writes and edits files, runs commands and calls MCP tools.
 #[derive(Parser)]
 struct Options {
-    /// The file that holds the sessions [default: in the user's data folder]
+    /// The file that holds the sessions, or a postgres:// URL [default: in the user's data folder]
     #[arg(long, value_name = "FILE")]
     store: Option<PathBuf>,
     /// Do not ask for approval in sessions that are not sealed
@@ -30,6 +35,12 @@ struct Options {
     /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// How long a turn runs on with no client, such as `10m`
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    keep_turns: Duration,
+    /// How long running turns may take to finish after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    drain: Duration,
     /// Let remote clients reach the disk under this folder
     #[arg(long, value_name = "DIR")]
     allow_root: Vec<PathBuf>,
@@ -47,14 +58,11 @@ struct Options {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let default_file = || Some(dirs::data_local_dir()?.join("acp-editor-agent/sessions.db"));
-    let file = options
-        .store
-        .clone()
-        .or_else(default_file)
-        .context("there is no data folder; give --store")?;
-    let store =
-        SqliteStore::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::from_default_env())
+        .with_writer(std::io::stderr)
+        .init();
+    let store = open_store(options.store.clone()).await?;
     if let Some(session) = options.adopt {
         ensure!(
             store.adopt(&Principal::owner(), &session.into()).await?,
@@ -64,13 +72,28 @@ async fn main() -> Result<()> {
     }
 
     let mcp = Connector::new().require_all(options.require_mcp);
-    let agent = editor::server(mcp).store(store).remote_access(remote_access(&options)?);
+    let mut limits = Limits::default();
+    limits.keep_turns = options.keep_turns;
+    let agent =
+        editor::server(mcp).store(store).limits(limits).remote_access(remote_access(&options)?);
     let agent = if options.unattended { agent.unattended() } else { agent };
     let Some(address) = options.listen else { return Ok(acp_transport_stdio::serve(agent).await?) };
     let listener = Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
     eprintln!("listening on {}", listener.url());
-    listener.run().await;
+    listener.run_draining(options.drain).await;
     Ok(())
+}
+
+async fn open_store(place: Option<PathBuf>) -> Result<Arc<dyn SessionStore>> {
+    // A mistyped URL must not become a file's name, with its password in it.
+    if let Some(url) = place.as_ref().and_then(|it| it.to_str()).filter(|it| it.contains("://")) {
+        return Ok(Arc::new(PostgresStore::connect(url).await?));
+    }
+    let default_file = || Some(dirs::data_local_dir()?.join("acp-editor-agent/sessions.db"));
+    let file = place.or_else(default_file).context("there is no data folder; give --store")?;
+    let store =
+        SqliteStore::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
+    Ok(Arc::new(store))
 }
 
 fn remote_access(options: &Options) -> Result<RemoteAccess> {

@@ -2,6 +2,9 @@
 
 mod commands;
 
+use std::time::Duration;
+
+use acp_core::Limits;
 use acp_core::agent::AgentServer;
 use acp_core::store::MemoryStore;
 use acp_transport_ws::{Admission, Key, Listen, Server};
@@ -20,6 +23,12 @@ struct Options {
     /// Allow plain ws:// off loopback, because a proxy in front provides TLS
     #[arg(long)]
     tls_ends_at_proxy: bool,
+    /// How long a turn runs on with no client, such as `10m`
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    keep_turns: Duration,
+    /// How long running turns may take to finish after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    drain: Duration,
     /// Run without a store: no load, resume, list or delete
     #[arg(long)]
     no_history: bool,
@@ -32,7 +41,11 @@ async fn main() -> anyhow::Result<()> {
         .with_env_filter(EnvFilter::from_default_env())
         .with_writer(std::io::stderr)
         .init();
-    let agent = AgentServer::new("test-agent", "0.1.0", commands::prompt).commands(commands::all());
+    let mut limits = Limits::default();
+    limits.keep_turns = options.keep_turns;
+    let agent = AgentServer::new("test-agent", "0.1.0", commands::prompt)
+        .commands(commands::all())
+        .limits(limits);
     let agent =
         if options.no_history { agent.closable() } else { agent.store(MemoryStore::new()).forks() };
 
@@ -45,6 +58,6 @@ async fn main() -> anyhow::Result<()> {
         options.allow_origin.iter().try_fold(admission, |it, origin| it.allow_origin(origin))?;
     let listener = Server::new(agent, admission).listen(listen).await?;
     eprintln!("listening on {}", listener.url());
-    listener.run().await;
+    listener.run_draining(options.drain).await;
     Ok(())
 }

@@ -52,7 +52,7 @@ impl Command {
             Self::Info(options) => info::run(options, console).await,
             Self::Sessions(options) => sessions::run(options, console).await,
             Self::Serve(options) => serve::run(options, console).await,
-            Self::Connect(options) => connect::run(options).await,
+            Self::Connect(options) => connect::run(options, console).await,
             Self::Record(options) => record::run(options, console).await,
             Self::Replay(options) => replay::run(options).await,
             Self::Check(options) => check::run(options, console).await,

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use acp_core::TokioRuntime;
 use acp_core::client::{Activity, Client, Connection, Listener};
+use acp_core::transport::LinkState;
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -98,6 +99,13 @@ impl Agent {
     }
 }
 
+pub(crate) fn describe_link(state: LinkState) -> &'static str {
+    match state {
+        LinkState::Away { .. } => "[link] down; trying to resume",
+        LinkState::Back => "[link] back",
+    }
+}
+
 fn show_stderr(user: &User) -> impl Fn(&[u8]) + Send + Sync + use<> {
     // A character may come in two parts.
     let (console, decoder) = (user.console.clone(), Mutex::new(encoding_rs::UTF_8.new_decoder()));
@@ -123,6 +131,7 @@ async fn listen(mut listener: Listener, user: User, is_verbose: bool) {
                     console.note("[dropped] more; --verbose names them all");
                 }
             }
+            Activity::Link(state) => console.note(describe_link(state)),
             Activity::Elicitation(request) => user.fill_in(&request).await,
             Activity::AuthStatus(status) if is_verbose => {
                 console.aside("[login] ", &format!("{}\n", status.state))

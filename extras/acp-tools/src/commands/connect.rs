@@ -4,10 +4,14 @@ use std::process::ExitCode;
 
 use acp_core::agent::Peer;
 use acp_core::proxy::Proxy;
+use acp_core::transport::Inbound;
 use acp_core::{Limits, TokioRuntime};
 use anyhow::Result;
+use futures_util::TryStreamExt;
 
+use crate::agent::describe_link;
 use crate::target::Credentials;
+use crate::terminal::Console;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -17,9 +21,15 @@ pub(crate) struct Options {
     credentials: Credentials,
 }
 
-pub(crate) async fn run(options: Options) -> Result<ExitCode> {
+pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode> {
     let limits = Limits::default();
     let agent = options.credentials.remote(&options.url)?.transport(&limits).await?;
+    let console = console.clone();
+    let agent = agent.inspect_ok(move |inbound| {
+        if let Inbound::Link(state) = inbound {
+            console.note(describe_link(*state));
+        }
+    });
     let editor = acp_transport_stdio::transport(&limits)?;
     Proxy::new().relay(editor, agent, TokioRuntime::current(), Peer::local()).await?;
     Ok(ExitCode::SUCCESS)

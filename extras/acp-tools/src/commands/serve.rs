@@ -5,8 +5,9 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
-use acp_core::agent::Peer;
+use acp_core::agent::{Peer, Principal};
 use acp_core::proxy::Proxy;
 use acp_core::transport::Transport;
 use acp_core::{AUTH_KEY_VARIABLE, Limits, TokioRuntime, async_trait};
@@ -39,6 +40,12 @@ pub(crate) struct Options {
     /// The most agent processes, and so connections, at one time
     #[arg(long, value_name = "N", default_value_t = 64)]
     max_children: usize,
+    /// How long a turn runs on with no client, such as `10m`
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    keep_turns: Duration,
+    /// How long running turns may take to finish after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    drain: Duration,
     /// The agent's program and its arguments
     #[arg(last = true, required = true, value_name = "AGENT")]
     command: Vec<OsString>,
@@ -47,23 +54,30 @@ pub(crate) struct Options {
 struct Gateway {
     program: Program,
     proxy: Proxy,
-    limits: Limits,
     console: Console,
 }
 
 #[async_trait]
 impl Service for Gateway {
     fn limits(&self) -> &Limits {
-        &self.limits
+        self.proxy.current_limits()
     }
 
     async fn serve(self: Arc<Self>, client: Box<dyn Transport>, peer: Peer) -> io::Result<()> {
         let relayed = async {
-            let agent = child_transport(&self.program, &self.limits)?;
+            let agent = child_transport(&self.program, self.limits())?;
             self.proxy.relay(client, agent, TokioRuntime::current(), peer).await
         };
         let report = |error: &acp_core::Error| self.console.aside("", &format!("{error}\n"));
         relayed.await.inspect_err(report).map_err(io::Error::other)
+    }
+
+    async fn drain(&self) {
+        self.proxy.drain().await;
+    }
+
+    fn cancel_turns(&self, principal: Option<&Principal>) {
+        self.proxy.cancel_turns(principal);
     }
 }
 
@@ -86,9 +100,9 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
         listen = listen.tls_ends_at_proxy();
     }
     let mut limits = Limits::default();
-    limits.connections = options.max_children;
+    (limits.connections, limits.keep_turns) = (options.max_children, options.keep_turns);
     let server = Server::new(
-        Gateway { program, proxy: Proxy::new(), limits, console: console.clone() },
+        Gateway { program, proxy: Proxy::new().limits(limits), console: console.clone() },
         admission,
     );
     let listener = server.listen(listen).await.map_err(|error| match error.to_string() {
@@ -109,9 +123,16 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
     // a terminal SIGHUP is left alone, since `nohup` relies on that.
     if io::stderr().is_terminal() {
         let mut signals = Signals::listen();
-        listener.run_until(async { _ = signals.next().await }).await;
+        let drained = async {
+            signals.next().await;
+            tokio::select! {
+                () = server.drain(options.drain) => {}
+                _ = signals.next() => {}
+            }
+        };
+        listener.run_until(drained).await;
     } else {
-        listener.run().await;
+        listener.run_draining(options.drain).await;
     }
     console.hurry();
     Ok(ExitCode::SUCCESS)
