@@ -3,8 +3,9 @@
 /** @typedef {string | number} Id */
 /** @typedef {{ optionId: string, name: string }} Choice */
 /** @typedef {{ toolCall: { title?: string, rawInput?: unknown }, options: Choice[] }} Question */
-/** @typedef {{ update: { sessionUpdate: string, content?: { text?: string } } }} News */
-/** @typedef {{ sessionId?: string, stopReason?: string }} Result */
+/** @typedef {{ "acp-core/turnRunning"?: boolean, "acp-core/turnEnded"?: string | { error: string } }} Marks */
+/** @typedef {{ update: { sessionUpdate: string, content?: { text?: string }, _meta?: Marks } }} News */
+/** @typedef {{ sessionId?: string, stopReason?: string, _meta?: Marks }} Result */
 /**
  * @typedef {object} Message
  * @property {Id} [id]
@@ -21,6 +22,8 @@ const element = (id) => /** @type {HTMLInputElement} */ (document.getElementById
 let socket;
 /** @type {string | undefined} */
 let sessionId;
+/** How the last turn has ended, if this page did not prompt it. @type {string | undefined} */
+let lastEnd;
 let lastId = 0;
 /** @type {Map<Id | undefined, (answer: Message) => void>} */
 const pending = new Map();
@@ -65,6 +68,21 @@ function ask(id, { toolCall, options }) {
   questions.set(id, element("question").appendChild(box));
 }
 
+/** @param {News} news */
+function showUpdate({ update }) {
+  const end = update._meta?.["acp-core/turnEnded"];
+  if (update.sessionUpdate === "agent_message_chunk") {
+    element("reply").append(update.content?.text ?? "");
+  } else if (update.sessionUpdate === "user_message_chunk") {
+    // Of a history, the page shows the last turn.
+    element("reply").replaceChildren();
+    lastEnd = undefined;
+  } else if (end !== undefined) {
+    lastEnd = typeof end === "string" ? `Ended: ${end}` : end.error;
+    if (sessionId !== undefined && pending.size === 0) show(lastEnd);
+  }
+}
+
 /** @param {Message} message */
 function receive(message) {
   const { id, method, params } = message;
@@ -72,8 +90,7 @@ function receive(message) {
     pending.get(id)?.(message);
     pending.delete(id);
   } else if (method === "session/update") {
-    const { update } = /** @type {News} */ (params);
-    if (update.sessionUpdate === "agent_message_chunk") element("reply").append(update.content?.text ?? "");
+    showUpdate(/** @type {News} */ (params));
   } else if (method === "session/request_permission") {
     ask(id, /** @type {Question} */ (params));
   } else if (method === "$/cancel_request") {
@@ -99,14 +116,24 @@ function bearer(key) {
   return `acp.bearer.${base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`;
 }
 
+/** What a reload needs to come back. The browser keeps it for this tab alone, until that is closed. */
+const REMEMBERED = ["url", "cwd", "key"];
+
+/** Goes on with this tab's session if the server still has it, and with its turn if that is running. */
 async function openSession() {
   await call("initialize", { protocolVersion: 1, clientInfo: { name: "browser", version: "1" } });
-  ({ sessionId } = await call("session/new", { cwd: element("cwd").value, mcpServers: [] }));
-  show("Connected");
+  const setup = { cwd: element("cwd").value, mcpServers: [] };
+  const earlier = sessionStorage.getItem("session");
+  lastEnd = undefined;
+  const loaded = earlier && (await call("session/load", { ...setup, sessionId: earlier }).catch(() => null));
+  sessionId = earlier && loaded ? earlier : (await call("session/new", setup)).sessionId;
+  sessionStorage.setItem("session", sessionId ?? "");
+  for (const field of REMEMBERED) sessionStorage.setItem(field, element(field).value);
+  if (loaded && loaded._meta?.["acp-core/turnRunning"]) show("Working", true);
+  else show(lastEnd ?? "Connected");
 }
 
-element("connect").onsubmit = (event) => {
-  event.preventDefault();
+function connect() {
   socket = new WebSocket(element("url").value, ["acp.v1", bearer(element("key").value)]);
   element("connect").inert = true;
   socket.onmessage = ({ data }) => receive(JSON.parse(data));
@@ -117,6 +144,11 @@ element("connect").onsubmit = (event) => {
     cancelQuestions();
     show("Not connected. Check the URL, the key, and that the server allows this page's origin.");
   };
+}
+
+element("connect").onsubmit = (event) => {
+  event.preventDefault();
+  connect();
 };
 
 element("prompt").onsubmit = (event) => {
@@ -133,3 +165,8 @@ element("cancel").onclick = () => {
   send({ method: "session/cancel", params: { sessionId } });
   cancelQuestions();
 };
+
+if (sessionStorage.getItem("session")) {
+  for (const field of REMEMBERED) element(field).value = sessionStorage.getItem(field) ?? "";
+  connect();
+}

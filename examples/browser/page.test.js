@@ -28,14 +28,14 @@ async function servePage(t) {
 
 /** @type {(t: import("node:test").TestContext, origin: string) => Promise<string>} */
 async function startAgent(t, origin) {
-  const flags = ["--listen", "127.0.0.1:0", "--allow-origin", origin];
+  const flags = ["--listen", "127.0.0.1:0", "--allow-origin", origin, "--keep-turns", "1m"];
   const agent = spawn(join(target, "debug/examples/test-agent"), flags, { env: { ACP_AUTH_KEY: KEY } });
   t.after(() => agent.kill());
   const [line] = await once(createInterface(agent.stderr), "line");
   return line.replace("listening on ", "");
 }
 
-test("the page connects, streams, asks and cancels", async (t) => {
+test("the page connects, streams, asks, cancels and rejoins", async (t) => {
   const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath });
   t.after(() => browser.close());
@@ -71,4 +71,17 @@ test("the page connects, streams, asks and cancels", async (t) => {
   await page.getByText("Ended: cancelled").waitFor();
   assert.equal(await page.innerHTML("#question"), "");
   assert.ok(!existsSync(join(folder, "cancelled")));
+  await page.reload();
+  await page.getByText("Ended: cancelled").waitFor();
+
+  await submit("#text", "/steps 100 20", "1 2 3");
+  await page.reload();
+  await page.getByText("Ended: end_turn").waitFor();
+  assert.equal(await page.textContent("#reply"), Array.from({ length: 100 }, (_, step) => `${step} `).join(""));
+
+  await submit("#text", `/ask ${folder}/rejoined`, "Allow");
+  await page.reload();
+  await page.getByRole("button", { name: "Allow" }).click();
+  await page.getByText("Ended: end_turn").waitFor();
+  assert.ok(existsSync(join(folder, "rejoined")));
 });
