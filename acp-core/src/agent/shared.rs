@@ -49,13 +49,15 @@ pub(super) trait Host: Send + Sync {
     ) -> BoxFuture<'a, Result<bool>>;
 }
 
+type AccessOf = Box<dyn Fn(&Principal) -> Arc<RemoteAccess> + Send + Sync>;
+
 /// What all connections and sessions of a server have in common.
 pub(super) struct SharedServer {
     pub(super) config: Arc<AgentConfig>,
     pub(super) budget: Budget,
     pub(super) sessions: Mutex<HashMap<(Principal, SessionId), Arc<SharedSession>>>,
     pub(super) local_files: Option<Arc<dyn LocalFiles>>,
-    pub(super) remote_access: Box<dyn Fn(&Principal) -> Arc<RemoteAccess> + Send + Sync>,
+    pub(super) remote_access: AccessOf,
     /// Whether prompts are refused, because the server is shutting down.
     pub(super) is_draining: AtomicBool,
     pub(super) file_order: FileOrder,

@@ -19,7 +19,6 @@ use crate::transport::{Arrival, Inbound, LinkState};
 pub struct Received(Content);
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly all are frames")]
 enum Content {
     Frame(Input<ClientCall>),
     Link(LinkState),
