@@ -216,3 +216,24 @@ fn lines_of_a_file_are_asked_for_by_their_range() {
         assert_eq!(client.said(), ["two\nlines\n"]);
     });
 }
+
+#[test]
+fn a_late_answer_from_an_earlier_opening_completes_no_call_of_a_later_one() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            turn.terminal(Command::new("make")).await?.wait().await?;
+            Ok(EndTurn)
+        });
+        let (mut client, session) = world.open(agent.store(MemoryStore::new())).await;
+        let mut creates = Vec::new();
+        for _ in 0..2 {
+            client.call("session/close", json!({ "sessionId": session })).await;
+            client.reopen("resume", &session).await;
+            client.prompt(&session, "go").await;
+            creates.push(client.expect("terminal/create").await);
+        }
+        client.respond(&creates[0], json!({ "terminalId": "old" })).await;
+        let next = client.next().await.unwrap();
+        assert_eq!([&next["method"], &next["params"]["terminalId"]], ["terminal/release", "old"]);
+    });
+}

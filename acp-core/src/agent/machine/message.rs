@@ -95,7 +95,13 @@ pub(super) enum ToSession {
     Cancel(Box<CancelNotification>),
     /// `$/cancel_request`.
     CancelRequest(RequestId),
-    Answer(CallId, CallKind, Result<Reply>),
+    Answer {
+        call: CallId,
+        /// Its id on the connection. An earlier opening of the session may have used the same `call`.
+        sent_as: i64,
+        kind: CallKind,
+        result: Result<Reply>,
+    },
     /// The output before the last [`ToConnection::NeedCredit`] is nearly sent, and so much more may
     /// follow.
     Credit(usize),

@@ -116,7 +116,8 @@ impl Connection {
         match sent {
             Ok(()) if kind == CallKind::NoDeadline => {}
             Ok(()) => self.unsent_calls.push_back((self.rpc.outbox.mark(), id)),
-            Err(error) => self.tell(session, ToSession::Answer(call, kind, Err(error))),
+            Err(error) => self
+                .tell(session, ToSession::Answer { call, sent_as: id, kind, result: Err(error) }),
         }
     }
 
@@ -137,7 +138,9 @@ impl Connection {
     pub(super) fn complete(&mut self, id: i64, result: Result<Reply>) {
         let Some(Pending { caller, kind, .. }) = self.rpc.pending.remove(&id) else { return };
         match caller {
-            Some((session, call)) => self.tell(session, ToSession::Answer(call, kind, result)),
+            Some((session, call)) => {
+                self.tell(session, ToSession::Answer { call, sent_as: id, kind, result })
+            }
             None => self.events.push_back(ConnectionEvent::Answered(CallId(id), result)),
         }
     }
@@ -183,6 +186,6 @@ impl Connection {
         }
         let message = format!("the client did not answer within {:?}", self.rpc.limits.callback);
         let error = kind.unanswered(Error::other(message).with_kind(ErrorKind::TimedOut));
-        self.tell(session, ToSession::Answer(call, kind, Err(error)));
+        self.tell(session, ToSession::Answer { call, sent_as: id, kind, result: Err(error) });
     }
 }

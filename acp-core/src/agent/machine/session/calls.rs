@@ -121,14 +121,16 @@ impl Session {
     pub(super) fn complete_call(
         &mut self,
         client: &ClientInfo,
-        id: CallId,
+        (id, sent_as): (CallId, i64),
         kind: CallKind,
         result: Result<Reply>,
     ) {
         // A question may have gone on to another client, and only that one's answer counts.
         let is_owner = self.owner.as_ref().is_some_and(|it| it.is(client.connection));
-        let outstanding = self.outstanding.as_mut().filter(|_| is_owner);
-        let call = outstanding.and_then(|it| it.calls.remove(&id));
+        let call = self.outstanding.as_mut().filter(|_| is_owner).and_then(|it| {
+            it.calls.extract_if(id..=id, |_, call| call.sent_as == Some(sent_as)).next()
+        });
+        let call = call.map(|(_, call)| call);
         if kind == CallKind::CreateTerminal
             && let Ok(Ok(created)) = result.as_ref().map(Reply::parse::<CreateTerminalResponse>)
         {

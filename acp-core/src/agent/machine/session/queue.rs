@@ -41,8 +41,8 @@ impl Session {
                 self.cancel_where(from, |id, _| id == Some(&request));
                 self.cancel_steering(from, &request);
             }
-            ToSession::Answer(call, kind, result) => {
-                self.complete_call(&client, call, kind, result)
+            ToSession::Answer { call, sent_as, kind, result } => {
+                self.complete_call(&client, (call, sent_as), kind, result)
             }
             ToSession::Credit(bytes) => self.add_credit(from, bytes),
             ToSession::Unwatched => self.set_watched(from, false),
