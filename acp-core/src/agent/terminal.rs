@@ -7,11 +7,12 @@ use acp_types::*;
 use futures_util::future::{Either, select};
 
 use super::branch::Branch;
+use super::machine::{ConnectionId, Session};
 use super::shared::AwaitedAnswer;
 use super::shown_terminals::Release;
 use super::tool_effect;
 use super::turn::{Turn, parse_reply};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sync::lock;
 
 /// A command for [`Turn::terminal`].
@@ -57,9 +58,28 @@ impl Turn {
         request.cwd = Some(self.session().roots().resolve(request.cwd.unwrap_or_default()));
         request.output_byte_limit.get_or_insert(self.limits().terminal_output_bytes as u64);
         tool_effect::note_further_work();
-        let id = self.call(request).await?.terminal_id;
+        let mut host = None;
+        let note_host = |machine: &Session| {
+            host = machine.owner().map(|(attachment, _)| attachment.client().connection());
+            Ok(())
+        };
+        let id = self.call_after(note_host, request).await?.terminal_id;
         self.shown_terminals().note_created(id.clone());
-        Ok(Terminal { turn: self.clone(), id, branch: None })
+        Ok(Terminal { turn: self.clone(), id, host, branch: None })
+    }
+
+    /// Makes a call in one step with a `look` at the session, which may forbid it.
+    async fn call_after<R: Request>(
+        &self,
+        mut look: impl FnMut(&Session) -> Result<()>,
+        params: R,
+    ) -> Result<R::Response> {
+        let (session, turn) = (self.session(), self.shared.ticket);
+        let answer = session.shared.ask_client(move |machine| {
+            look(machine)?;
+            machine.call(turn, R::METHOD, &params)
+        });
+        session.yielding(answer.await.and_then(parse_reply)).await
     }
 
     /// Releases the terminals whose handles have outlived the handler.
@@ -111,6 +131,8 @@ impl Turn {
 pub struct Terminal {
     turn: Turn,
     id: TerminalId,
+    /// The connection that it was created on.
+    host: Option<ConnectionId>,
     /// What `turn` is, once the terminal is in the background.
     branch: Option<Branch>,
 }
@@ -159,16 +181,22 @@ impl Terminal {
     }
 
     async fn call<R: Request>(&self, params: R) -> Result<R::Response> {
-        let (session, turn) = (self.turn.session(), self.turn.shared.ticket);
-        let answer = session
-            .shared
-            .ask_client(move |machine| machine.call_terminal(turn, &self.id, &params));
-        session.yielding(answer.await.and_then(parse_reply)).await
+        let (ticket, id, host) = (self.turn.shared.ticket, &self.id, self.host);
+        let is_there = move |machine: &Session| {
+            if machine.host_of(id) != host && machine.is_wanted(ticket) {
+                return Err(Error::disconnected("the terminal has gone with its client"));
+            }
+            Ok(())
+        };
+        self.turn.call_after(is_there, params).await
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.turn.release_terminal(self.id.clone());
+        let host = self.turn.session().shared.read(|machine| machine.host_of(&self.id));
+        if host.is_none() || host == self.host {
+            self.turn.release_terminal(self.id.clone());
+        }
     }
 }

@@ -42,6 +42,14 @@ fn worker(world: &World) -> Arc<AgentServer> {
                 }
                 world.note(format!("{:?}", terminal.wait().await.unwrap_err().kind()));
             }
+            "two terminals" => {
+                let old = turn.terminal(Command::new("old")).await?;
+                world.pass(2).await;
+                let new = turn.terminal(Command::new("new")).await?;
+                world.note(format!("{:?}", old.kill().await.unwrap_err().kind()));
+                drop(old);
+                new.wait().await?;
+            }
             "wait" => pending().await,
             text => turn.say(text).await?,
         }
@@ -154,6 +162,23 @@ fn files_and_terminals_fail_with_their_client_and_the_next_one_serves_new_calls(
         let gone = "Err(Disconnected)";
         assert_eq!(world.notes(), [gone, gone, "Ok(\"text\")", "Disconnected", "stopped"]);
         assert!(second.kinds().iter().all(|kind| !kind.starts_with("terminal/")));
+    });
+}
+
+#[test]
+fn an_old_terminals_handle_does_not_reach_the_joiners_terminal_of_the_same_id() {
+    simulate(async |world| {
+        let agent = worker(&world);
+        let (mut first, session, _) = start(&world, &agent, "two terminals").await;
+        let create = first.expect("terminal/create").await;
+        first.respond(&create, json!({ "terminalId": "1" })).await;
+        world.pass(1).await;
+        let mut second = client(&world, &agent).await;
+        second.reopen("resume", &session).await;
+        let create = second.expect("terminal/create").await;
+        second.respond(&create, json!({ "terminalId": "1" })).await;
+        assert_eq!(second.next().await.unwrap()["method"], "terminal/wait_for_exit");
+        assert_eq!(world.notes(), ["Disconnected"]);
     });
 }
 

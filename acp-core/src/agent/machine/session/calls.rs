@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::job::{Answer, Effect, Fence, Ticket};
 use super::state::{Call, Outstanding, Purpose, Session};
-use crate::agent::machine::message::{CallId, CallKind, ClientInfo, ToConnection};
+use crate::agent::machine::message::{CallId, CallKind, ClientInfo, ConnectionId, ToConnection};
 use crate::error::{Error, Result};
 use crate::protocol::form;
 use crate::rpc::Reply;
@@ -39,23 +39,10 @@ impl Session {
         Poll::Ready(Ok(self.send_call(request, call)))
     }
 
-    /// As [`call`](Self::call), for a request about a terminal. Another client than the one that made the
-    /// terminal could take its id for one of its own.
-    ///
-    /// # Errors
-    ///
-    /// Also if the terminal has gone with its client.
-    pub fn call_terminal<R: Request>(
-        &mut self,
-        turn: Ticket,
-        terminal: &TerminalId,
-        params: &R,
-    ) -> Poll<Result<CallId>> {
-        self.check_fence(Fence::Turn(turn))?;
-        if self.outstanding.as_ref().is_none_or(|it| !it.terminals.contains_key(terminal)) {
-            return Poll::Ready(Err(Error::disconnected("the terminal has gone with its client")));
-        }
-        self.call(turn, R::METHOD, params)
+    /// The connection whose client runs a terminal. One that joins a turn may use an id again.
+    pub(crate) fn host_of(&self, terminal: &TerminalId) -> Option<ConnectionId> {
+        self.outstanding.as_ref()?.terminals.get(terminal)?;
+        Some(self.client().ok()?.connection)
     }
 
     /// Says that nobody waits for the answer to a call or a question any more.
