@@ -52,14 +52,20 @@ impl SessionHistory<'_> {
         let epoch =
             self.in_time(self.store()?.create(&self.session.principal, record, is_sealed)).await?;
         self.tidy_store_now_and_then();
-        self.watch(Some(Claim::new(epoch, 0, is_sealed)))
+        self.watch(epoch)?;
+        Ok(Outcome::Claimed(Some(Claim::new(epoch, 0, is_sealed))))
     }
 
     pub(super) async fn claim(&self, seals: bool) -> Result<Outcome> {
         let (principal, id) = (&self.session.principal, self.session.id());
         // The store may wait for the last owner, which was this session if it has changed hands here.
-        self.session.set_claim(None);
-        self.watch(self.in_time(self.store()?.claim(principal, &id, seals)).await?)
+        let old = self.session.replace_claim(None);
+        let claim = self.in_time(self.store()?.claim(principal, &id, seals)).await;
+        // After a failure the session goes back to that owner, which must still hear if it loses it.
+        if let Some(epoch) = claim.as_ref().map_or(old, |claim| Some(claim.as_ref()?.epoch)) {
+            self.watch(epoch)?;
+        }
+        Ok(Outcome::Claimed(claim?))
     }
 
     pub(super) async fn append(&self, epoch: Epoch, batch: &Batch) -> Result<Outcome> {
@@ -131,19 +137,17 @@ impl SessionHistory<'_> {
         }
     }
 
-    fn watch(&self, claim: Option<Claim>) -> Result<Outcome> {
-        if let Some(Claim { epoch, .. }) = claim {
-            let session = Arc::downgrade(self.session);
-            let watcher = move |news: StoreError| {
-                if let Some(session) = session.upgrade() {
-                    session.with(|machine| machine.handle_store_news(epoch, news));
-                }
-            };
-            let (store, id) = (self.store()?.clone(), self.session.id());
-            store.watch(&id, epoch, Arc::new(watcher));
-            self.session.set_claim(Some(StoreClaim { store, id, epoch }));
-        }
-        Ok(Outcome::Claimed(claim))
+    fn watch(&self, epoch: Epoch) -> Result<()> {
+        let session = Arc::downgrade(self.session);
+        let watcher = move |news: StoreError| {
+            if let Some(session) = session.upgrade() {
+                session.with(|machine| machine.handle_store_news(epoch, news));
+            }
+        };
+        let (store, id) = (self.store()?.clone(), self.session.id());
+        store.watch(&id, epoch, Arc::new(watcher));
+        self.session.replace_claim(Some(StoreClaim { store, id, epoch }));
+        Ok(())
     }
 
     pub(super) async fn replay(&self, stored: Option<(Epoch, u64)>, replay: Replay) -> Result<()> {

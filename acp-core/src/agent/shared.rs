@@ -235,8 +235,9 @@ impl SharedSession {
         }
     }
 
-    pub(super) fn set_claim(&self, claim: Option<StoreClaim>) {
-        lock(&self.state).claim = claim.map(Box::new);
+    /// Releases the claim that it had, and returns that one's epoch.
+    pub(super) fn replace_claim(&self, claim: Option<StoreClaim>) -> Option<Epoch> {
+        std::mem::replace(&mut lock(&self.state).claim, claim.map(Box::new)).map(|old| old.epoch)
     }
 
     pub(super) fn id(&self) -> SessionId {

@@ -16,6 +16,8 @@ pub(crate) enum Fault {
     /// The write takes effect, and its acknowledgement is lost.
     CommitsThenFails(StoreError),
     Hangs,
+    /// Writes work, and claims fail without effect.
+    RefusesClaims,
 }
 
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub(crate) struct Flaky {
     pub(crate) fault: Mutex<Fault>,
     /// Rewrites each entry that is replayed, so that a test can tell it from live output.
     pub(crate) mark: Option<fn(&str) -> String>,
+    /// Those of the owners that have not released their session. Only a test tells them anything.
+    pub(crate) watchers: Mutex<Vec<(Epoch, Watcher)>>,
 }
 
 impl Flaky {
@@ -37,7 +41,7 @@ impl SessionStore for Flaky {
     async fn append(&self, epoch: Epoch, batch: &Batch) -> Result<(), StoreError> {
         let fault = self.fault.lock().unwrap().clone();
         match fault {
-            Fault::None => self.inner.append(epoch, batch).await,
+            Fault::None | Fault::RefusesClaims => self.inner.append(epoch, batch).await,
             Fault::Refuses(error) => Err(error),
             Fault::CommitsThenFails(error) => self.inner.append(epoch, batch).await.and(Err(error)),
             Fault::Hangs => pending().await,
@@ -71,7 +75,18 @@ impl SessionStore for Flaky {
         id: &SessionId,
         seal: bool,
     ) -> Result<Option<Claim>, StoreError> {
+        if matches!(*self.fault.lock().unwrap(), Fault::RefusesClaims) {
+            return Err(StoreError::Unavailable("no claims".into()));
+        }
         self.inner.claim(who, id, seal).await
+    }
+
+    fn watch(&self, _: &SessionId, epoch: Epoch, watcher: Watcher) {
+        self.watchers.lock().unwrap().push((epoch, watcher));
+    }
+
+    fn release(&self, _: &SessionId, epoch: Epoch) {
+        self.watchers.lock().unwrap().retain(|(watched, _)| *watched != epoch);
     }
 
     async fn replay(

@@ -205,6 +205,7 @@ impl World {
                 0 => Fault::Refuses(StoreError::Failed("broken".into())),
                 1 => Fault::CommitsThenFails(StoreError::Unavailable("away".into())),
                 2 => Fault::Hangs,
+                3 => Fault::RefusesClaims,
                 _ => Fault::None,
             }),
             Action::Cancel => wire.send(json!({ "method": "session/cancel", "params": params })),
