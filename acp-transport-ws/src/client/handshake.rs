@@ -21,7 +21,7 @@ use tungstenite::handshake::derive_accept_key;
 
 use super::endpoint::Stream;
 use crate::error::invalid;
-use crate::headers::{RESUME, tokens};
+use crate::headers::tokens;
 
 /// How long a refusal's text may lag behind its status.
 const REASON_WAIT: Duration = Duration::from_millis(200);
@@ -41,30 +41,26 @@ impl fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
-/// Turns a stream to a server into one that carries WebSocket frames. Also returns the token that
-/// resumes the connection, if the server has given one.
-pub(super) async fn open(
-    stream: Stream,
-    request: &Request<()>,
-) -> io::Result<(Stream, Option<HeaderValue>)> {
+/// Turns a stream to a server into one that carries WebSocket frames. Also returns the answer's headers.
+pub(super) async fn open(stream: Stream, request: &Request<()>) -> io::Result<(Stream, HeaderMap)> {
     let mut sent = request.clone();
     // Each handshake needs a nonce of its own.
     let nonce = generate_key();
     sent.headers_mut().insert(SEC_WEBSOCKET_KEY, HeaderValue::try_from(&nonce).map_err(invalid)?);
     *sent.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
-    let mut token = None;
+    let mut headers = HeaderMap::new();
     let stream = switch(stream, sent, async |response| {
         let status = response.status();
         if status != StatusCode::SWITCHING_PROTOCOLS {
             let reason = reason(response.body_mut()).await;
             return Err(io::Error::other(Refused { status, reason }));
         }
-        token = response.headers_mut().remove(RESUME);
-        check(request.headers(), &nonce, response.headers()).map_err(|header| {
+        headers = std::mem::take(response.headers_mut());
+        check(request.headers(), &nonce, &headers).map_err(|header| {
             io::Error::other(format!("the server's answer has no valid `{header}`"))
         })
     });
-    Ok((stream.await?, token))
+    Ok((stream.await?, headers))
 }
 
 /// Sends a request that ends HTTP on `stream`, and returns the stream if `accept` likes the response.

@@ -14,7 +14,7 @@ use acp_core::transport::Transport;
 use acp_core::{Limits, TokioRuntime};
 use tungstenite::client::IntoClientRequest;
 use tungstenite::handshake::client::Request;
-use tungstenite::http::{HeaderName, HeaderValue};
+use tungstenite::http::{HeaderMap, HeaderName, HeaderValue};
 
 use self::endpoint::{Endpoint, Stream};
 use self::proxy::HttpProxy;
@@ -105,8 +105,8 @@ impl Remote {
         self.request.uri().authority().map_or("", |authority| authority.as_str())
     }
 
-    /// Also returns the token that resumes the connection, if the server has given one.
-    async fn open(&self, limits: &Limits) -> io::Result<(Socket<Stream>, Option<HeaderValue>)> {
+    /// Also returns the headers of the server's answer.
+    async fn open(&self, limits: &Limits) -> io::Result<(Socket<Stream>, HeaderMap)> {
         let agent = Endpoint::of(self.request.uri());
         let deadline = Deadline::after(limits.handshake);
         let stream = match HttpProxy::choose(agent, |variable| env::var(variable).ok())? {
@@ -119,8 +119,8 @@ impl Remote {
         };
         let upgrade =
             async { handshake::open(self.secure(stream, agent).await?, &self.request).await };
-        let (stream, token) = deadline.run(upgrade).await??;
-        Ok((Socket::client(stream, limits), token))
+        let (stream, headers) = deadline.run(upgrade).await??;
+        Ok((Socket::client(stream, limits), headers))
     }
 
     async fn tunnel(&self, proxy: &HttpProxy, agent: Endpoint<'_>) -> io::Result<Stream> {

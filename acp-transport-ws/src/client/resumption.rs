@@ -6,7 +6,8 @@ use std::sync::Arc;
 use acp_core::resumable::{DialError, Resumable};
 use acp_core::transport::Transport;
 use acp_core::{Limits, Runtime, TokioRuntime};
-use tungstenite::http::{HeaderValue, StatusCode};
+use tungstenite::http::header::{COOKIE, SET_COOKIE};
+use tungstenite::http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::Remote;
 use super::endpoint::Stream;
@@ -24,10 +25,11 @@ impl Remote {
         }
         let name = HeaderValue::try_from(format!("{:032x}", runtime.random())).map_err(invalid)?;
         remote.request.headers_mut().insert(RESUMABLE, name);
-        let (socket, token) = remote.open(limits).await?;
-        let Some(mut token) = token else { return Ok(Box::new(socket)) };
+        let (socket, mut answer) = remote.open(limits).await?;
+        let Some(mut token) = answer.remove(RESUME) else { return Ok(Box::new(socket)) };
         token.set_sensitive(true);
         remote.request.headers_mut().insert(RESUME, token);
+        return_cookies(&answer, remote.request.headers_mut())?;
 
         let resumption = Arc::new((remote, limits.clone()));
         let dial = move || {
@@ -40,14 +42,29 @@ impl Remote {
     async fn resume(&self, limits: &Limits) -> Result<Socket<Stream>, DialError> {
         let named = |error| context(error, self.address());
         match self.open(limits).await {
-            Ok((socket, Some(_))) => Ok(socket),
-            Ok((_, None)) => Err(DialError::Final(named(io::Error::other(
+            Ok((socket, answer)) if answer.contains_key(RESUME) => Ok(socket),
+            Ok(_) => Err(DialError::Final(named(io::Error::other(
                 "the server now there resumes nothing",
             )))),
             Err(error) if is_final(&error) => Err(DialError::Final(named(error))),
             Err(error) => Err(DialError::Passing(named(error))),
         }
     }
+}
+
+/// A load balancer's cookie leads back to the server that has the connection (WS-4). Every socket goes to
+/// the same URL, so a cookie's attributes do not matter.
+fn return_cookies(answer: &HeaderMap, request: &mut HeaderMap) -> io::Result<()> {
+    let set = answer.get_all(SET_COOKIE).iter();
+    let set = set.filter_map(|cookie| cookie.as_bytes().split(|byte| *byte == b';').next());
+    let own = request.get_all(COOKIE).iter().map(HeaderValue::as_bytes);
+    let cookies = own.chain(set).collect::<Vec<_>>().join(&b"; "[..]);
+    if !cookies.is_empty() {
+        let mut cookies = HeaderValue::from_bytes(&cookies).map_err(invalid)?;
+        cookies.set_sensitive(true);
+        request.insert(COOKIE, cookies);
+    }
+    Ok(())
 }
 
 /// Any other status may come from a load balancer or a captive portal, and say nothing of the server.

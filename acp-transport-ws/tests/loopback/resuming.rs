@@ -6,7 +6,9 @@ use acp_core::client::Activity;
 use acp_core::transport::LinkState;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
+use tokio_tungstenite::accept_hdr_async;
 use tokio_tungstenite::tungstenite::Error as WsError;
+use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
 use super::*;
 
@@ -134,6 +136,30 @@ async fn the_documented_handshake_resumes_for_the_same_principal_and_secret_alon
     new.close(None).await.unwrap();
     while let Some(Ok(_)) = new.next().await {}
     assert_eq!(handshake(&url, &[ANN, OFFER, ("acp-resume", &token)]).await.unwrap_err(), 410);
+}
+
+#[tokio::test]
+#[expect(clippy::result_large_err, reason = "tungstenite chooses the type")]
+async fn a_load_balancers_cookies_come_back_with_the_token() {
+    let listener = TcpListener::bind(LOOPBACK).await.unwrap();
+    let remote = Remote::new(&format!("ws://{}/acp", listener.local_addr().unwrap())).unwrap();
+    let remote = remote.header("cookie", "own=1").unwrap();
+    tokio::spawn(async move { connect(Client::new("test", "1"), &remote).await });
+    let mut requests = Vec::new();
+    for _ in 0..2 {
+        let answer = |request: &Request, mut response: Response| {
+            requests.push(request.headers().clone());
+            for (name, value) in
+                [("acp-resume", "token"), ("set-cookie", "lb=b; Path=/"), ("set-cookie", "c=d")]
+            {
+                response.headers_mut().append(name, value.parse().unwrap());
+            }
+            Ok(response)
+        };
+        accept_hdr_async(listener.accept().await.unwrap().0, answer).await.unwrap();
+    }
+    assert_eq!(requests[0]["acp-resumable"], requests[1]["acp-resumable"]);
+    assert_eq!([&requests[1]["acp-resume"], &requests[1]["cookie"]], ["token", "own=1; lb=b; c=d"]);
 }
 
 #[tokio::test]
