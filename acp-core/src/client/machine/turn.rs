@@ -128,7 +128,12 @@ impl ClientMachine {
         if let Some(&Session { phase: Phase::Turn { request, .. }, .. }) = self.sessions.get(&key) {
             self.enter(key, Phase::Turn { request, state: TurnState::TimedOut });
             let patience = self.rpc.limits.peer_settle();
-            let message = format!("the agent did not stop within {patience:?} of the cancel");
+            let message = match self.is_away() {
+                true => format!(
+                    "the link is down, and the cancel was not confirmed within {patience:?}"
+                ),
+                false => format!("the agent did not stop within {patience:?} of the cancel"),
+            };
             let error = Error::other(message).with_kind(ErrorKind::TimedOut);
             self.push_event(key, SessionEvent::TurnEnded(Err(error)), 0);
         }
