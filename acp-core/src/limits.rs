@@ -76,8 +76,8 @@ pub struct Limits {
     /// Time without a sign of life after which a socket is given up, and its client's turns are
     /// cancelled. Default: 15 s.
     pub lease: Duration,
-    /// Time for which a connection whose link is down can be resumed. With zero, none is resumable.
-    /// Default: 1 hour.
+    /// Time for which a connection whose link is down can be resumed, or [`keep_turns`](Self::keep_turns)
+    /// if that is longer. With zero, none is resumable. Default: 1 hour.
     pub away: Duration,
     /// Time for which a remote client's turn runs on without it, so that it or another can come back to
     /// the turn. With zero, a disconnect or a takeover cancels at once. Default: zero.

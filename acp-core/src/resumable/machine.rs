@@ -105,7 +105,7 @@ impl Machine {
     pub fn new(role: Role, limits: &Limits, account: Account) -> Self {
         Self {
             role,
-            longest_absence: limits.away,
+            longest_absence: limits.away.max(limits.keep_turns),
             lease: limits.lease,
             link: Link::Up,
             is_reported_away: false,

@@ -35,6 +35,7 @@ pub(crate) struct Socket(Arc<Mutex<Wires>>, usize);
 struct State {
     wires: Arc<Mutex<Wires>>,
     is_down: bool,
+    resumer: Resumer<Socket>,
 }
 
 #[derive(Clone, Default)]
@@ -44,6 +45,7 @@ impl Network {
     /// The client's end and the server's.
     pub(crate) fn connect(&self, sim: &Sim, limits: &Limits) -> [Resumable<Socket>; 2] {
         let (network, resumer) = (self.clone(), Resumer::new());
+        self.0.lock().unwrap().resumer = resumer.clone();
         let budget = Budget::new("server_resumable_bytes", limits.server_resumable_bytes);
         let account = budget.account(&Principal::owner(), "", usize::MAX);
         let [near, far] = self.sockets();
@@ -76,6 +78,11 @@ impl Network {
         let mut wires = state.wires.lock().unwrap();
         (wires.frames, wires.is_cut) = (Default::default(), true);
         wires.wake();
+    }
+
+    /// What a server does when it needs the connection's place.
+    pub(crate) fn evict(&self) {
+        self.0.lock().unwrap().resumer.close();
     }
 
     /// While it is down, there is no socket.

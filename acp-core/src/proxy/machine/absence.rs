@@ -22,25 +22,28 @@ impl Machine {
         }
     }
 
-    /// The client has left for good.
+    /// The client has left for good. One that was away has been given up, because its time is over or
+    /// another needs its place, and so no turn is kept for it.
     pub(super) fn keep_or_stop_turns(&mut self) {
-        let deadline = self.away_since.unwrap_or(self.now).saturating_add(self.keeps_turns_for);
-        if deadline <= self.now || self.has_stopped_turns || !self.has_turn() {
+        if self.keeps_turns_for.is_zero() || self.away_since.is_some() || !self.has_turn() {
             return self.stop_turns();
         }
         // No other client can be asked in its place, since the next one gets an agent of its own.
         self.cut_off_callbacks(None);
         self.client.rpc.outbox.close();
-        self.agent.timers.set(Deadline::Unwatched, deadline);
+        self.agent.timers.set(Deadline::Unwatched, self.now.saturating_add(self.keeps_turns_for));
     }
 
     pub(super) fn stop_turns(&mut self) {
         self.has_stopped_turns = true;
         self.cancel_turns(None);
         self.agent.timers.clear(&Deadline::Unwatched);
-        // Each turn gets the whole time, even if another has been settling for a while.
-        for session in self.sessions.keys() {
-            self.agent.timers.clear(&Deadline::Settling(Some(session.clone())));
+        // Each turn gets the whole time, even if another has been settling for a while. But a client's
+        // return lifts the common deadline, and must leave those of takeovers.
+        if !self.has_client() {
+            for session in self.sessions.keys() {
+                self.agent.timers.clear(&Deadline::Settling(Some(session.clone())));
+            }
         }
         self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
     }
