@@ -30,7 +30,12 @@ fn worker(world: &World) -> Arc<AgentServer> {
             }
             "ask" => {
                 let tool = Tool::new("Tool", &()).scope("all");
-                let ran = turn.run_tool(tool, async |_| Ok(world.note("ran"))).await?;
+                let ran = turn
+                    .run_tool(tool, async |_| {
+                        world.note("ran");
+                        Ok(())
+                    })
+                    .await?;
                 turn.say(format!("{ran:?}")).await?;
             }
             "read" => {
@@ -215,7 +220,7 @@ fn a_joined_turn_can_be_cancelled_and_no_longer_expires() {
 }
 
 #[test]
-fn the_agent_opens_the_session_for_a_joiner_once_the_turn_is_over() {
+fn the_agent_opens_the_session_for_a_joiners_first_prompt_and_may_fail_at_that() {
     struct Named(World);
 
     #[async_trait]
@@ -228,7 +233,7 @@ fn the_agent_opens_the_session_for_a_joiner_once_the_turn_is_over() {
                 setup.session().roots().additional,
                 self.0.seconds()
             ));
-            Ok(())
+            if self.0.notes().len() == 2 { Err(Error::other("not now")) } else { Ok(()) }
         }
 
         async fn prompt(&self, (): &mut (), _: &Turn) -> Result<types::StopReason> {
@@ -244,8 +249,11 @@ fn the_agent_opens_the_session_for_a_joiner_once_the_turn_is_over() {
         let params =
             json!({ "sessionId": session, "cwd": "/project", "additionalDirectories": ["/more"] });
         second.call("session/resume", params).await;
+        world.pass(7).await;
+        let refused = second.prompt(&session, "next").await;
+        assert_eq!(message(&second.response(refused).await), "not now");
         assert_eq!(second.turn(&session, "next").await, "end_turn");
-        assert_eq!(world.notes(), ["[] at 0", "[\"/more\"] at 5"]);
+        assert_eq!(world.notes(), ["[] at 0", "[\"/more\"] at 7", "[\"/more\"] at 7"]);
     });
 }
 

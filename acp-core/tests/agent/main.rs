@@ -14,6 +14,7 @@ mod forks;
 mod forms;
 mod history;
 mod kept_turns;
+mod leases;
 mod login;
 mod mcp;
 mod memory;

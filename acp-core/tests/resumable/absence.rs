@@ -10,7 +10,7 @@ use acp_core::client::{Activity, Client, Connection, Event, Session};
 use acp_core::proxy::Proxy;
 use acp_core::store::MemoryStore;
 use acp_core::transport::{LinkState, in_memory};
-use acp_core::types::StopReason;
+use acp_core::types::{CancelNotification, StopReason};
 use acp_core::{Limits, Result, Runtime};
 use acp_testkit::{ScriptedPeer, Sim, json};
 
@@ -81,15 +81,19 @@ async fn take_turn(turn: Turn, sim: Sim, last_tick: Arc<AtomicU64>) -> Result<St
             while turn.say("x".repeat(100_000)).await.is_ok() {}
             pending().await
         }
-        Some("tick") => {
-            for _ in 0..100 {
-                sim.sleep(Duration::from_millis(999)).await;
-                last_tick.store(sim.now().as_secs(), Ordering::Relaxed);
-            }
-        }
+        Some("tick") => tick(sim, last_tick).await?,
+        Some("background") => turn.session().background(|_| tick(sim, last_tick))?,
         _ => {}
     }
     Ok(StopReason::EndTurn)
+}
+
+async fn tick(sim: Sim, last_tick: Arc<AtomicU64>) -> Result<()> {
+    for _ in 0..100 {
+        sim.sleep(Duration::from_millis(999)).await;
+        last_tick.store(sim.now().as_secs(), Ordering::Relaxed);
+    }
+    Ok(())
 }
 
 async fn ending(session: &mut Session) -> Result<StopReason> {
@@ -126,6 +130,39 @@ fn work_stops_with_the_lease_or_the_time_to_keep_it_and_the_session_stays() {
             assert_eq!(ending(&mut session).await, Ok(StopReason::EndTurn));
         });
     }
+}
+
+#[test]
+fn work_in_the_background_stops_with_the_lease_too() {
+    both_ways(0, async |mut remote| {
+        remote.has_gateway = false;
+        let _open = remote.start("background").await;
+        remote.go_down_for(90).await;
+        assert_eq!(remote.last_tick.load(Ordering::Relaxed), 14);
+    });
+}
+
+#[test]
+fn a_gateway_keeps_no_turn_for_a_connection_that_had_to_make_room() {
+    both_ways(600, async |mut remote| {
+        remote.has_gateway = true;
+        let _open = remote.start("tick").await;
+        remote.network.set_down(true);
+        remote.sim.sleep(Duration::from_secs(5)).await;
+        remote.network.evict();
+        remote.go_down_for(60).await;
+        assert_eq!(remote.last_tick.load(Ordering::Relaxed), 4);
+    });
+}
+
+#[test]
+fn a_cancel_that_cannot_be_sent_ends_the_turn_here_and_names_the_link() {
+    both_ways(600, async |remote| {
+        let (client, mut session) = remote.start("tick").await;
+        remote.network.set_down(true);
+        client.cancel(&CancelNotification::new(session.id())).unwrap();
+        assert!(ending(&mut session).await.unwrap_err().message().contains("the link is down"));
+    });
 }
 
 #[test]

@@ -19,12 +19,11 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// If `fence` has ended.
+    /// If `fence` has ended, or the client has been away for so long that its work was stopped.
     pub fn begin_background(&mut self, fence: Fence) -> Result<Ticket> {
         self.check_fence(fence)?;
         self.check_may_branch()?;
-        let is_from_turn = !matches!(fence, Fence::Session(_));
-        Ok(self.begin_branch(None, self.speaker(fence.ticket()), is_from_turn))
+        Ok(self.begin_branch(None, self.speaker(fence.ticket())))
     }
 
     /// Stops a branch. Its [`Effect::Stop`](super::Effect::Stop) follows.
@@ -57,8 +56,11 @@ impl Session {
         }
     }
 
-    /// The branches are stopped once when the session is released, so none may begin after that.
+    /// The branches are stopped once when the session is released or unwatched, so none may begin after that.
     fn check_may_branch(&self) -> Result<()> {
+        if self.owner.as_ref().is_some_and(|owner| owner.is_unwatched) {
+            return Err(Error::disconnected("the client has been away for too long"));
+        }
         let is_released = self
             .transition
             .as_ref()
@@ -70,9 +72,8 @@ impl Session {
         &mut self,
         parent: Option<Ticket>,
         speaker: Option<SessionId>,
-        is_from_turn: bool,
     ) -> Ticket {
-        let ticket = self.new_ticket();
+        let (ticket, is_from_turn) = (self.new_ticket(), self.turn.is_some() || parent.is_some());
         self.branches.insert(
             ticket,
             Branch { parent, speaker, is_from_turn, is_running: true, ending: None, holds: 1 },

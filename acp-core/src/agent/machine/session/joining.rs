@@ -2,11 +2,11 @@
 //!
 //! The turn is paused, the store is brought up to date, and the new client is given the history up to
 //! that point. Then the turn goes on for that client, so nothing is missed and nothing comes twice. The
-//! agent's state is in use all the while, so it is opened for the new client only when the turn is over.
+//! agent's state is in use all the while, so it is [opened anew](super::reopening) only after the turn.
 
 use std::sync::Arc;
 
-use super::state::{Goal, OwnerPhase, Presence, Requester, Session, Transition, TransitionStage};
+use super::state::{AgentState, Goal, OwnerPhase, Presence, Session, Transition, TransitionStage};
 use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::Error;
 use crate::protocol::request::OpenKind;
@@ -32,11 +32,12 @@ impl Session {
         let moved = "the session was opened elsewhere, and its turn has moved there".to_owned();
         self.detach_owner(Error::lost_session(&self.id, moved), self.config.limits.keep_turns);
         let (Some(owner), Some(turn)) = (&mut self.owner, &mut self.turn) else { return };
-        turn.requester.client = joiner.client.clone();
+        (turn.requester.client, turn.was_joined) = (joiner.client.clone(), true);
         (owner.attachment, owner.presence) = (joiner.clone(), Presence::Connected);
         owner.phase = OwnerPhase::Joining { deferred: Vec::new() };
         owner.credit = self.config.limits.least_credit().cast_signed();
-        (owner.has_joined, owner.is_unwatched, owner.plain_forms) = (true, false, None);
+        (owner.agent_state, owner.is_unwatched, owner.plain_forms) =
+            (AgentState::Outdated, false, None);
         owner.grants.clear();
         self.greet_owner();
 
@@ -73,20 +74,6 @@ impl Session {
             joining.requester.is_cancelled = true;
             self.stop_transition();
         }
-    }
-
-    /// Has the agent open the session for a client that has joined, once the turn is over. That client's
-    /// folders, MCP servers and capabilities count from then on. Returns whether this has begun.
-    pub(super) fn reopen_if_due(&mut self) -> bool {
-        let is_idle = self.turn.is_none() && self.change.is_none();
-        let Some(owner) = self.owner.as_mut().filter(|owner| is_idle && owner.has_joined) else {
-            return false;
-        };
-        owner.has_joined = false;
-        let nobody = Requester::new(owner.attachment.client.clone(), None);
-        let goal = Goal::Reopen(owner.attachment.clone());
-        self.begin_transition(nobody, goal, false);
-        true
     }
 }
 

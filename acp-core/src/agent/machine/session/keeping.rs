@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::job::Effect;
-use super::state::{Call, OwnerPhase, Presence, Purpose, Session, TurnStage};
+use super::state::{AgentState, Branch, Call, OwnerPhase, Presence, Purpose, Session, TurnStage};
+use crate::agent::machine::config::HistoryKind;
 use crate::agent::machine::message::{CallKind, ConnectionId, ToConnection};
 use crate::error::Error;
 
@@ -24,18 +25,25 @@ impl Session {
         }
     }
 
-    /// Stops the turn, and the tools that earlier ones have left running. What the session itself has
-    /// started goes on, since the client may come back and nothing would start that again.
-    pub(super) fn stop_turns_work(&mut self) {
-        self.cancel_owners_turn();
-        self.stop_branches(|branch| branch.is_from_turn);
+    /// Stops all work beside the turn, although the session stays open. An agent that has a history opens it
+    /// anew before the next turn, if only that would start some of the work again.
+    pub(super) fn stop_background(&mut self) {
+        let is_standing = |it: &Branch| it.is_running && !it.is_from_turn;
+        if let Some(owner) = &mut self.owner
+            && self.config.history != HistoryKind::None
+            && self.branches.values().any(is_standing)
+        {
+            owner.agent_state = AgentState::Outdated;
+        }
+        self.stop_branches(|_| true);
     }
 
     pub(super) fn set_watched(&mut self, from: ConnectionId, is_watched: bool) {
         let Some(owner) = self.owner.as_mut().filter(|it| it.is(from)) else { return };
         owner.is_unwatched = !is_watched;
         if !is_watched {
-            self.stop_turns_work();
+            self.cancel_owners_turn();
+            self.stop_background();
         }
     }
 

@@ -13,6 +13,7 @@ mod naming;
 mod opening;
 mod questions;
 mod queue;
+mod reopening;
 mod saving;
 mod state;
 mod steering;

@@ -10,7 +10,8 @@ use acp_types::{Json, SessionInfo};
 
 use super::job::{Fence, Job, Outcome, SaveMark};
 use super::state::{
-    Goal, Owner, OwnerPhase, Saving, Session, Transition, TransitionStage as Stage, Writer,
+    AgentState, Goal, Owner, OwnerPhase, Saving, Session, Transition, TransitionStage as Stage,
+    Writer,
 };
 use crate::agent::machine::config::HistoryKind;
 use crate::agent::machine::message::{Attachment, ToConnection};
@@ -161,7 +162,7 @@ impl Session {
             phase,
             credit: self.config.limits.least_credit().cast_signed(),
             is_unwatched: same.is_some_and(|same| same.is_unwatched),
-            has_joined: false,
+            agent_state: AgentState::Current,
             is_sealed: self.owner.as_ref().map_or(was_sealed, |claimed| claimed.is_sealed),
             grants: same.map_or_else(BTreeMap::new, |same| same.grants.clone()),
             presence: transition.requester.presence,

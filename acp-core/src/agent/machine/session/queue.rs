@@ -287,7 +287,10 @@ impl Session {
         let own = transition.filter(|it| it.requester.connection() == waiting.connection());
         match operation {
             Operation::Change(_) => false,
-            Operation::Prompt(_) => self.change.is_some() && waiting.is_cancelled,
+            Operation::Prompt(_) => {
+                let is_reopening = own.is_some_and(|it| matches!(it.goal, Goal::Reopen(_)));
+                waiting.is_cancelled && (self.change.is_some() || is_reopening)
+            }
             Operation::Close => self.change.is_some() || own.is_some(),
             Operation::Open { .. }
                 if own.is_some_and(|it| matches!(it.goal, Goal::Open(_) | Goal::Join(_))) =>

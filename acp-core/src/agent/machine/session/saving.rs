@@ -11,7 +11,7 @@ use std::time::Duration;
 use acp_types::*;
 
 use super::job::{Fence, Job, Outcome, SaveMark, Ticket};
-use super::state::{Owner, OwnerPhase, Saving, Session, Writer};
+use super::state::{Owner, OwnerPhase, Saving, Session, Turn, TurnStage, Writer};
 use crate::error::{Error, Result};
 use crate::history::metadata::SavedMetadata;
 use crate::protocol::event::Event;
@@ -95,10 +95,13 @@ impl Session {
         if news == StoreError::Superseded {
             self.fail_saving(news);
         } else {
-            if let Some(turn) = &mut self.turn {
+            // A turn that has only to be stored may yet be, and then it has ended as it says.
+            let is_over = |turn: &Turn| matches!(turn.stage, TurnStage::Flushing(_));
+            if let Some(turn) = self.turn.as_mut().filter(|turn| !is_over(turn)) {
                 turn.store_failure = Some(news.into());
+                self.cancel_owners_turn();
             }
-            self.stop_turns_work();
+            self.stop_background();
         }
         self.advance();
     }

@@ -84,14 +84,26 @@ pub(super) struct Owner {
     pub(super) credit: isize,
     /// Its client has been away for so long that its work was stopped.
     pub(super) is_unwatched: bool,
-    /// It has joined a running turn, so the agent has yet to open the session for it.
-    pub(super) has_joined: bool,
+    pub(super) agent_state: AgentState,
     pub(super) is_sealed: bool,
     /// The user's answers for always, by scope.
     pub(super) grants: BTreeMap<String, bool>,
     /// The subagents that it has been told of.
     pub(super) subagents: BTreeMap<SessionId, KnownSubagent>,
     pub(super) plain_forms: Option<Box<PlainForms>>,
+}
+
+/// How the state that the agent has built for a session suits its owner.
+#[derive(Debug, PartialEq)]
+pub(super) enum AgentState {
+    Current,
+    /// It was built for the client before this one, or the work that it has started was stopped.
+    Outdated,
+    /// It was closed, and could not be opened again. The next attempt needs these.
+    Missing {
+        epoch: Option<Epoch>,
+        values: Vec<(SessionConfigId, SessionConfigValue)>,
+    },
 }
 
 #[derive(Debug)]
@@ -178,7 +190,7 @@ pub(super) enum Goal {
     /// An opening that has found a turn to join.
     Join(Arc<Attachment>),
     /// Opens the session anew, unasked: for the owner that it had before a takeover that failed, or for
-    /// one that has joined a turn which is now over.
+    /// one whose [`AgentState`] is not current.
     Reopen(Arc<Attachment>),
     Close,
     Delete,
@@ -223,6 +235,8 @@ pub(super) struct Turn {
     pub(super) is_overdue: bool,
     /// Runs while it has no client.
     pub(super) keep_deadline: Option<Ticket>,
+    /// Its client did not prompt it, and so gets no answer that says how it has ended.
+    pub(super) was_joined: bool,
     pub(super) holds: usize,
 }
 
@@ -233,7 +247,7 @@ pub(super) struct Branch {
     pub(super) parent: Option<Ticket>,
     /// The subagent in whose name it speaks.
     pub(super) speaker: Option<SessionId>,
-    /// Whether a turn has left it behind, as opposed to the session having started it.
+    /// Whether it began during a turn. Otherwise the agent may count on it for as long as its state lives.
     pub(super) is_from_turn: bool,
     pub(super) is_running: bool,
     /// How a subagent has ended, unless it was cancelled.

@@ -29,9 +29,8 @@ impl Session {
         let running =
             announcement.clone().with_capabilities(offer).with_state(RunningStateUpdate::new());
         ready!(self.send(Fence::Turn(parent), Update::Other(&running.into())))?;
-        let is_from_turn = self.branches.get(&parent).is_none_or(|parent| parent.is_from_turn);
         let speaker = Some(announcement.session_id.clone());
-        Poll::Ready(Ok(self.begin_branch(Some(parent), speaker, is_from_turn)))
+        Poll::Ready(Ok(self.begin_branch(Some(parent), speaker)))
     }
 
     /// Stops a subagent's branch, with the state to report once it has ended. One that is stopped in any

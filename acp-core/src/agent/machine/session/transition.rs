@@ -7,8 +7,8 @@ use acp_types::SessionId;
 
 use super::job::{Job, Outcome, Ticket};
 use super::state::{
-    Goal, Owner, OwnerPhase, Presence, Requester, Session, Transition, TransitionStage as Stage,
-    Writer, still_busy,
+    AgentState, Goal, Owner, OwnerPhase, Presence, Requester, Session, Transition,
+    TransitionStage as Stage, Writer, still_busy,
 };
 use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result};
@@ -279,14 +279,19 @@ impl Session {
                 .iter_mut()
                 .for_each(|owner| owner.presence = owner.presence.max(Presence::Gone));
         }
+        if let Some(Owner { agent_state: AgentState::Missing { epoch, values }, .. }) = &self.owner
+        {
+            (transition.epoch, transition.previous_values) = (*epoch, values.clone());
+            return self.finish_closing(transition);
+        }
+        transition.previous_values = self.settings.values().collect();
         transition.deadline = self.start_timer(self.config.limits.settle);
         self.run(transition, Stage::Closing, Job::Close);
     }
 
     fn finish_closing(&mut self, mut transition: Box<Transition>) {
         self.lift_deadline(&mut transition);
-        (transition.previous, transition.previous_values) =
-            (self.owner.take(), self.settings.values().collect());
+        transition.previous = self.owner.take();
         if let Some(owner) = transition.previous.take_if(|it| it.presence != Presence::Connected) {
             self.detach(&owner);
         }
@@ -316,8 +321,12 @@ impl Session {
     /// Answers a close, a delete, or an opening that has failed. If that was not the owner's wish,
     /// the session goes back to the owner that it had.
     pub(super) fn end_transition(&mut self, mut transition: Box<Transition>, result: Result<()>) {
-        let is_close = matches!(transition.goal, Goal::Close);
-        let goes_back = result.is_err() && !is_close && !matches!(transition.goal, Goal::Reopen(_));
+        if let (Goal::Reopen(_), Err(error)) = (&transition.goal, &result)
+            && let Some(owner) = transition.previous.take()
+        {
+            return self.fail_reopening(transition, owner, error.clone());
+        }
+        let goes_back = result.is_err() && !matches!(transition.goal, Goal::Close);
         let previous = transition.previous.take();
         if let Some(owner) = previous.as_ref().filter(|_| !goes_back) {
             self.detach(owner);

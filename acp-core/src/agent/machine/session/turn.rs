@@ -78,6 +78,7 @@ impl Session {
             deadline: None,
             is_overdue: false,
             keep_deadline: None,
+            was_joined: false,
             holds: 0,
         });
     }
@@ -235,7 +236,7 @@ impl Session {
         let ending = turn.ending().map_err(|error| self.config.sendable(error));
         telemetry::turn_ended(&self.id, &ending);
         self.stop(turn.keep_deadline);
-        if self.owner.as_ref().is_some_and(|owner| owner.has_joined) {
+        if turn.was_joined {
             self.deliver((&TurnEnd::of(&ending).to_update()).into(), true).ok();
         }
         self.answer(&mut turn.requester, |client, id| client.codec.turn_ended(id, &ending));
