@@ -139,7 +139,6 @@ async fn the_documented_handshake_resumes_for_the_same_principal_and_secret_alon
 }
 
 #[tokio::test]
-#[expect(clippy::result_large_err, reason = "tungstenite chooses the type")]
 async fn a_load_balancers_cookies_come_back_with_the_token() {
     let listener = TcpListener::bind(LOOPBACK).await.unwrap();
     let remote = Remote::new(&format!("ws://{}/acp", listener.local_addr().unwrap())).unwrap();
