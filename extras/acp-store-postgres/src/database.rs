@@ -6,7 +6,8 @@ use std::time::Duration;
 use acp_core::store::StoreError;
 use bytes::BytesMut;
 use deadpool_postgres::{Manager, Object, Pool, Runtime};
-use tokio::time::{Instant, sleep};
+use scopeguard::{ScopeGuard, guard};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::Row;
 use tokio_postgres::types::{IsNull, ToSql, Type};
 
@@ -37,11 +38,25 @@ impl Database {
     /// After a lost connection nobody knows whether `sql` has taken effect, so it must do no harm to run
     /// it again.
     pub(crate) async fn rows(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
-        let start = Instant::now();
+        let (start, mut patience) = (Instant::now(), SILENCE);
         loop {
-            match self.attempt(sql, values).await {
-                Err(StoreError::Unavailable(_)) if start.elapsed() < PATIENCE => sleep(PAUSE).await,
-                outcome => return outcome,
+            let outcome = timeout(patience, self.attempt(sql, values)).await;
+            if matches!(outcome, Err(_) | Ok(Err(StoreError::Unavailable(_)))) {
+                // The others lead to the same place, and each would take as long to fail.
+                self.0.retain(|_, _| false);
+            }
+            match outcome {
+                // The statement may only be slow, so it gets longer each time.
+                Err(_) if patience < 4 * SILENCE => patience *= 2,
+                Err(_) => {
+                    return Err(StoreError::Unavailable(format!(
+                        "no answer came within {patience:?}"
+                    )));
+                }
+                Ok(Err(StoreError::Unavailable(_))) if start.elapsed() < PATIENCE => {
+                    sleep(PAUSE).await
+                }
+                Ok(outcome) => return outcome,
             }
         }
     }
@@ -57,15 +72,16 @@ impl Database {
     }
 
     async fn attempt(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
-        let connection = self.connection().await?;
+        // A connection that has failed, or whose caller has stopped waiting, may still be open and lead
+        // nowhere. So it goes back to the pool only once it has answered.
+        let connection = guard(self.connection().await?, |doubtful| drop(Object::take(doubtful)));
         let unlogged: Vec<_> = values.iter().map(|value| Unlogged(*value)).collect();
         let values: Vec<_> = unlogged.iter().map(|value| value as &(dyn ToSql + Sync)).collect();
         let rows =
             async { connection.query(&connection.prepare_cached(sql).await?, &values).await };
         let rows = rows.await.map_err(of_database);
-        if let Err(StoreError::Unavailable(_)) = rows {
-            // It may still be open, and lead to a server that is no longer the primary.
-            drop(Object::take(connection));
+        if !matches!(rows, Err(StoreError::Unavailable(_))) {
+            drop(ScopeGuard::into_inner(connection));
         }
         rows
     }

@@ -32,6 +32,33 @@ async fn schema(name: &str) -> String {
     format!("{url}?options=-csearch_path%3D{name}")
 }
 
+/// A URL that leads to `url` until the notification. Then its sockets fall silent.
+async fn relay(url: &str, takes_new_ones: bool) -> (String, Arc<Notify>) {
+    let address = url.split(['@', '/']).nth(3).unwrap().to_owned();
+    let (listener, cut) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Notify::new()));
+    let relayed = (url.replace(&address, &listener.local_addr().unwrap().to_string()), cut.clone());
+    let accept = move |cut: Arc<Notify>| async move {
+        while let Ok((mut near, _)) = listener.accept().await {
+            let (mut far, cut) = (TcpStream::connect(&address).await.unwrap(), cut.clone());
+            tokio::spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = cut.notified() => pending().await,
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                }
+            });
+        }
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            () = accept(cut.clone()) => {}
+            () = cut.notified(), if !takes_new_ones => {}
+        }
+    });
+    relayed
+}
+
 async fn connect(url: &str) -> PostgresStore {
     PostgresStore::connect(url).await.unwrap()
 }
@@ -157,26 +184,22 @@ async fn an_owner_that_is_alive_and_does_not_stop_makes_the_session_busy() {
 #[ignore = "needs PostgreSQL"]
 async fn a_server_that_is_cut_off_stops_its_work_before_another_gets_the_session() {
     let url = schema("partition").await;
-    let address = url.split(['@', '/']).nth(3).unwrap().to_owned();
-    let (relay, cut) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Notify::new()));
-    let (relayed, is_cut) =
-        (url.replace(&address, &relay.local_addr().unwrap().to_string()), cut.clone());
-    tokio::spawn(async move {
-        let mut links = tokio::task::JoinSet::new();
-        loop {
-            let mut near = tokio::select! {
-                accepted = relay.accept() => accepted.unwrap().0,
-                () = is_cut.notified() => return,
-            };
-            let mut far = TcpStream::connect(&address).await.unwrap();
-            links.spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
-        }
-    });
+    let (relayed, cut) = relay(&url, false).await;
     let (old, new) = (with_short_lease(&relayed).await, with_short_lease(&url).await);
     let (_, mut news) = working(&old).await;
-    cut.notify_one();
+    cut.notify_waiters();
     claim(&new).await.unwrap();
     assert!(matches!(news.try_recv(), Ok(StoreError::Unavailable(_))));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_call_outlives_pooled_sockets_that_have_fallen_silent() {
+    let (relayed, cut) = relay(&schema("silence").await, true).await;
+    let store = connect(&relayed).await;
+    let (epoch, _news) = working(&store).await;
+    cut.notify_waiters();
+    store.append(epoch, &Batch::new(2, record(false))).await.unwrap();
 }
 
 #[tokio::test]
