@@ -17,3 +17,5 @@ pub(crate) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Ite
 pub(crate) const RESUMABLE: HeaderName = HeaderName::from_static("acp-resumable");
 /// In an answer, agrees to that and gives the token. In a request, presents the token.
 pub(crate) const RESUME: HeaderName = HeaderName::from_static("acp-resume");
+/// In place of a token, tells the server's own refusal from that of something on the way to it.
+pub(crate) const NOT_HERE: &str = "gone";

@@ -21,7 +21,7 @@ use tungstenite::handshake::derive_accept_key;
 
 use super::endpoint::Stream;
 use crate::error::invalid;
-use crate::headers::tokens;
+use crate::headers::{NOT_HERE, RESUME, tokens};
 
 /// How long a refusal's text may lag behind its status.
 const REASON_WAIT: Duration = Duration::from_millis(200);
@@ -30,6 +30,8 @@ const REASON_WAIT: Duration = Duration::from_millis(200);
 #[derive(Debug)]
 pub(super) struct Refused {
     pub(super) status: StatusCode,
+    /// Whether the server itself says that it has no such connection to resume.
+    pub(super) is_gone: bool,
     reason: String,
 }
 
@@ -51,11 +53,12 @@ pub(super) async fn open(stream: Stream, request: &Request<()>) -> io::Result<(S
     let mut headers = HeaderMap::new();
     let stream = switch(stream, sent, async |response| {
         let status = response.status();
-        if status != StatusCode::SWITCHING_PROTOCOLS {
-            let reason = reason(response.body_mut()).await;
-            return Err(io::Error::other(Refused { status, reason }));
-        }
         headers = std::mem::take(response.headers_mut());
+        if status != StatusCode::SWITCHING_PROTOCOLS {
+            let is_gone = headers.get(RESUME).is_some_and(|token| token == NOT_HERE);
+            let reason = reason(response.body_mut()).await;
+            return Err(io::Error::other(Refused { status, is_gone, reason }));
+        }
         check(request.headers(), &nonce, &headers).map_err(|header| {
             io::Error::other(format!("the server's answer has no valid `{header}`"))
         })

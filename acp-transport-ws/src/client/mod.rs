@@ -21,7 +21,6 @@ use self::proxy::HttpProxy;
 use crate::Key;
 use crate::deadline::Deadline;
 use crate::error::{context, invalid};
-use crate::socket::Socket;
 
 const NO_TLS: &str = "this program has no TLS: it needs the feature `tls` of acp-transport-ws";
 
@@ -106,7 +105,7 @@ impl Remote {
     }
 
     /// Also returns the headers of the server's answer.
-    async fn open(&self, limits: &Limits) -> io::Result<(Socket<Stream>, HeaderMap)> {
+    async fn open(&self, limits: &Limits) -> io::Result<(Stream, HeaderMap)> {
         let agent = Endpoint::of(self.request.uri());
         let deadline = Deadline::after(limits.handshake);
         let stream = match HttpProxy::choose(agent, |variable| env::var(variable).ok())? {
@@ -119,8 +118,7 @@ impl Remote {
         };
         let upgrade =
             async { handshake::open(self.secure(stream, agent).await?, &self.request).await };
-        let (stream, headers) = deadline.run(upgrade).await??;
-        Ok((Socket::client(stream, limits), headers))
+        deadline.run(upgrade).await?
     }
 
     async fn tunnel(&self, proxy: &HttpProxy, agent: Endpoint<'_>) -> io::Result<Stream> {

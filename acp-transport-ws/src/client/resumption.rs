@@ -21,12 +21,14 @@ impl Remote {
     pub(super) async fn open_resumable(&self, limits: &Limits) -> io::Result<Box<dyn Transport>> {
         let (mut remote, runtime) = (self.clone(), TokioRuntime::current());
         if limits.away.is_zero() {
-            return Ok(Box::new(remote.open(limits).await?.0));
+            return Ok(Box::new(Socket::client(remote.open(limits).await?.0, limits)));
         }
         let name = HeaderValue::try_from(format!("{:032x}", runtime.random())).map_err(invalid)?;
         remote.request.headers_mut().insert(RESUMABLE, name);
-        let (socket, mut answer) = remote.open(limits).await?;
-        let Some(mut token) = answer.remove(RESUME) else { return Ok(Box::new(socket)) };
+        let (stream, mut answer) = remote.open(limits).await?;
+        let Some(mut token) = answer.remove(RESUME) else {
+            return Ok(Box::new(Socket::client(stream, limits)));
+        };
         token.set_sensitive(true);
         remote.request.headers_mut().insert(RESUME, token);
         return_cookies(&answer, remote.request.headers_mut())?;
@@ -36,19 +38,35 @@ impl Remote {
             let resumption = resumption.clone();
             async move { resumption.0.resume(&resumption.1).await }
         };
-        Ok(Box::new(Resumable::client(socket, dial, limits, runtime)))
+        Ok(Box::new(Resumable::client(Socket::client(stream, limits), dial, limits, runtime)))
     }
 
     async fn resume(&self, limits: &Limits) -> Result<Socket<Stream>, DialError> {
-        let named = |error| context(error, self.address());
-        match self.open(limits).await {
-            Ok((socket, answer)) if answer.contains_key(RESUME) => Ok(socket),
-            Ok(_) => Err(DialError::Final(named(io::Error::other(
-                "the server now there resumes nothing",
-            )))),
-            Err(error) if is_final(&error) => Err(DialError::Final(named(error))),
-            Err(error) => Err(DialError::Passing(named(error))),
-        }
+        let failure = match self.open(limits).await {
+            Ok((stream, answer)) if answer.contains_key(RESUME) => {
+                return Ok(Socket::client(stream, limits));
+            }
+            Ok(_) => {
+                return Err(DialError::Final(io::Error::other(
+                    "the server now there resumes nothing",
+                )));
+            }
+            Err(failure) => failure,
+        };
+        let refusal = failure.get_ref().and_then(|cause| cause.downcast_ref::<Refused>());
+        let refusal = refusal.map(|refusal| (refusal.status, refusal.is_gone));
+        let failure = context(failure, self.address());
+        Err(match refusal {
+            Some((_, true) | (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _)) => {
+                DialError::Final(failure)
+            }
+            // That is how a proxy says that nothing listens behind it.
+            Some((StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE, _)) => {
+                DialError::Passing(io::Error::new(io::ErrorKind::ConnectionRefused, failure))
+            }
+            // Any other status may come from a captive portal, and say nothing of the server.
+            _ => DialError::Passing(failure),
+        })
     }
 }
 
@@ -65,15 +83,4 @@ fn return_cookies(answer: &HeaderMap, request: &mut HeaderMap) -> io::Result<()>
         request.insert(COOKIE, cookies);
     }
     Ok(())
-}
-
-/// Any other status may come from a load balancer or a captive portal, and say nothing of the server.
-fn is_final(error: &io::Error) -> bool {
-    let refusal = error.get_ref().and_then(|cause| cause.downcast_ref::<Refused>());
-    refusal.is_some_and(|refusal| {
-        matches!(
-            refusal.status,
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::GONE
-        )
-    })
 }

@@ -4,6 +4,8 @@ use axum::http::header::{CONNECTION, SEC_WEBSOCKET_VERSION, UPGRADE, WWW_AUTHENT
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 
+use crate::headers::{NOT_HERE, RESUME};
+
 /// Why a request is not upgraded. It is sent as the response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -20,8 +22,9 @@ const fn unavailable(reason: &'static str) -> Refusal {
 pub(super) const FULL: Refusal = unavailable("the limit `connections` was reached");
 pub(super) const STOPPING: Refusal = unavailable("the server is shutting down");
 pub(super) const UNAVAILABLE: Refusal = unavailable("the server cannot admit anyone now");
+/// At a 404, unlike a 410, a load balancer can be told to try its other servers.
 pub(super) const GONE: Refusal = Refusal {
-    status: StatusCode::GONE,
+    status: StatusCode::NOT_FOUND,
     reason: "the server has restarted, has ended this connection or is another; connect again and \
              load the session",
 };
@@ -35,6 +38,7 @@ impl IntoResponse for Refusal {
         let challenge =
             (self.status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
         let offer = (self.status == StatusCode::UPGRADE_REQUIRED).then_some(UPGRADE_OFFER);
-        (self.status, challenge, offer, self.reason).into_response()
+        let mark = (self == GONE).then_some([(RESUME, NOT_HERE)]);
+        (self.status, challenge, offer, mark, self.reason).into_response()
     }
 }

@@ -118,7 +118,7 @@ async fn the_documented_handshake_resumes_for_the_same_principal_and_secret_alon
 
     let wrong = format!("{}x", &token[..token.len() - 1]);
     for (key, token, status) in
-        [("Bearer bob", &*token, 410), (ANN.1, &wrong, 410), (ANN.1, "", 410), ("", &token, 401)]
+        [("Bearer bob", &*token, 404), (ANN.1, &wrong, 404), (ANN.1, "", 404), ("", &token, 401)]
     {
         let refused = handshake(&url, &[(ANN.0, key), OFFER, ("acp-resume", token)]).await;
         assert_eq!(refused.unwrap_err(), status);
@@ -135,7 +135,7 @@ async fn the_documented_handshake_resumes_for_the_same_principal_and_secret_alon
     new.send("#last".into()).await.unwrap();
     new.close(None).await.unwrap();
     while let Some(Ok(_)) = new.next().await {}
-    assert_eq!(handshake(&url, &[ANN, OFFER, ("acp-resume", &token)]).await.unwrap_err(), 410);
+    assert_eq!(handshake(&url, &[ANN, OFFER, ("acp-resume", &token)]).await.unwrap_err(), 404);
 }
 
 #[tokio::test]
@@ -174,6 +174,26 @@ async fn after_a_restart_of_the_server_the_turn_fails_with_what_to_do() {
 }
 
 #[tokio::test]
+async fn a_proxys_own_404_passes_and_its_502_means_that_nobody_is_there() {
+    let network = Network::to(&run(&server(agent(|_| {})), LOOPBACK).await).await;
+    let remote = Remote::new(&network.url).unwrap().header(ANN.0, ANN.1).unwrap();
+    let mut limits = Limits::default();
+    (limits.ping, limits.lease) = (Duration::from_millis(100), Duration::from_millis(600));
+    let connection = connect(Client::new("test", "1").limits(limits), &remote).await.unwrap();
+    let proxy = TcpListener::bind(LOOPBACK).await.unwrap();
+    network.lead_to(Some(&format!("ws://{}/acp", proxy.local_addr().unwrap())));
+    tokio::spawn(async move {
+        for status in [404].into_iter().chain(std::iter::repeat(502)) {
+            let mut stream = proxy.accept().await.unwrap().0;
+            read_head(&mut stream).await;
+            let answer = format!("HTTP/1.1 {status} No\r\nContent-Length: 0\r\n\r\n");
+            stream.write_all(answer.as_bytes()).await.unwrap();
+        }
+    });
+    assert!(connection.closed().await.message().contains("502"));
+}
+
+#[tokio::test]
 async fn a_frame_that_is_too_large_is_not_sent_again() {
     let url = run(&server(agent(|limits| limits.frame_bytes = 1000)), LOOPBACK).await;
     let connection = user(&url, "ann").await.unwrap();
@@ -197,7 +217,7 @@ async fn a_connection_that_is_away_is_the_first_to_go() {
         }
     };
     network.lead_to(Some(&url));
-    assert!(away.closed().await.message().contains("410"));
+    assert!(away.closed().await.message().contains("404"));
     working(&present).await;
 }
 
