@@ -33,6 +33,9 @@ impl Remote {
         remote.request.headers_mut().insert(RESUME, token);
         return_cookies(&answer, remote.request.headers_mut())?;
 
+        // When a socket just falls silent, a new one must be there before the server's lease ends the turns.
+        let limits = &mut limits.clone();
+        limits.lease = (limits.lease / 2).max(limits.ping.saturating_mul(3) / 2).min(limits.lease);
         let resumption = Arc::new((remote, limits.clone()));
         let dial = move || {
             let resumption = resumption.clone();

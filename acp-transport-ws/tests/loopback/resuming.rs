@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use acp_core::client::Activity;
-use acp_core::transport::LinkState;
+use acp_core::transport::{Inbound, LinkState};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_tungstenite::accept_hdr_async;
@@ -101,6 +101,24 @@ async fn a_long_stream_arrives_whole_through_many_cuts() {
         }
     }
     assert!(matches!(session.next().await, Some(Event::TurnEnded(Ok(_)))));
+}
+
+#[tokio::test]
+async fn a_client_leaves_a_silent_socket_before_the_servers_lease_ends() {
+    let listener = TcpListener::bind(LOOPBACK).await.unwrap();
+    let remote = Remote::new(&format!("ws://{}/acp", listener.local_addr().unwrap())).unwrap();
+    let agree = |_: &Request, mut response: Response| {
+        response.headers_mut().append("acp-resume", "token".parse().unwrap());
+        Ok(response)
+    };
+    let accepting = async { accept_hdr_async(listener.accept().await.unwrap().0, agree).await };
+    let limits = Limits::default();
+    let (_silent, transport) = tokio::join!(accepting, remote.transport(&limits));
+    tokio::time::pause();
+    let start = tokio::time::Instant::now();
+    let news = transport.unwrap().next().await;
+    assert!(matches!(news, Some(Ok(Inbound::Link(LinkState::Away { .. })))));
+    assert!(start.elapsed() < limits.lease * 2 / 3);
 }
 
 #[tokio::test]
