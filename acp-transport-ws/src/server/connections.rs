@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use acp_core::agent::Principal;
 use acp_core::resumable::Resumer;
@@ -48,6 +49,12 @@ impl Connection {
         Some(format!("{:032x}.{}", self.id, self.resumption.as_ref()?.secret.expose()))
     }
 
+    /// Since when its client has been away, if that may still come back.
+    fn away_since(&self) -> Option<SystemTime> {
+        let resumer = &self.resumption.as_ref()?.resumer;
+        resumer.away_since().filter(|_| !resumer.is_closed())
+    }
+
     pub(super) fn end(&self) {
         // In this order, or the end of the socket's input would pass for a failure of the link.
         self.resumption.iter().for_each(|it| it.resumer.close());
@@ -91,6 +98,12 @@ impl Connections {
 
     pub(super) fn is_closed(&self) -> bool {
         self.lock().is_closed
+    }
+
+    /// Whether some client is away, and has been for less than `time`.
+    pub(super) fn has_left_within(&self, time: Duration) -> bool {
+        let is_recent = |since: SystemTime| since.elapsed().is_ok_and(|away| away < time);
+        self.lock().by_id.values().filter_map(|it| it.away_since()).any(is_recent)
     }
 
     pub(super) fn of(&self, principal: Option<&Principal>) -> Vec<Arc<Connection>> {
@@ -143,8 +156,7 @@ impl Table {
     /// The one that has been away for longest. The newcomer's own go before those of others.
     fn first_to_go(&self, newcomer: &Principal, must_be_own: bool) -> Option<Arc<Connection>> {
         let away = self.by_id.values().filter_map(|connection| {
-            let resumer = &connection.resumption.as_ref()?.resumer;
-            let since = resumer.away_since().filter(|_| !resumer.is_closed())?;
+            let since = connection.away_since()?;
             let is_anothers = connection.principal != *newcomer;
             (!is_anothers || !must_be_own).then_some(((is_anothers, since), connection))
         });

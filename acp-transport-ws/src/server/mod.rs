@@ -19,7 +19,7 @@ use acp_core::{Budget, Limits};
 use axum::Router;
 use axum::extract::Request;
 use axum::routing::get;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 pub use self::admission::{Admission, Applicant};
 use self::connections::Connections;
@@ -93,11 +93,21 @@ impl Server {
     }
 
     /// Refuses new connections and new turns, and returns when no turn is running, or after `time`.
-    /// Connections can still be resumed. [`shut_down`](Self::shut_down) comes next.
+    /// Connections can still be resumed, and one whose link has just gone down is waited for until its
+    /// [lease](Limits::lease) ends, since it may lack an answer. [`shut_down`](Self::shut_down) comes next.
     pub async fn drain(&self, time: Duration) {
         self.connections.close();
-        if timeout(time, self.service.drain()).await.is_err() && !time.is_zero() {
-            tracing::warn!(?time, "turns are still running at the end of the drain");
+        let drained = async {
+            self.service.drain().await;
+            while self.connections.has_left_within(self.limits.lease) {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        if timeout(time, drained).await.is_err() && !time.is_zero() {
+            tracing::warn!(
+                ?time,
+                "turns or their clients are still waited for at the end of the drain"
+            );
         }
     }
 

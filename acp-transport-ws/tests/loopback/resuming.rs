@@ -294,3 +294,39 @@ async fn a_draining_server_takes_nothing_new_and_lets_a_turn_finish_through_a_cu
     };
     tokio::join!(biased; shut_down, meanwhile);
 }
+
+#[tokio::test]
+async fn a_drain_waits_for_a_client_that_is_away_when_its_turn_ends() {
+    let finish = Arc::new(Notify::new());
+    let may_finish = finish.clone();
+    let prompt = move |turn: Turn| {
+        let may_finish = may_finish.clone();
+        async move {
+            turn.say("working").await?;
+            may_finish.notified().await;
+            Ok(StopReason::EndTurn)
+        }
+    };
+    let agent = Arc::new(AgentServer::new("agent", "1", prompt));
+    let server = Server::shared(agent.clone(), by_name());
+    let url = run(&server, LOOPBACK).await;
+    let network = Network::to(&url).await;
+    let connection = user(&network.url, "ann").await.unwrap();
+    let (mut session, mut listener) = (working(&connection).await, connection.listen().unwrap());
+    network.lead_to(None);
+    listener.next_activity().await;
+    // By the end of this exchange, the server has seen the cut too.
+    health(&url).await;
+
+    let shut_down = async {
+        server.drain(Duration::MAX).await;
+        server.shut_down().await;
+    };
+    let come_back = async {
+        finish.notify_one();
+        agent.drain().await;
+        network.lead_to(Some(&url));
+        session.next().await
+    };
+    assert!(matches!(tokio::join!(shut_down, come_back).1, Some(Event::TurnEnded(Ok(_)))));
+}
