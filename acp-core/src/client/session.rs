@@ -20,6 +20,7 @@ use super::shared::{AgentHandle, Shared, State, received};
 use super::view::SessionView;
 use crate::driver::DriverHandle;
 use crate::error::{Error, Result, quoted};
+use crate::protocol::marks;
 
 const ROUND_TRIP_PATIENCE: Duration = Duration::from_millis(500);
 const SILENCE_AFTER_HISTORY: Duration = Duration::from_millis(200);
@@ -90,6 +91,9 @@ impl Session {
     ) -> Result<Self> {
         let (shared, is_load) = (running.shared(), matches!(opening, Opening::Load(_)));
         let session = Self::open_skipping(running, opening, setup, true).await?;
+        if session.has_joined_turn() {
+            return Ok(session);
+        }
         let owes_history =
             is_load && shared.inspect(|machine| machine.update_count(session.key)) == 0;
         session
@@ -249,6 +253,13 @@ impl SessionHandle {
     /// and once the [`Session`] is dropped.
     pub fn opening_answer(&self) -> Option<Arc<NewSessionResponse>> {
         self.shared().inspect(|machine| machine.opening_answer(self.key).cloned())
+    }
+
+    /// Whether a turn was running when the session was opened, on a server that
+    /// [keeps turns](crate::Limits::keep_turns). Its rest comes in the stream, up to an event that
+    /// [says how it has ended](super::Event::end_of_other_turn).
+    pub fn has_joined_turn(&self) -> bool {
+        self.opening_answer().is_some_and(|it| marks::has(it.meta.as_ref(), marks::TURN_RUNNING))
     }
 
     /// Starts a turn with a message of text, or one other block. See [`send`](Self::send).

@@ -5,6 +5,7 @@ pub(crate) mod capabilities;
 pub(crate) mod content;
 pub(crate) mod event;
 pub(crate) mod form;
+pub(crate) mod marks;
 pub(crate) mod models;
 pub(crate) mod ongoing;
 pub(crate) mod request;

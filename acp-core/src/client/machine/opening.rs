@@ -13,6 +13,7 @@ use crate::error::{Error, Result, quoted};
 use crate::files::Roots;
 use crate::paths::{check_absolute, without_verbatim_prefix};
 use crate::protocol::content::{check_mcp_transport, check_roots, check_system_prompt};
+use crate::protocol::marks;
 use crate::rpc::{Class, Reply};
 
 /// Which session to [open](ClientMachine::open), and how.
@@ -223,6 +224,8 @@ impl ClientMachine {
             return;
         };
         self.events.push_back(Event::Opened(key, Ok(answer.session_id.clone())));
+        // What follows is that turn, and no late history.
+        session.skips_conversation &= !marks::has(answer.meta.as_ref(), marks::TURN_RUNNING);
         session.note_opening_answer(answer);
         if let Some(Phase::Opening { way: Way::StreamedLoad, .. }) = self.enter(key, Phase::Idle) {
             self.push_event(key, SessionEvent::Loaded(Ok(())), 0);

@@ -1,6 +1,5 @@
 //! Writes what a session has to say to one client, giving it only what it advertised.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use acp_types::*;
@@ -10,6 +9,7 @@ use super::plain_text;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::protocol::event::{Decision, News, Opened, Question, Update};
+use crate::protocol::marks;
 use crate::protocol::request::{AskedAs, Change, OpenKind};
 use crate::protocol::settings::{Settings, not_offered};
 use crate::protocol::{capabilities, models};
@@ -159,15 +159,20 @@ impl Codec {
         settings: &Settings,
     ) -> String {
         let options = Some(self.visible_options(settings)).filter(|options| !options.is_empty());
-        let marks =
-            [("acp-core/incomplete", is_incomplete), ("acp-core/turnRunning", has_running_turn)];
-        let marks: BTreeMap<_, _> = marks.into_iter().filter(|(_, is_so)| *is_so).collect();
+        let mut meta = None;
+        for (mark, is_so) in
+            [(marks::INCOMPLETE, is_incomplete), (marks::TURN_RUNNING, has_running_turn)]
+        {
+            if is_so {
+                marks::add(&mut meta, mark);
+            }
+        }
         macro_rules! answer {
             ($response:expr) => {{
                 let mut response = $response;
                 response.models = options.as_deref().and_then(models::of_options);
                 (response.modes, response.config_options) = (settings.shown_modes(), options);
-                response.meta = (!marks.is_empty()).then(|| Meta::new(&marks).ok()).flatten();
+                response.meta = meta;
                 rpc::response(request, &response)
             }};
         }

@@ -90,18 +90,7 @@ impl Conversation<'_> {
     async fn follow(&mut self, silence: Duration) -> Result<acp_core::Result<PromptResponse>> {
         self.display.start_turn();
         let end = loop {
-            // What has arrived together is written together, and nothing waits for more to arrive.
-            let arrived = self.session.next_activity().now_or_never();
-            if arrived.is_none() || self.user.console.is_full() {
-                self.user.console.flush().await?;
-            }
-            let activity = match arrived {
-                Some(activity) => activity,
-                None => {
-                    self.user.waiting_for(&self.display.tools, self.session.next_activity()).await
-                }
-            };
-            match activity.context("the session ended")? {
+            match self.next_of_turn().await? {
                 Activity::Event(Event::TurnEnded(end)) => break end,
                 // What was said before the turn is no answer to its prompt.
                 earlier @ Activity::Event(Event::Update { origin: Origin::Idle, .. }) => {
@@ -126,6 +115,40 @@ impl Conversation<'_> {
             ));
         }
         Ok(end)
+    }
+
+    /// Shows and answers the rest of a turn that an earlier client has started.
+    async fn follow_joined_turn(&mut self) -> Result<()> {
+        self.user.console.note("[joined] A turn is still running in this session.");
+        let end = loop {
+            let activity = self.next_of_turn().await?;
+            self.take(&activity).await?;
+            if let Activity::Event(event) = &activity
+                && let Some(end) = event.end_of_other_turn()
+            {
+                break end;
+            }
+        };
+        self.user.console.end_message();
+        let end = end.map_or_else(
+            |error| error.to_string(),
+            |reason| format!("`{}`", text::line(reason.as_str())),
+        );
+        self.user.console.note(&format!("[joined] It has ended with {end}"));
+        Ok(())
+    }
+
+    /// What has arrived together is written together, and nothing waits for more to arrive.
+    async fn next_of_turn(&mut self) -> Result<Activity> {
+        let arrived = self.session.next_activity().now_or_never();
+        if arrived.is_none() || self.user.console.is_full() {
+            self.user.console.flush().await?;
+        }
+        let activity = match arrived {
+            Some(activity) => activity,
+            None => self.user.waiting_for(&self.display.tools, self.session.next_activity()).await,
+        };
+        activity.context("the session ended")
     }
 
     /// Shows what comes right behind the turn's answer.

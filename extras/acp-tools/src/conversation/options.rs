@@ -91,7 +91,7 @@ impl Options {
             user.console.note(&format!("[session] {}", session.id()));
         }
         self.configure(&session, policy, user).await?;
-        Ok(Conversation {
+        let mut conversation = Conversation {
             display: Display::new(&user.console, session.id(), self.json, self.agent.verbose),
             agent,
             session,
@@ -103,7 +103,11 @@ impl Options {
             attachments,
             commands: Vec::new(),
             watch: Default::default(),
-        })
+        };
+        if conversation.session.has_joined_turn() {
+            conversation.follow_joined_turn().await?;
+        }
+        Ok(conversation)
     }
 
     fn is_on_this_machine(&self) -> bool {
