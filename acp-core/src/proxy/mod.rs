@@ -136,7 +136,8 @@ impl Proxy {
     ///
     /// If the client ends, its turns are cancelled, and the agent has [`Limits::peer_settle`] to
     /// answer what is pending before its transport is closed. A remote client's turns first run on for
-    /// [`Limits::keep_turns`], with their output dropped and their questions cancelled.
+    /// [`Limits::keep_turns`], with their output dropped and their questions cancelled. An agent that says
+    /// that it keeps turns itself gets no cancel, but only the end of its connection.
     ///
     /// # Errors
     ///

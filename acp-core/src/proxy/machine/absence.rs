@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use super::connection::Deadline;
 use super::state::Machine;
+use crate::error::Error;
+use crate::protocol::marks;
+use crate::proxy::side::Side;
 use crate::transport::LinkState;
 
 impl Machine {
@@ -25,6 +28,13 @@ impl Machine {
     /// The client has left for good. One that was away has been given up, because its time is over or
     /// another needs its place, and so no turn is kept for it.
     pub(super) fn keep_or_stop_turns(&mut self) {
+        // A cancel would end what the agent can keep for the next client, so the relay only hangs up.
+        let meta = self.agent_capabilities.as_ref().and_then(|agent| agent.meta.as_ref());
+        if self.has_turn() && marks::has(meta, marks::KEEPS_TURNS) {
+            let left =
+                Error::disconnected("the connection has ended, and the turn goes on without it");
+            return self.fail_requests(Side::Client, &left, |_| true);
+        }
         if self.keeps_turns_for.is_zero() || self.away_since.is_some() || !self.has_turn() {
             return self.stop_turns();
         }

@@ -49,6 +49,44 @@ fn a_remote_agent_keeps_sessions_reads_only_shared_files_and_passes_the_check() 
 }
 
 #[test]
+fn an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt() {
+    let mut agent = Command::new(test_agent());
+    agent.args(["--listen", "127.0.0.1:0", "--keep-turns", "1m"]);
+    let (server, folder) = (Server::start(agent), tempfile::tempdir().unwrap());
+    let (cwd, ran) = (folder.path().to_str().unwrap(), folder.path().join("ran"));
+    let mut editor = acp(&["connect", &server.url]).spawn().unwrap();
+    let mut frames = BufReader::new(editor.stdout.take().unwrap()).lines();
+    let mut call = |method: &str, params: Value| {
+        let request = json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
+        writeln!(editor.stdin.as_mut().unwrap(), "{request}").unwrap();
+        let frames = frames.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()));
+        frames.flatten().find(|frame| frame.get("id").is_some()).unwrap()
+    };
+    call("initialize", json!({ "protocolVersion": 1 }));
+    let opened = call("session/new", json!({ "cwd": cwd, "mcpServers": [] }));
+    let session = opened["result"]["sessionId"].as_str().unwrap();
+    let prompt = [json!({ "type": "text", "text": format!("/ask {}", ran.display()) })];
+    let question = call("session/prompt", json!({ "sessionId": session, "prompt": prompt }));
+    assert_eq!(question["method"], "session/request_permission");
+    assert!(editor.wait().unwrap().success());
+
+    let next = ["prompt", "next", "--url", &server.url, "--session", session, "--cwd", cwd];
+    let (status, said, notes) = run(acp(&[&next[..], &["--permissions", "allow"]].concat()), "");
+    assert_eq!((status, &*said, ran.exists()), (0, "allowed\nnext\n", true), "{notes}");
+    assert!(notes.contains("[joined] It has ended with `end_turn`"), "{notes}");
+}
+
+#[test]
+fn at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain() {
+    let mut server = Server::start(local(&["serve", "--listen", "127.0.0.1:0", "--drain", "1m"]));
+    let mut client = acp(&["prompt", "/steps 5 100", "--url", &server.url]).spawn().unwrap();
+    client.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    signal(&server.child, Signal::TERM);
+    assert!(client.wait_with_output().unwrap().status.success());
+    assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
 fn an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key() {
     let mut server = Server::gateway();
     let (status, said, _) = run(

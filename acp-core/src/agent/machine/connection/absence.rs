@@ -20,10 +20,14 @@ impl Connection {
         self.restart_deadlines(now);
     }
 
-    /// What is left of that time for a client that leaves now. A local one cannot come back.
+    /// A local client cannot come back.
+    pub(super) fn keeps_turns_for(&self) -> Duration {
+        if self.peer.is_remote() { self.rpc.limits.keep_turns } else { Duration::ZERO }
+    }
+
+    /// What is left of that time for a client that leaves now.
     pub(super) fn time_to_keep_turns(&self, now: Duration) -> Duration {
         let spent = self.away_since.map_or(Duration::ZERO, |since| now.saturating_sub(since));
-        let whole = if self.peer.is_remote() { self.rpc.limits.keep_turns } else { Duration::ZERO };
-        whole.saturating_sub(spent)
+        self.keeps_turns_for().saturating_sub(spent)
     }
 }

@@ -10,6 +10,7 @@ use crate::agent::machine::message::{Attachment, ClientInfo, Operation, ToSessio
 use crate::budget::Reservation;
 use crate::error::{Error, Result};
 use crate::limits::at_most;
+use crate::protocol::marks;
 use crate::protocol::request::{ClientCall, Opening};
 use crate::protocol::settings::not_offered;
 use crate::protocol::v1::Codec;
@@ -118,6 +119,9 @@ impl Connection {
         let mut answer = self.config.hello.clone();
         let has_terminal = hello.client_capabilities.auth.terminal;
         answer.auth_methods.retain(|it| has_terminal || !matches!(it, AuthMethod::Terminal(_)));
+        if !self.keeps_turns_for().is_zero() {
+            marks::add(&mut answer.agent_capabilities.meta, marks::KEEPS_TURNS);
+        }
         self.client = Some(Arc::new(ClientInfo {
             connection: self.id,
             peer: self.peer.clone(),
