@@ -9,6 +9,7 @@ use super::state::Machine;
 use crate::error::{Error, ErrorKind};
 use crate::proxy::input::Input;
 use crate::proxy::side::Side;
+use crate::transport::LinkState;
 
 /// How long a client has for its first request once its agent has failed. A client sends
 /// `initialize` as soon as it has connected, so that is on its way already.
@@ -34,7 +35,7 @@ impl Machine {
             }
             (Input::Malformed(malformed), None) => self.handle_malformed(from, &malformed),
             (Input::Link(state), None) if from == Side::Client => self.handle_client_link(state),
-            (Input::Link(_), None) => {}
+            (Input::Link(state), None) => self.is_agent_away = state != LinkState::Back,
             (Input::Request { id, .. }, Some(Err(cause))) if from == Side::Client => {
                 self.answer_first_request(&id, &for_the_client(cause));
             }
@@ -79,6 +80,9 @@ impl Machine {
                 }
                 Deadline::Unwatched => self.stop_turns(),
                 Deadline::Settling(None) if !self.has_failed_to_stop() => {}
+                Deadline::Settling(_) if self.is_agent_away => self.fail(Error::disconnected(
+                    "the link to the agent is down, so it could not be told to stop",
+                )),
                 Deadline::Settling(_) => self.fail(Error::disconnected(
                     "the agent did not stop its work in time, and was ended",
                 )),

@@ -40,7 +40,9 @@ pub(in crate::proxy) struct Machine {
 
     /// How long the client's turns may run on once it has left.
     pub(super) keeps_turns_for: Duration,
+    /// Since when the client has been away.
     pub(super) away_since: Option<Duration>,
+    pub(super) is_agent_away: bool,
     /// Whether the turns have been cancelled because the client is away or has left.
     pub(super) has_stopped_turns: bool,
     pub(in crate::proxy) is_draining: bool,
@@ -76,6 +78,7 @@ impl Machine {
             queues: Queues::new(account, limits.request_bytes),
             keeps_turns_for: if is_remote { limits.keep_turns } else { Duration::ZERO },
             away_since: None,
+            is_agent_away: false,
             has_stopped_turns: false,
             is_draining: false,
             outcome: None,
