@@ -26,6 +26,8 @@ pub(crate) struct Display {
     /// Whether the agent has since done something that ends a message without an id.
     is_interrupted: bool,
     is_before_turn: bool,
+    /// A greeting that does is meant to run on into the answer.
+    ends_in_space: bool,
     /// What each subagent is called.
     subagents: HashMap<SessionId, String>,
     plan: Vec<PlanEntry>,
@@ -49,6 +51,7 @@ impl Display {
             message: None,
             is_interrupted: false,
             is_before_turn: false,
+            ends_in_space: false,
             subagents: HashMap::new(),
             plan: Vec::new(),
             has_output: false,
@@ -69,8 +72,9 @@ impl Display {
         }
         match activity {
             Activity::Event(Event::Update { update, origin, .. }) => {
-                self.is_interrupted |=
+                let begins_turn =
                     *origin == Origin::Turn && std::mem::take(&mut self.is_before_turn);
+                self.is_interrupted |= begins_turn && !self.ends_in_space;
                 self.update(None, update);
             }
             Activity::Subagent { id, update, .. } => self.update(Some(id), update),
@@ -137,6 +141,7 @@ impl Display {
             self.console.end_message();
         }
         self.is_interrupted = false;
+        self.ends_in_space = chunk.content.as_text().is_some_and(|text| text.ends_with(' '));
         self.has_output |= chunk.content.as_text().is_none_or(|text| !text.trim().is_empty());
         match &chunk.content {
             _ if self.is_json => {}

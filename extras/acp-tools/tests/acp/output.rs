@@ -132,6 +132,9 @@ fn a_greeting_is_no_part_of_the_answer() {
     let greeter =
         || Script::new().on("session/new", [say("Welcome!"), result(json!({ "sessionId": "s" }))]);
     assert_eq!(run(greeter().under(&["prompt", "- go"]), "").1, "Welcome!\nok\n");
+    let opened = result(json!({ "sessionId": "s" }));
+    let running_on = Script::new().on("session/new", [say("So: "), opened]);
+    assert_eq!(run(running_on.under(&["prompt", "go"]), "").1, "So: ok\n");
     let silent = greeter().on("session/prompt", [end_turn()]);
     assert!(run(silent.under(&["prompt", "go"]), "").2.contains("[empty]"));
 }
