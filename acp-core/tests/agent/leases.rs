@@ -1,6 +1,7 @@
 //! A store that tells an owner when it must stop.
 
 use acp_core::store::StoreError;
+use acp_core::types::{SessionMode, SessionModeState};
 
 use crate::flaky_store::{Fault, Flaky};
 use crate::support::*;
@@ -72,5 +73,53 @@ fn a_lapse_fails_a_running_turn_but_not_one_that_is_then_stored_whole() {
             let answer = client.response(turn).await;
             assert_eq!(answer["result"]["stopReason"] == "end_turn", is_over, "{answer}");
         }
+    });
+}
+
+/// Starts work of its own at each opening, except that it refuses the second.
+fn flaky_opener(world: &World, store: &Arc<Flaky>) -> AgentServer {
+    let agent = world.opening(|setup, world| {
+        Box::pin(async move {
+            world.note("opened");
+            if world.notes().len() == 2 {
+                return Err(Error::other("not now"));
+            }
+            setup.session().background(async |_: Turn| pending().await)
+        })
+    });
+    let modes = SessionModeState::new("ask", ["ask", "code"].map(|id| SessionMode::new(id, id)));
+    agent.modes(modes).store(store.clone())
+}
+
+#[test]
+fn a_reopening_that_fails_keeps_the_mode_and_what_is_unsaved() {
+    simulate(async |world| {
+        let store = Arc::new(Flaky::default());
+        let (mut client, session) = world.open(flaky_opener(&world, &store)).await;
+        store.set(Fault::Refuses(lapse()));
+        client.call("session/set_mode", json!({ "sessionId": session, "modeId": "code" })).await;
+        tell_owners(&store, &lapse());
+        for cause in ["no lease", "not now"] {
+            let turn = client.prompt(&session, "go").await;
+            assert!(message(&client.response(turn).await).contains(cause));
+            store.set(Fault::None);
+        }
+        assert_eq!(client.turn(&session, "go").await, "end_turn");
+        let resumed = client.reopen("resume", &session).await;
+        assert_eq!(resumed["result"]["modes"]["currentModeId"], "code");
+    });
+}
+
+#[test]
+fn an_owner_whose_state_is_closed_still_lets_go_of_a_session_that_is_claimed_elsewhere() {
+    simulate(async |world| {
+        let store = Arc::new(Flaky::default());
+        let (mut client, session) = world.open(flaky_opener(&world, &store)).await;
+        tell_owners(&store, &lapse());
+        let turn = client.prompt(&session, "go").await;
+        assert_eq!(message(&client.response(turn).await), "not now");
+        tell_owners(&store, &StoreError::Superseded);
+        world.pass(1).await;
+        assert!(store.watchers.lock().unwrap().is_empty());
     });
 }

@@ -39,10 +39,15 @@ impl Session {
     }
 
     pub(super) fn set_watched(&mut self, from: ConnectionId, is_watched: bool) {
-        let Some(owner) = self.owner.as_mut().filter(|it| it.is(from)) else { return };
-        owner.is_unwatched = !is_watched;
+        // While the session is being opened anew, its owner waits in the transition.
+        let previous = self.transition.as_mut().and_then(|it| it.previous.as_mut());
+        for owner in self.owner.iter_mut().chain(previous).filter(|it| it.is(from)) {
+            owner.is_unwatched = !is_watched;
+        }
         if !is_watched {
-            self.cancel_owners_turn();
+            self.cancel_prompts(from);
+        }
+        if !is_watched && self.owner.as_ref().is_some_and(|owner| owner.is(from)) {
             self.stop_background();
         }
     }

@@ -239,7 +239,9 @@ impl Session {
 
     pub(super) fn check_fence(&self, fence: Fence) -> Result<()> {
         let turn = |ticket| self.turn.as_ref().filter(|turn| turn.ticket == ticket);
-        let is_open = |it: &Owner| !matches!(it.phase, OwnerPhase::Evicted | OwnerPhase::Closing);
+        let is_open = |it: &Owner| {
+            !matches!(it.phase, OwnerPhase::Evicted | OwnerPhase::Closing) && it.has_agent_state()
+        };
         match fence {
             Fence::Turn(ticket) => match turn(ticket).map(|turn| &turn.stage) {
                 Some(TurnStage::Running) => Ok(()),

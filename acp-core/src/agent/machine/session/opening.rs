@@ -140,7 +140,7 @@ impl Session {
         }
         let mut stored_values = notes.values;
         if matches!(transition.goal, Goal::Reopen(_)) {
-            stored_values = std::mem::take(&mut transition.previous_values);
+            stored_values.clone_from(&transition.previous_values);
             // A new claim would take the session from a process that has it unknown to this one.
             self.saving.iter_mut().for_each(|saving| saving.epoch = transition.epoch);
         }
@@ -308,6 +308,7 @@ impl Session {
 
     fn finish_opening(&mut self, mut transition: Box<Transition>) {
         if let Some(Writer::Lost(error)) = self.saving.as_ref().map(|saving| &saving.writer) {
+            transition.note_lost();
             return self.fail_opening(transition, error.clone());
         }
         let (Some(owner), Some(kind)) = (&mut self.owner, transition.kind()) else { return };

@@ -3,9 +3,10 @@
 //! That waits for a request which needs the agent's state, so that there is someone to tell of a failure.
 //! The client then keeps the session, and its next request tries again.
 
-use super::state::{AgentState, Goal, Owner, OwnerPhase, Requester, Session, Transition};
+use super::state::{AgentState, Goal, Owner, OwnerPhase, Presence, Requester, Session, Transition};
 use crate::agent::machine::message::Operation;
 use crate::error::Error;
+use crate::store::Epoch;
 
 impl Session {
     /// Returns whether a reopening has begun.
@@ -22,22 +23,34 @@ impl Session {
         true
     }
 
+    /// Puts the session back in `owner`'s hands, in the state that this says.
     pub(super) fn fail_reopening(
         &mut self,
-        transition: Box<Transition>,
+        transition: &Transition,
         mut owner: Owner,
         error: Error,
     ) {
-        let Transition { requester, epoch, previous_values: values, .. } = *transition;
         tracing::warn!(session = ?self.id, code = %error.code(), "the session could not be opened anew");
         if self.is_state_needed_by(&owner)
             && let Some((mut waiting, _)) = self.queue.pop_front()
         {
             self.refuse(&mut waiting, error);
         }
-        owner.agent_state = AgentState::Missing { epoch, values };
-        (owner.phase, owner.presence) = (OwnerPhase::Open, requester.presence);
+        (owner.phase, owner.presence) = (OwnerPhase::Open, transition.requester.presence);
         self.owner = Some(owner);
+    }
+
+    /// Another process has claimed the session while nothing here was saving it under `epoch`. The owner
+    /// must go all the same, since that process may be waiting for it to.
+    pub(super) fn note_lost_while_closed(&mut self, epoch: Epoch) {
+        if let Some(transition) = self.transition.as_mut().filter(|it| it.epoch == Some(epoch)) {
+            transition.note_lost();
+        }
+        if let Some(owner) = &mut self.owner
+            && matches!(owner.agent_state, AgentState::Missing { epoch: own, .. } if own == Some(epoch))
+        {
+            owner.presence = Presence::Gone;
+        }
     }
 
     fn is_state_needed_by(&self, owner: &Owner) -> bool {
@@ -46,5 +59,20 @@ impl Session {
                 && !requester.is_cancelled
                 && matches!(operation, Operation::Prompt(_) | Operation::Change(_))
         })
+    }
+}
+
+impl Transition {
+    pub(super) fn note_lost(&mut self) {
+        if matches!(self.goal, Goal::Reopen(_)) {
+            self.requester.presence = Presence::Gone;
+        }
+    }
+}
+
+impl Owner {
+    /// Without that, nothing could be stored, and no claim would stand behind a tool.
+    pub(super) fn has_agent_state(&self) -> bool {
+        !matches!(self.agent_state, AgentState::Missing { .. })
     }
 }

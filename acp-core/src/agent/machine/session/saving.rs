@@ -51,7 +51,9 @@ impl Session {
     pub fn remember(&mut self, fence: Fence, items: &[Json], replaces: bool) -> Poll<Result<()>> {
         // An owner that is being evicted may still mend what its last turn left.
         let is_owner = |it: &Owner| {
-            Fence::Session(it.ticket) == fence && !matches!(it.phase, OwnerPhase::Closing)
+            Fence::Session(it.ticket) == fence
+                && !matches!(it.phase, OwnerPhase::Closing)
+                && it.has_agent_state()
         };
         if !self.owner.as_ref().is_some_and(is_owner) {
             return Poll::Ready(Err(Error::no_longer_open()));
@@ -90,9 +92,10 @@ impl Session {
     /// Takes what the store [says](crate::store::SessionStore::watch) of the owner who holds `epoch`.
     pub fn handle_store_news(&mut self, epoch: Epoch, news: StoreError) {
         if self.saving.as_ref().is_none_or(|saving| saving.epoch != Some(epoch)) {
-            return;
-        }
-        if news == StoreError::Superseded {
+            if news == StoreError::Superseded {
+                self.note_lost_while_closed(epoch);
+            }
+        } else if news == StoreError::Superseded {
             self.fail_saving(news);
         } else {
             // A turn that has only to be stored may yet be, and then it has ended as it says.

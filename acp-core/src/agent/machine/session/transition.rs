@@ -270,9 +270,15 @@ impl Session {
         if matches!(transition.stage, Stage::FirstSave(_)) {
             return self.finish_first_save(transition, saved);
         }
-        transition.epoch = self.saving.as_ref().and_then(|saving| saving.epoch);
         // A session that was claimed elsewhere is closed as far as anyone here can tell.
-        let is_lost = self.saving.take().is_some_and(|it| matches!(it.writer, Writer::Lost(_)));
+        let is_lost = self.saving.as_ref().is_some_and(|it| matches!(it.writer, Writer::Lost(_)));
+        // Nobody has asked for the state to be closed, so what it has left unsaved is not given up.
+        if let (Goal::Reopen(_), Err(error), false) = (&transition.goal, &saved, is_lost)
+            && let Some(owner) = self.owner.take()
+        {
+            return self.fail_reopening(&transition, owner, error.clone());
+        }
+        transition.epoch = self.saving.take().and_then(|saving| saving.epoch);
         transition.error = saved.err().filter(|_| !is_lost);
         if is_lost {
             self.owner
@@ -322,9 +328,11 @@ impl Session {
     /// the session goes back to the owner that it had.
     pub(super) fn end_transition(&mut self, mut transition: Box<Transition>, result: Result<()>) {
         if let (Goal::Reopen(_), Err(error)) = (&transition.goal, &result)
-            && let Some(owner) = transition.previous.take()
+            && let Some(mut owner) = transition.previous.take()
         {
-            return self.fail_reopening(transition, owner, error.clone());
+            let values = std::mem::take(&mut transition.previous_values);
+            owner.agent_state = AgentState::Missing { epoch: transition.epoch, values };
+            return self.fail_reopening(&transition, owner, error.clone());
         }
         let goes_back = result.is_err() && !matches!(transition.goal, Goal::Close);
         let previous = transition.previous.take();
