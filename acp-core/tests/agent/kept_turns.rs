@@ -300,6 +300,18 @@ fn a_join_waits_for_the_old_clients_change_of_mode() {
 }
 
 #[test]
+fn a_joiner_is_told_when_the_turn_moves_on_to_another() {
+    simulate(async |world| {
+        let agent = worker(&world);
+        let (_first, session, _) = start(&world, &agent, "wait").await;
+        let (mut second, mut third) = (client(&world, &agent).await, client(&world, &agent).await);
+        second.reopen("resume", &session).await;
+        third.reopen("resume", &session).await;
+        assert!(end_of_joined_turn(&mut second).await["error"].as_str().unwrap().contains("moved"));
+    });
+}
+
+#[test]
 fn a_refused_load_leaves_the_turn_with_its_client() {
     simulate(async |world| {
         let agent = worker(&world);

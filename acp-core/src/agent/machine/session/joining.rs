@@ -10,6 +10,7 @@ use super::state::{AgentState, Goal, OwnerPhase, Presence, Session, Transition, 
 use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::Error;
 use crate::protocol::request::OpenKind;
+use crate::protocol::turn_end::TurnEnd;
 
 impl Session {
     /// The attachment of an opening that is to join the turn, and not to cancel it.
@@ -30,6 +31,12 @@ impl Session {
             return self.end_transition(transition, Err(Error::request_cancelled()));
         }
         let moved = "the session was opened elsewhere, and its turn has moved there".to_owned();
+        // A client that had only joined the turn has no prompt that could say so.
+        let is_another = self.client().is_ok_and(|it| it.connection != joiner.client.connection);
+        if is_another && self.turn.as_ref().is_some_and(|turn| turn.was_joined) {
+            let end = TurnEnd::Failed { error: moved.clone() };
+            self.deliver((&end.to_update()).into(), true).ok();
+        }
         self.detach_owner(Error::lost_session(&self.id, moved), self.config.limits.keep_turns);
         let (Some(owner), Some(turn)) = (&mut self.owner, &mut self.turn) else { return };
         (turn.requester.client, turn.was_joined) = (joiner.client.clone(), true);
