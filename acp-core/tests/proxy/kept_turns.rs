@@ -55,6 +55,21 @@ fn a_load_or_an_operator_ends_a_kept_turn_at_once() {
 }
 
 #[test]
+fn an_agent_that_keeps_turns_gets_neither_a_cancel_nor_an_answer_when_its_client_leaves() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) = Pair::new(&sim, &Proxy::new(), Peer::local());
+        let capabilities = json!({ "_meta": { "acp-core/keepsTurns": true } });
+        let hello = json!({ "protocolVersion": 1, "agentCapabilities": capabilities });
+        let greeting = client.call("initialize", json!({ "protocolVersion": 1 }));
+        join(greeting, answer(&mut agent, "initialize", hello)).await;
+        agent.request("session/request_permission", json!({ "sessionId": "s" })).await;
+        client.expect("session/request_permission").await;
+        drop(client);
+        assert_eq!(agent.next().await, None);
+    });
+}
+
+#[test]
 fn a_drain_refuses_prompts_and_ends_with_the_last_turn() {
     simulate(async |sim| {
         let proxy = Proxy::new();

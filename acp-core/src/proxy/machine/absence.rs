@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::connection::Deadline;
+use super::connection::{Deadline, Request};
 use super::state::Machine;
 use crate::error::Error;
 use crate::protocol::marks;
@@ -30,10 +30,11 @@ impl Machine {
     pub(super) fn keep_or_stop_turns(&mut self) {
         // A cancel would end what the agent can keep for the next client, so the relay only hangs up.
         let meta = self.agent_capabilities.as_ref().and_then(|agent| agent.meta.as_ref());
-        if self.has_turn() && marks::has(meta, marks::KEEPS_TURNS) {
+        if marks::has(meta, marks::KEEPS_TURNS) {
             let left =
                 Error::disconnected("the connection has ended, and the turn goes on without it");
-            return self.fail_requests(Side::Client, &left, |_| true);
+            self.fail_requests(Side::Client, &left, Request::is_prompt);
+            return self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
         }
         if self.keeps_turns_for.is_zero() || self.away_since.is_some() || !self.has_turn() {
             return self.stop_turns();
