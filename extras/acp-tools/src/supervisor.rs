@@ -5,7 +5,8 @@ use std::future::pending;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use acp_core::client::TurnHandle;
+use acp_core::client::{Connection, TurnHandle};
+use acp_core::types::{CancelNotification, SessionId};
 use acp_core::{ErrorKind, Limits};
 use acp_transport_stdio::StderrTail;
 use anyhow::{Result, anyhow};
@@ -33,6 +34,8 @@ pub(crate) enum Turn {
     #[default]
     None,
     Running(TurnHandle),
+    /// An earlier client has started it.
+    Joined(Connection, SessionId),
     /// The agent has yet to end it.
     Cancelled,
 }
@@ -41,8 +44,11 @@ impl Progress {
     /// Returns whether a turn was running, and not yet cancelled.
     pub(crate) fn cancel_turn(&self) -> bool {
         let mut turn = self.turn.borrow_mut();
-        let Turn::Running(running) = &*turn else { return false };
-        running.cancel();
+        match &*turn {
+            Turn::Running(running) => running.cancel(),
+            Turn::Joined(agent, session) => drop(agent.cancel(&CancelNotification::new(session))),
+            Turn::None | Turn::Cancelled => return false,
+        }
         *turn = Turn::Cancelled;
         true
     }

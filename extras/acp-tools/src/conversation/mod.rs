@@ -11,7 +11,7 @@ use std::time::Duration;
 use acp_core::ErrorKind;
 use acp_core::client::{Activity, Event, Origin, Session};
 use acp_core::types::*;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 
 pub(crate) use self::options::Options;
@@ -120,9 +120,14 @@ impl Conversation<'_> {
     /// Shows and answers the rest of a turn that an earlier client has started.
     async fn follow_joined_turn(&mut self) -> Result<()> {
         self.user.console.note("[joined] A turn is still running in this session.");
+        self.progress
+            .turn
+            .replace(Turn::Joined(self.agent.connection.clone(), self.session.id().clone()));
         let end = loop {
             let activity = self.next_of_turn().await?;
-            self.take(&activity).await?;
+            // Its changes are not watched, since the earlier client may have approved them.
+            self.display.show(&activity)?;
+            self.answer(&activity).await;
             if let Activity::Event(event) = &activity
                 && let Some(end) = event.end_of_other_turn()
             {
@@ -135,6 +140,8 @@ impl Conversation<'_> {
             |reason| format!("`{}`", text::line(reason.as_str())),
         );
         self.user.console.note(&format!("[joined] It has ended with {end}"));
+        self.progress.turn.take();
+        ensure!(!self.progress.is_stopping.get(), "the command is stopping");
         Ok(())
     }
 
@@ -177,6 +184,11 @@ impl Conversation<'_> {
         if self.policy == Policy::Deny && self.watch.finds_change(self.session.id(), activity) {
             self.progress.cancel_turn();
         }
+        self.answer(activity).await;
+        Ok(())
+    }
+
+    async fn answer(&mut self, activity: &Activity) {
         match activity {
             Activity::Event(Event::Permission(request)) => {
                 let call = self.display.tools.asked_about(request.params());
@@ -191,7 +203,6 @@ impl Conversation<'_> {
             }
             _ => {}
         }
-        Ok(())
     }
 
     /// Whether [`take`](Self::take) would read an answer from stdin.

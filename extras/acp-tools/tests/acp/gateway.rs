@@ -77,6 +77,26 @@ fn an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt
 }
 
 #[test]
+fn ctrl_c_cancels_a_joined_turn_and_sends_no_prompt() {
+    let mut agent = Command::new(test_agent());
+    agent.args(["--listen", "127.0.0.1:0", "--keep-turns", "1m"]);
+    let server = Server::start(agent);
+    let prompt = |arguments: &[&str]| {
+        let mut child =
+            acp(&[&["prompt", "--url", &server.url], arguments].concat()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        child
+    };
+    let first = prompt(&["/steps 100000 10"]);
+    let second = prompt(&["next", "--continue"]);
+    signal(&second, Signal::INT);
+    let [first, second] = [first, second].map(|child| child.wait_with_output().unwrap());
+    assert!(String::from_utf8_lossy(&first.stderr).contains("its turn has moved"));
+    assert!(String::from_utf8_lossy(&second.stderr).contains("It has ended with `cancelled`"));
+    assert!(!String::from_utf8_lossy(&second.stdout).contains("next"));
+}
+
+#[test]
 fn at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain() {
     let mut server = Server::start(local(&["serve", "--listen", "127.0.0.1:0", "--drain", "1m"]));
     let mut client = acp(&["prompt", "/steps 5 100", "--url", &server.url]).spawn().unwrap();

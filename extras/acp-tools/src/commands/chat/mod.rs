@@ -35,8 +35,8 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
     let user = User::new(console, options.conversation.permissions);
     supervise(console, None, async |progress| {
         let (is_attended, completions) = (terminal::is_attended(), Completions::default());
-        let conversation = options.conversation.open(&user, progress).await?;
         progress.is_chat.set(is_attended);
+        let conversation = options.conversation.open(&user, progress).await?;
         let mut chat = Chat {
             conversation,
             editor: Editor::new(completions.clone(), console),
