@@ -64,20 +64,24 @@ impl SessionStore for PostgresStore {
         id: &SessionId,
         seal: bool,
     ) -> Result<Option<Claim>> {
+        // The number is taken first, so that a run of this which was given up and lands late evicts nobody.
         let sql = format!(
             "WITH old AS (
                  SELECT key, epoch FROM acp_sessions WHERE principal = $1 AND id = $2 FOR NO KEY UPDATE
              )
-             UPDATE acp_sessions SET epoch = nextval('acp_numbers'), sealed = sealed OR $3
+             UPDATE acp_sessions SET epoch = greatest(old.epoch, $4), sealed = sealed OR $3
              FROM old WHERE acp_sessions.key = old.key
              RETURNING acp_sessions.epoch, revision, sealed, {IS_AT_WORK} AS is_at_work,
-                       pg_notify({CHANNEL}, old.epoch::text)::text"
+                       CASE WHEN old.epoch < $4 THEN pg_notify({CHANNEL}, old.epoch::text)::text END"
         );
-        let [principal, id] = name(principal, id);
-        let Some(row) = self.0.database.row(&sql, &[&principal, &id, &seal]).await? else {
+        let ([principal, id], own) = (name(principal, id), self.0.database.next_number().await?);
+        let Some(row) = self.0.database.row(&sql, &[&principal, &id, &seal, &own]).await? else {
             return Ok(None);
         };
-        let epoch = Epoch(number(&row, "epoch")?);
+        let epoch = Epoch(own.cast_unsigned());
+        if number(&row, "epoch")? != epoch.0 {
+            return Err(StoreError::Superseded);
+        }
         if get(&row, "is_at_work")? {
             self.wait_for_old_owner(epoch).await?;
         }
