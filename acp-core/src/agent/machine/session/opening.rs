@@ -120,7 +120,7 @@ impl Session {
         }
     }
 
-    fn open_agent(&mut self, mut transition: Box<Transition>, mut stored: Option<Snapshot>) {
+    fn open_agent(&mut self, transition: Box<Transition>, mut stored: Option<Snapshot>) {
         let Some((attachment, kind)) = transition.opening().map(|(it, kind)| (it.clone(), kind))
         else {
             return;
