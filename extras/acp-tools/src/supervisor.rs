@@ -133,6 +133,9 @@ pub(crate) async fn supervise(
         drop(work);
         let agent = progress.agent.borrow().clone();
         if let Some(agent) = agent {
+            if agent.connection.is_away() {
+                console.note("[link] still down, so the agent has not been told to stop");
+            }
             agent.close().await;
         }
         outcome.map_err(|error| progress.explain(error))
