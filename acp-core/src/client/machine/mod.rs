@@ -6,6 +6,7 @@ mod calls;
 mod command;
 mod decode;
 mod dropped;
+mod dropped_frames;
 mod encode;
 mod event;
 mod ids;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use acp_types::*;
 
-use super::dropped::DroppedFrames;
+use super::dropped_frames::DroppedFrames;
 use super::encode::Encoder;
 use super::event::Event;
 use super::ids::{CallId, QuestionId, SessionKey};
