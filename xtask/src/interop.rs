@@ -142,7 +142,7 @@ fn their_agent(peer: &Path) -> Result<()> {
         expect(
             &format!("their agent on {transport}, a cancel"),
             &events.collect::<String>(),
-            r#""stopReason":"cancelled"}"#,
+            r#""answer":{"stopReason":"cancelled"}}"#,
         )?;
         ensure!(sleeping.wait()?.code() == Some(130));
     }
