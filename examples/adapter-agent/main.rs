@@ -57,7 +57,7 @@ async fn main() -> Result<()> {
     limits.keep_turns = options.keep_turns;
     let agent = agent.limits(limits);
     let agent = match &options.store {
-        Some(url) if let Some(url) = url.to_str().filter(|it| it.contains("://")) => {
+        Some(place) if let Some(url) = PostgresStore::url_in(place) => {
             agent.store(PostgresStore::connect(url).await?)
         }
         Some(file) => agent.store(

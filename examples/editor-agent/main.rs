@@ -85,10 +85,7 @@ async fn main() -> Result<()> {
 }
 
 async fn open_store(place: Option<PathBuf>) -> Result<Arc<dyn SessionStore>> {
-    // A mistyped URL must not become a file's name, with its password in it.
-    let is_url =
-        |place: &&str| ["://", "postgres:", "password="].iter().any(|it| place.contains(it));
-    if let Some(url) = place.as_ref().and_then(|it| it.to_str()).filter(is_url) {
+    if let Some(url) = place.as_deref().and_then(PostgresStore::url_in) {
         return Ok(Arc::new(PostgresStore::connect(url).await?));
     }
     let default_file = || Some(dirs::data_local_dir()?.join("acp-editor-agent/sessions.db"));

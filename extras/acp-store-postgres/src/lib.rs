@@ -9,6 +9,7 @@ mod owners;
 mod sessions;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,6 +53,20 @@ impl Default for Options {
 }
 
 impl PostgresStore {
+    /// For an option that takes a file or a database: `place` as text, if a database is meant.
+    ///
+    /// A mistyped URL counts as one too, so that it never becomes a file's name with a password in it.
+    ///
+    /// ```
+    /// # use acp_store_postgres::PostgresStore;
+    /// assert!(PostgresStore::url_in("postgres:/ann:secret@db/acp".as_ref()).is_some());
+    /// assert!(PostgresStore::url_in("postgres.db".as_ref()).is_none());
+    /// ```
+    pub fn url_in(place: &Path) -> Option<&str> {
+        let signs = ["://", "postgres:", "postgresql:", "password="];
+        place.to_str().filter(|text| signs.iter().any(|sign| text.contains(sign)))
+    }
+
     /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`, and creates the tables if need be.
     ///
     /// # Errors
