@@ -63,23 +63,10 @@ impl Turn {
             host = machine.owner().map(|(attachment, _)| attachment.client().connection());
             Ok(())
         };
-        let id = self.call_after(note_host, request).await?.terminal_id;
+        let created = self.call_after(note_host, CreateTerminalRequest::METHOD, request);
+        let CreateTerminalResponse { terminal_id: id, .. } = created.await?;
         self.shown_terminals().note_created(id.clone());
         Ok(Terminal { turn: self.clone(), id, host, branch: None })
-    }
-
-    /// Makes a call in one step with a `look` at the session, which may forbid it.
-    async fn call_after<R: Request>(
-        &self,
-        mut look: impl FnMut(&Session) -> Result<()>,
-        params: R,
-    ) -> Result<R::Response> {
-        let (session, turn) = (self.session(), self.shared.ticket);
-        let answer = session.shared.ask_client(move |machine| {
-            look(machine)?;
-            machine.call(turn, R::METHOD, &params)
-        });
-        session.yielding(answer.await.and_then(parse_reply)).await
     }
 
     /// Releases the terminals whose handles have outlived the handler.
@@ -188,7 +175,7 @@ impl Terminal {
             }
             Ok(())
         };
-        self.turn.call_after(is_there, params).await
+        self.turn.call_after(is_there, R::METHOD, params).await
     }
 }
 

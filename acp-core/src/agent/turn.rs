@@ -8,7 +8,7 @@ use async_lock::Semaphore;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::machine::{Answer, Fence, Ticket, Update};
+use super::machine::{Answer, Fence, Session, Ticket, Update};
 use super::session::{Context, SessionHandle};
 use super::shared::ready_value;
 use super::shown_terminals::ShownTerminals;
@@ -167,7 +167,7 @@ impl Turn {
         // The user's `Serialize` runs here, and not under the session's lock.
         let params = check_own_name(R::METHOD).and_then(|()| Ok(Json::new(&params)?));
         let params = self.session().yielding(params).await?;
-        self.call_method(R::METHOD, params).await
+        self.call_after(|_| Ok(()), R::METHOD, params).await
     }
 
     /// Sets the `_meta` of the turn's response.
@@ -222,16 +222,21 @@ impl Turn {
     }
 
     pub(super) fn call<R: Request>(&self, params: R) -> impl Future<Output = Result<R::Response>> {
-        self.call_method(R::METHOD, params)
+        self.call_after(|_| Ok(()), R::METHOD, params)
     }
 
-    async fn call_method<T: DeserializeOwned>(
+    /// Makes a call in one step with a `look` at the session, which may forbid it.
+    pub(super) async fn call_after<T: DeserializeOwned>(
         &self,
+        mut look: impl FnMut(&Session) -> Result<()>,
         method: &str,
         params: impl Serialize,
     ) -> Result<T> {
         let (session, turn) = (self.session(), self.shared.ticket);
-        let answer = session.shared.ask_client(move |machine| machine.call(turn, method, &params));
+        let answer = session.shared.ask_client(move |machine| {
+            look(machine)?;
+            machine.call(turn, method, &params)
+        });
         session.yielding(answer.await.and_then(parse_reply)).await
     }
 }
