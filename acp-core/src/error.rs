@@ -225,6 +225,10 @@ impl Error {
         Self::busy(ErrorCode::INTERNAL_ERROR, "the server is shutting down; connect again")
     }
 
+    pub(crate) fn turn_goes_on() -> Self {
+        Self::disconnected("the connection has ended, and the turn goes on without it")
+    }
+
     pub(crate) fn disconnected(cause: impl fmt::Display) -> Self {
         Self::other(cause).with_kind(ErrorKind::Disconnected)
     }

@@ -31,9 +31,7 @@ impl Machine {
         // A cancel would end what the agent can keep for the next client, so the relay only hangs up.
         let meta = self.agent_capabilities.as_ref().and_then(|agent| agent.meta.as_ref());
         if marks::has(meta, marks::KEEPS_TURNS) {
-            let left =
-                Error::disconnected("the connection has ended, and the turn goes on without it");
-            self.fail_requests(Side::Client, &left, Request::is_prompt);
+            self.fail_requests(Side::Client, &Error::turn_goes_on(), Request::is_prompt);
             return self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
         }
         if self.keeps_turns_for.is_zero() || self.away_since.is_some() || !self.has_turn() {

@@ -70,8 +70,7 @@ impl Session {
         let is_owner = self.owner.as_ref().is_some_and(|owner| owner.is(from));
         if is_owner && !time.is_zero() && self.has_turn_to_keep() {
             self.call_off_joining();
-            let cause = "the connection has ended, and the turn goes on without it";
-            self.detach_owner(Error::disconnected(cause), time);
+            self.detach_owner(Error::turn_goes_on(), time);
         }
     }
 
