@@ -1,7 +1,7 @@
 //! How a turn has ended, for one who did not prompt it: a reader of the history, or a client that has
 //! joined it.
 
-use acp_types::{Json, Meta, PromptResponse, SessionInfoUpdate, SessionUpdate, StopReason};
+use acp_types::{Meta, PromptResponse, SessionInfoUpdate, SessionUpdate, StopReason};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -37,8 +37,7 @@ impl TurnEnd {
 
     pub(crate) fn from_update(update: &SessionUpdate) -> Option<Self> {
         let SessionUpdate::SessionInfoUpdate(update) = update else { return None };
-        let meta = Json::new(update.meta.as_ref()?).ok()?;
-        Some(meta.parse::<Mark<Self>>().ok()?.end)
+        Some(update.meta.as_ref()?.parse::<Mark<Self>>().ok()?.end)
     }
 
     pub(crate) fn into_result(self) -> Result<StopReason> {
