@@ -103,10 +103,7 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
     }
 
     fn id(&self) -> Option<RequestId> {
-        // A library that holds every number as a float, such as Gson, gives our ids back as `7.0`.
-        let id = self.id?;
-        let id = id.strip_suffix(".0").filter(|_| self.has_outcome).unwrap_or(id);
-        id.parse().map(RequestId::Number).or_else(|_| tolerance::parse(id)).ok()
+        request_id(self.id?, self.has_outcome)
     }
 
     /// The request or response that these members belong to.
@@ -192,7 +189,13 @@ fn peer_error(text: &str) -> Error {
     }))
 }
 
-fn string(json: &str) -> Option<Cow<'_, str>> {
+/// A library that holds every number as a float, such as Gson, gives our ids back as `7.0`.
+pub(super) fn request_id(json: &str, may_be_float: bool) -> Option<RequestId> {
+    let id = json.strip_suffix(".0").filter(|_| may_be_float).unwrap_or(json);
+    id.parse().map(RequestId::Number).or_else(|_| tolerance::parse(id)).ok()
+}
+
+pub(super) fn string(json: &str) -> Option<Cow<'_, str>> {
     match json.strip_prefix('"')?.strip_suffix('"')? {
         plain if plain.bytes().all(|byte| byte != b'\\') => Some(plain.into()),
         _ => tolerance::parse::<String>(json).ok().map(Cow::Owned),

@@ -22,6 +22,12 @@ impl<'a> Scanner<'a> {
         self.skip_white_space().is_empty()
     }
 
+    /// The text from the next value on.
+    pub(super) fn rest(&mut self) -> &'a str {
+        self.skip_white_space();
+        self.rest
+    }
+
     /// Passes `punctuation`, if that comes next.
     pub(super) fn take(&mut self, punctuation: u8) -> Option<()> {
         (self.skip_white_space().first() == Some(&punctuation)).then(|| _ = self.advance(1))
