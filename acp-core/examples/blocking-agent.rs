@@ -37,7 +37,7 @@ fn main() -> io::Result<()> {
                     session.handle_input(input, SystemTime::now());
                     run_jobs(&mut session);
                     while let Some(output) = session.poll_output() {
-                        connection.handle_output(output, || start.elapsed());
+                        connection.handle_output(session.id(), output, || start.elapsed());
                     }
                     sessions.extend((!session.is_finished()).then_some((id, session)));
                 }

@@ -16,6 +16,7 @@ use futures_util::{FutureExt, SinkExt, StreamExt};
 use crate::error::Error;
 use crate::limits::Limits;
 use crate::runtime::{BoxFuture, Runtime};
+use crate::streams::{Route, Router};
 use crate::sync::until;
 use crate::transport::{Flow, Inbound, Tap, Transport};
 
@@ -36,6 +37,11 @@ pub(crate) trait Driven: Send {
     const STEPS_PER_POLL: usize = 24;
 
     fn handle(&self) -> &DriverHandle;
+
+    /// Who is told of the routes in a batch.
+    fn router(&self) -> Option<&dyn Router> {
+        None
+    }
 
     /// Takes a frame. Returns whether the machine wants another.
     fn receive(&mut self, inbound: Inbound, now: Duration) -> bool;
@@ -66,21 +72,39 @@ pub(crate) struct Status {
     pub(crate) is_done: bool,
 }
 
+/// What a machine has for its transport.
+pub(crate) enum Outbound {
+    Frame(String),
+    Route(Route),
+}
+
+impl Outbound {
+    /// A `route` comes before the next frame.
+    pub(crate) fn next(
+        route: Option<Route>,
+        frame: impl FnOnce() -> Option<String>,
+    ) -> Option<Self> {
+        route.map(Self::Route).or_else(|| frame().map(Self::Frame))
+    }
+}
+
 /// Frames that have left the outbox, and that the transport has yet to accept.
 pub(crate) struct Batch {
-    frames: VecDeque<String>,
+    frames: VecDeque<Outbound>,
     most_bytes: usize,
 }
 
 impl Batch {
     /// Takes frames from `next` until there is none or the batch is full.
-    pub(crate) fn fill(&mut self, mut next: impl FnMut() -> Option<String>) {
+    pub(crate) fn fill(&mut self, mut next: impl FnMut() -> Option<Outbound>) {
         let mut bytes = 0;
         while bytes <= self.most_bytes
-            && let Some(frame) = next()
+            && let Some(outbound) = next()
         {
-            bytes += frame.len();
-            self.frames.push_back(frame);
+            if let Outbound::Frame(frame) = &outbound {
+                bytes += frame.len();
+            }
+            self.frames.push_back(outbound);
         }
         if bytes == 0 {
             // An idle connection keeps no room from its last burst.
@@ -283,7 +307,16 @@ impl<M: Driven, T: Transport> Driver<'_, M, T> {
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.batch.frames.is_empty() {
             ready!(self.transport.poll_ready_unpin(cx))?;
-            let Some(frame) = self.batch.frames.pop_front() else { break };
+            let frame = match self.batch.frames.pop_front() {
+                Some(Outbound::Frame(frame)) => frame,
+                Some(Outbound::Route(route)) => {
+                    if let Some(router) = self.machine.router() {
+                        router.route(route);
+                    }
+                    continue;
+                }
+                None => break,
+            };
             if let Some(tap) = &self.tap {
                 tap(Flow::Sent, frame.as_bytes());
             }

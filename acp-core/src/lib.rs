@@ -21,6 +21,7 @@ mod runtime;
 #[cfg(feature = "secrets")]
 mod secrets;
 pub mod store;
+pub mod streams;
 mod sync;
 mod telemetry;
 mod timers;

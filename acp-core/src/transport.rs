@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use acp_types::SessionId;
 pub use bytes::Bytes;
 use futures_channel::mpsc;
 pub use futures_util::{Sink, Stream};
@@ -14,6 +15,7 @@ use futures_util::{SinkExt, StreamExt};
 use crate::error::Error;
 use crate::limits::Limits;
 use crate::rpc::Malformed;
+use crate::streams::Pace;
 
 /// A stream of frames from the peer and a sink of frames to it.
 ///
@@ -49,6 +51,9 @@ pub enum Inbound {
     OverBudget(Bytes),
     /// No frame, but news from a [resumable](crate::resumable) connection.
     Link(LinkState),
+    /// No frame, but news of a session's [stream](crate::streams). It comes only to one who has used the
+    /// transport's router.
+    Pace(SessionId, Pace),
 }
 
 /// A change in whether the peer of a [resumable](crate::resumable) connection can be reached.
@@ -69,6 +74,7 @@ pub(crate) enum Arrival<'a> {
     /// The error names the limit, and says whose frame it was if its start does.
     Discarded(Malformed),
     Link(LinkState),
+    Pace(&'a SessionId, Pace),
 }
 
 impl Inbound {
@@ -82,6 +88,7 @@ impl Inbound {
                 ..oversized(start)
             }),
             Self::Link(state) => Arrival::Link(*state),
+            Self::Pace(session, pace) => Arrival::Pace(session, *pace),
         }
     }
 }

@@ -16,10 +16,11 @@ use super::current_request::CurrentRequest;
 use super::machine::{Connection, ConnectionEvent, ConnectionRequest, Received};
 use super::server::AgentServer;
 use super::shared::{ConnectionState, SharedConnection};
-use crate::driver::{Batch, Driven, DriverHandle, Status, drive};
+use crate::driver::{Batch, Driven, DriverHandle, Outbound, Status, drive};
 use crate::error::{Error, Result};
 use crate::peer::Peer;
 use crate::runtime::Runtime;
+use crate::streams::Router;
 use crate::sync::{guarded, lock, notify_all};
 use crate::transport::{Inbound, Transport};
 
@@ -37,7 +38,7 @@ impl AgentServer {
     ) -> io::Result<()> {
         let span = tracing::info_span!("connection", principal = ?peer.principal().as_str());
         let (config, budget) = (self.config_for(peer.principal()), &self.shared.budget);
-        let limits = config.limits.clone();
+        let (limits, router) = (config.limits.clone(), peer.router.clone());
         let machine =
             Connection::new(config.clone(), peer, budget, runtime.random(), runtime.now());
         let connection = Arc::new(SharedConnection {
@@ -54,7 +55,9 @@ impl AgentServer {
             history_pages: Semaphore::new(2),
         });
         let tap = self.tap.clone();
-        drive(Served { server: self, connection }, &mut transport, tap).instrument(span).await
+        drive(Served { server: self, connection, router }, &mut transport, tap)
+            .instrument(span)
+            .await
     }
 }
 
@@ -62,6 +65,7 @@ impl AgentServer {
 struct Served {
     server: Arc<AgentServer>,
     connection: Arc<SharedConnection>,
+    router: Option<Arc<dyn Router>>,
 }
 
 impl Driven for Served {
@@ -69,6 +73,10 @@ impl Driven for Served {
 
     fn handle(&self) -> &DriverHandle {
         &self.connection.driver
+    }
+
+    fn router(&self) -> Option<&dyn Router> {
+        self.router.as_deref()
     }
 
     fn receive(&mut self, inbound: Inbound, now: Duration) -> bool {
@@ -82,7 +90,8 @@ impl Driven for Served {
     fn exchange(&mut self, batch: Option<&mut Batch>, now: Duration) -> Status {
         let mut state = lock(&self.connection.state);
         if let Some(batch) = batch {
-            batch.fill(|| state.machine.poll_transmit(now));
+            let machine = &mut state.machine;
+            batch.fill(|| Outbound::next(machine.poll_route(), || machine.poll_transmit(now)));
         }
         let machine = &self.carry_out(state).machine;
         Status {

@@ -178,7 +178,8 @@ impl SharedConnection {
 
     fn refuse(&self, input: &SessionInput, error: &Error) {
         if let Some(refusal) = input.refusal(error) {
-            self.with(|state| state.machine.handle_output(refusal, || self.driver.runtime.now()));
+            let now = || self.driver.runtime.now();
+            self.with(|state| state.machine.handle_output(input.session(), refusal, now));
         }
     }
 }
@@ -427,7 +428,7 @@ impl SessionState {
                 let mut state = lock(&connection.state);
                 // A driver that has frames to write will come back by itself.
                 let is_news = !output.is_only_a_frame() || !state.machine.has_output();
-                state.machine.handle_output(output, now);
+                state.machine.handle_output(self.machine.id(), output, now);
                 drop(state);
                 if is_news {
                     connection.driver.wake();

@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::machine::{ClientMachine, Decoder};
 use super::shared::{AgentHandle, Handlers, Shared, State, received};
 use super::tasks;
-use crate::driver::{Batch, Driven, DriverHandle, Status, drive};
+use crate::driver::{Batch, Driven, DriverHandle, Outbound, Status, drive};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 use crate::transport::{Inbound, Tap, Transport};
@@ -112,7 +112,7 @@ impl Driven for DrivenClient {
     fn exchange(&mut self, batch: Option<&mut Batch>, _: Duration) -> Status {
         self.step(|State { machine, is_paused, .. }| {
             if let Some(batch) = batch {
-                batch.fill(|| machine.poll_transmit());
+                batch.fill(|| machine.poll_transmit().map(Outbound::Frame));
             }
             *is_paused = !machine.wants_input();
             Status {

@@ -3,7 +3,7 @@
 use acp_types::*;
 
 use crate::files::Roots;
-use crate::rpc::CustomCall;
+use crate::rpc::{CustomCall, Payload};
 
 #[derive(Debug)]
 pub(crate) enum ClientCall {
@@ -24,6 +24,25 @@ pub(crate) enum ClientCall {
 }
 
 impl ClientCall {
+    /// The session that it names.
+    pub(crate) fn session(&self) -> Option<SessionId> {
+        match self {
+            Self::SetTitle(SetSessionTitleRequest { session_id, .. })
+            | Self::Close(CloseSessionRequest { session_id, .. })
+            | Self::Delete(DeleteSessionRequest { session_id, .. })
+            | Self::Change(session_id, _)
+            | Self::Prompt(PromptRequest { session_id, .. })
+            | Self::Cancel(CancelNotification { session_id, .. }) => Some(session_id.clone()),
+            Self::Open(session, opening) => session.as_ref().or(opening.source.as_ref()).cloned(),
+            Self::Custom(call) => Payload::new(call.params.as_str()).leading_session(),
+            Self::Initialize(_)
+            | Self::Authenticate(_)
+            | Self::AuthStatus(_)
+            | Self::Logout(_)
+            | Self::List(_) => None,
+        }
+    }
+
     /// The `_meta` of a request that the agent's code serves outside a turn.
     pub(crate) fn meta(&self) -> Option<&Meta> {
         match self {

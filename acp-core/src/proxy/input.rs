@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::extensions::session_of;
 use crate::limits::Limits;
 use crate::rpc::{self, AgentOutput, Malformed, Message, Payload, tolerance};
+use crate::streams::Pace;
 use crate::transport::{Arrival, Inbound, LinkState};
 
 pub(super) type Inspector = Arc<dyn Fn(Side, &Message<'_>) -> Result<()> + Send + Sync>;
@@ -36,6 +37,7 @@ pub(super) enum Input<'a> {
     /// Never passed on: once made one line, it might be a message that nobody has inspected.
     Malformed(Malformed),
     Link(LinkState),
+    Pace(SessionId, Pace),
 }
 
 /// Reads the frames of one side.
@@ -58,6 +60,7 @@ impl Reader {
             Arrival::Frame(line) => tolerance::trim(line),
             Arrival::Discarded(cause) => return Some(Input::Malformed(cause)),
             Arrival::Link(state) => return Some(Input::Link(state)),
+            Arrival::Pace(session, pace) => return Some(Input::Pace(session.clone(), pace)),
         };
         match Message::parse(line) {
             Ok(Message::Response { .. }) if is_agent && !self.agent_output.is_answer(line) => None,

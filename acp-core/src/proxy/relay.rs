@@ -15,11 +15,12 @@ use super::machine::Machine;
 use super::owners::{Owners, Ownership, RelayId};
 use super::side::Side;
 use crate::budget::Account;
-use crate::driver::{Batch, Driven, DriverHandle, Status, drive};
+use crate::driver::{Batch, Driven, DriverHandle, Outbound, Status, drive};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::peer::{Peer, Principal};
 use crate::runtime::Runtime;
+use crate::streams::Router;
 use crate::sync::{lock, notify_all, wait_for};
 use crate::transport::{Inbound, Transport};
 
@@ -36,7 +37,7 @@ pub(super) struct Relays {
 
 /// What a relay's drivers share with each other, and with other relays.
 struct Shared {
-    principal: Principal,
+    peer: Peer,
     machine: Mutex<Machine>,
     client: DriverHandle,
     agent: DriverHandle,
@@ -65,10 +66,9 @@ impl Relays {
     ) -> Relay<'_> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let ownership = Ownership::new(self.owners.clone(), peer.principal.clone(), id);
-        let machine =
-            Machine::new(limits.clone(), account, ownership, peer.is_remote, runtime.now());
+        let machine = Machine::new(limits.clone(), account, ownership, &peer, runtime.now());
         let shared = Arc::new(Shared {
-            principal: peer.principal,
+            peer,
             machine: Mutex::new(machine),
             client: DriverHandle::new(runtime.clone(), limits.clone()),
             agent: DriverHandle::new(runtime, limits.clone()),
@@ -92,7 +92,8 @@ impl Relays {
     }
 
     pub(super) fn cancel_turns(&self, principal: Option<&Principal>) {
-        for relay in self.all().iter().filter(|it| principal.is_none_or(|who| *who == it.principal))
+        for relay in
+            self.all().iter().filter(|it| principal.is_none_or(|who| *who == it.peer.principal))
         {
             lock(&relay.machine).handle_dismissal(relay.now());
             relay.client.wake();
@@ -206,6 +207,10 @@ impl<const IS_CLIENT: bool> Driven for DrivenSide<'_, IS_CLIENT> {
         self.shared.driver(Self::SIDE)
     }
 
+    fn router(&self) -> Option<&dyn Router> {
+        self.shared.peer.router.as_deref()
+    }
+
     fn receive(&mut self, inbound: Inbound, now: Duration) -> bool {
         let Some(input) = self.reader.read(&inbound, &self.shared.client.limits) else {
             return true;
@@ -222,7 +227,7 @@ impl<const IS_CLIENT: bool> Driven for DrivenSide<'_, IS_CLIENT> {
         if let Some(batch) = batch {
             let was_paused = !machine.wants_input(other);
             machine.handle_ready(side);
-            batch.fill(|| machine.poll_transmit(side));
+            batch.fill(|| Outbound::next(machine.poll_route(side), || machine.poll_transmit(side)));
             self.has_news |= was_paused && machine.wants_input(other);
         }
         let status = machine.status(side);

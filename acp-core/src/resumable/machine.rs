@@ -358,6 +358,6 @@ fn cost_of(inbound: &Inbound) -> usize {
         Inbound::Frame(bytes) | Inbound::Oversized(bytes) | Inbound::OverBudget(bytes) => {
             bytes.len()
         }
-        Inbound::Link(_) => 0,
+        Inbound::Link(_) | Inbound::Pace(..) => 0,
     })
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use acp_types::{CancelRequestNotification, Notification, Request, RequestId};
+use acp_types::{CancelRequestNotification, Method, Notification, Request, RequestId, SessionId};
 use serde::Serialize;
 
 use super::encode;
@@ -104,6 +104,22 @@ impl<P, S> Endpoint<P, S> {
         self.served.len() + self.outbox.unsent_replies() >= self.limits.requests
     }
 
+    /// Says which session a request names, before it is admitted or refused. `session` is called only
+    /// if the transport cares.
+    pub(crate) fn route_answer(
+        &mut self,
+        id: &RequestId,
+        method: Option<Method>,
+        session: impl FnOnce() -> Option<SessionId>,
+    ) {
+        if self.outbox.is_routing()
+            && !self.served.contains_key(id)
+            && let Some(session) = session()
+        {
+            self.outbox.route_answer(id, method, session);
+        }
+    }
+
     /// Takes a request that holds `bytes` into service, or refuses it and returns false.
     pub(crate) fn admit(&mut self, id: &RequestId, bytes: usize, note: S) -> bool {
         let admitted = if self.served.contains_key(id) {
@@ -126,12 +142,11 @@ impl<P, S> Endpoint<P, S> {
     pub(crate) fn refuse(&mut self, id: &RequestId, error: &Error) {
         telemetry::refused(error);
         // With its own id, the refusal of a repeat would pass for the first request's answer (GAP-8).
-        let refusal = if self.served.contains_key(id) {
-            encode::failure(&RequestId::Null, &id_in_flight())
+        if self.served.contains_key(id) {
+            self.outbox.push(encode::failure(&RequestId::Null, &id_in_flight()), Class::Refusal);
         } else {
-            encode::failure(id, error)
-        };
-        self.outbox.push(refusal, Class::Refusal);
+            self.outbox.push_answer(id, encode::failure(id, error), Class::Refusal);
+        }
     }
 
     /// Refuses a request that was in service. Unlike an answer, this frees its place at once.
@@ -172,7 +187,7 @@ impl<P, S> Endpoint<P, S> {
             Ok(()) => frame,
             Err(error) => encode::failure(id, &error),
         };
-        self.outbox.push(frame, Class::Reply);
+        self.outbox.push_answer(id, frame, Class::Reply);
         Some(note)
     }
 
@@ -247,16 +262,17 @@ impl<P, S> Endpoint<P, S> {
     }
 
     /// Queues a request that [`RequestIds::encode`] has made.
-    pub(crate) fn send_request(
-        &mut self,
-        (id, frame): (i64, String),
-        class: Class,
-        pending: P,
-    ) -> Result<()> {
+    pub(crate) fn send_request(&mut self, (id, frame): (i64, String), pending: P) -> Result<()> {
+        self.await_answer(id, pending)?;
+        self.outbox.push(frame, Class::Call);
+        Ok(())
+    }
+
+    /// For a request that the caller queues next, unless this fails.
+    pub(crate) fn await_answer(&mut self, id: i64, pending: P) -> Result<()> {
         self.check_open()?;
         at_most("requests", self.limits.requests, self.pending.len() + 1)?;
         self.pending.insert(id, pending);
-        self.outbox.push(frame, class);
         Ok(())
     }
 
@@ -272,8 +288,12 @@ impl<P, S> Endpoint<P, S> {
 
     /// Sends a small notification without waiting for room.
     pub(crate) fn notify<N: Notification>(&mut self, params: &N) {
+        self.notify_in(None, params);
+    }
+
+    pub(crate) fn notify_in<N: Notification>(&mut self, session: Option<&SessionId>, params: &N) {
         if let Ok(frame) = encode::notification(N::METHOD, params) {
-            self.outbox.push(frame, Class::Call);
+            self.outbox.push_in(session, frame, Class::Call);
         }
     }
 

@@ -13,6 +13,7 @@ mod input;
 mod message;
 mod outbox;
 mod parse;
+mod routes;
 mod scanner;
 pub(crate) mod tolerance;
 

@@ -2,7 +2,11 @@
 
 use std::collections::VecDeque;
 
+use acp_types::{Method, RequestId, SessionId};
+
+use super::routes::Routes;
 use crate::budget::Reservation;
+use crate::streams::Route;
 
 /// Unsent output is counted against the budget in steps of this size, since that takes a lock.
 const BUDGET_STEP: usize = 64 << 10;
@@ -33,6 +37,8 @@ pub(crate) struct Outbox {
     /// for the next, which a peer that reads slowly can put off for long.
     in_transport: usize,
     reservation: Reservation,
+    /// Only if the transport has a stream for each session.
+    routes: Option<Box<Routes>>,
     is_closed: bool,
 }
 
@@ -46,12 +52,22 @@ impl Outbox {
             taken: 0,
             in_transport: 0,
             reservation,
+            routes: None,
             is_closed: false,
         }
     }
 
+    /// From now on, [`pop_route`](Self::pop_route) says where the frames belong.
+    pub(crate) fn start_routing(&mut self) {
+        self.routes = Some(Box::default());
+    }
+
+    pub(crate) fn is_routing(&self) -> bool {
+        self.routes.is_some()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.frames.is_empty()
+        self.frames.is_empty() && self.routes.as_ref().is_none_or(|routes| routes.is_empty())
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -80,14 +96,56 @@ impl Outbox {
         mark.saturating_sub(self.taken) as usize
     }
 
+    /// Queues a frame that belongs to no session.
     pub(crate) fn push(&mut self, frame: String, class: Class) {
+        self.push_in(None, frame, class);
+    }
+
+    pub(crate) fn push_in(&mut self, session: Option<&SessionId>, frame: String, class: Class) {
         if !self.is_closed {
+            if let Some(routes) = &mut self.routes {
+                routes.note_frame(self.pushed, session);
+            }
             self.unsent_by_class[class as usize] += frame.len();
             self.unsent_replies += usize::from(class == Class::Reply);
             self.pushed += frame.len() as u64;
             self.frames.push_back((frame, class));
             self.count();
         }
+    }
+
+    /// Has the answer to the peer's request `id` go to `session`.
+    pub(super) fn route_answer(
+        &mut self,
+        id: &RequestId,
+        method: Option<Method>,
+        session: SessionId,
+    ) {
+        if let Some(routes) = &mut self.routes {
+            routes.note_request(self.pushed, id, method, session);
+        }
+    }
+
+    pub(super) fn push_answer(&mut self, id: &RequestId, frame: String, class: Class) {
+        let Some(asked) = self.routes.as_mut().and_then(|routes| routes.take_request(id)) else {
+            return self.push(frame, class);
+        };
+        self.push_in(Some(&asked.session), frame, class);
+        if asked.is_loading {
+            self.announce(Route::Loaded, &asked.session);
+        }
+    }
+
+    /// Tells the transport what has become of `session`, in order with the frames.
+    pub(crate) fn announce(&mut self, news: fn(SessionId) -> Route, session: &SessionId) {
+        if let Some(routes) = &mut self.routes {
+            routes.push(self.pushed, news(session.clone()));
+        }
+    }
+
+    /// What the transport must be told before the next frame.
+    pub(crate) fn pop_route(&mut self) -> Option<Route> {
+        self.routes.as_mut()?.pop(self.taken)
     }
 
     pub(crate) fn pop(&mut self) -> Option<String> {
@@ -109,7 +167,7 @@ impl Outbox {
     /// Discards what is queued and all that follows, because it can no longer be written.
     pub(crate) fn close(&mut self) {
         while self.pop().is_some() {}
-        self.is_closed = true;
+        (self.routes, self.is_closed) = (None, true);
     }
 
     fn count(&mut self) {

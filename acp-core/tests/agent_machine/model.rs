@@ -171,7 +171,8 @@ impl World {
                 while let Some(output) = engine.machine.poll_output() {
                     let mut clients = self.clients.iter_mut().chain(&mut self.gone);
                     let client = clients.find(|it| it.machine.id() == output.connection());
-                    client.expect("a connection").machine.handle_output(output, || self.now);
+                    let connection = &mut client.expect("a connection").machine;
+                    connection.handle_output(engine.machine.id(), output, || self.now);
                     has_moved = true;
                 }
             }

@@ -228,7 +228,7 @@ impl ClientMachine {
 
     fn send_awaited(&mut self, request: (i64, String), purpose: Purpose) -> Result<CallId> {
         let call = CallId(request.0);
-        self.rpc.send_request(request, Class::Call, purpose)?;
+        self.rpc.send_request(request, purpose)?;
         self.awaited.insert(call);
         Ok(call)
     }

@@ -74,6 +74,7 @@ impl Decoder {
             Arrival::Frame(line) => line,
             Arrival::Discarded(cause) => return bare(Content::Frame(Input::Malformed(cause))),
             Arrival::Link(state) => return bare(Content::Link(state)),
+            Arrival::Pace(..) => return None,
         };
         let frame = line.slice_ref(self.output.frame_in(line));
         let (input, repair) = watch_repairs(|| Input::decode(&frame, &self.limits));

@@ -14,7 +14,7 @@ use crate::files::Roots;
 use crate::paths::{check_absolute, without_verbatim_prefix};
 use crate::protocol::content::{check_mcp_transport, check_roots, check_system_prompt};
 use crate::protocol::marks;
-use crate::rpc::{Class, Reply};
+use crate::rpc::Reply;
 
 /// Which session to [open](ClientMachine::open), and how.
 #[derive(Clone, Debug)]
@@ -140,7 +140,7 @@ impl ClientMachine {
             Way::New | Way::Fork => Purpose::Create(key),
             Way::Resume | Way::Load | Way::StreamedLoad => Purpose::Reopen(key),
         };
-        self.rpc.send_request(request, Class::Call, purpose)?;
+        self.rpc.send_request(request, purpose)?;
         if way != Way::StreamedLoad {
             self.awaited.insert(CallId(id));
         }

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::peer::Principal;
 use crate::protocol::capabilities::agent_lacks;
-use crate::rpc::{Class, CustomCall, Endpoint};
+use crate::rpc::{CustomCall, Endpoint};
 use crate::timers::Timers;
 use crate::transport::LinkState;
 
@@ -229,7 +229,7 @@ impl ClientMachine {
             Encoder { ids: rpc.ids.clone(), limits: limits.clone(), hello: Arc::default() };
         let request = encoder.standard(&hello)?;
         let awaited = BTreeSet::from([CallId(request.0)]);
-        rpc.send_request(request, Class::Call, Purpose::Initialize)?;
+        rpc.send_request(request, Purpose::Initialize)?;
         Ok(Self {
             rpc,
             encoder,

@@ -10,7 +10,6 @@ use super::ids::{SessionKey, TurnId};
 use super::session::{Phase, Session, TurnState};
 use super::state::{ClientMachine, Purpose, Scope};
 use crate::error::{Error, ErrorKind, Result};
-use crate::rpc::Class;
 
 impl ClientMachine {
     /// Starts a turn, which ends with one [`SessionEvent::TurnEnded`].
@@ -30,7 +29,7 @@ impl ClientMachine {
             return Err(Error::busy(ErrorCode::INVALID_REQUEST, message));
         }
         let request = prompt.request.0;
-        self.rpc.send_request(prompt.request, Class::Call, Purpose::Prompt(session))?;
+        self.rpc.send_request(prompt.request, Purpose::Prompt(session))?;
         self.enter(session, Phase::Turn { request, state: TurnState::Running });
         Ok(TurnId { session, request })
     }

@@ -41,7 +41,7 @@ impl Machine {
             let connection = self.connection_mut(asker);
             let is_complaint = *id == RequestId::Null && result.is_none();
             if is_complaint && has_room.is_ok() && connection.rpc.served_mut(id).is_none() {
-                connection.send(frame);
+                connection.send(None, frame);
             }
             return;
         };

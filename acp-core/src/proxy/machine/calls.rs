@@ -30,6 +30,7 @@ impl Machine {
         request: Request,
         frame: Result<String>,
     ) {
+        self.connection_mut(from).rpc.route_answer(id, request.method, || request.session.clone());
         let checked = frame.and_then(|frame| {
             let bytes = kept_bytes(id, &request)?;
             self.connection(from.other()).check_room(&frame)?;
@@ -129,11 +130,16 @@ impl Machine {
 
     /// Sends a request that was admitted to the other peer.
     pub(super) fn forward(&mut self, from: Side, id: &RequestId, frame: String) -> Result<()> {
-        let stage = self.connection_mut(from.other()).send_request(id, frame)?;
+        let session = self.session_of_request(from, id);
+        let stage = self.connection_mut(from.other()).send_request(id, session.as_ref(), frame)?;
         if let Some(request) = self.connection_mut(from).rpc.served_mut(id) {
             request.stage = stage;
         }
         Ok(())
+    }
+
+    fn session_of_request(&mut self, from: Side, id: &RequestId) -> Option<SessionId> {
+        self.connection_mut(from).rpc.served_mut(id)?.session.clone()
     }
 
     /// Fails if the budget has no room for it.
@@ -164,7 +170,8 @@ impl Machine {
             }
             self.cancel_queued_prompts(&session);
         }
-        self.connection_mut(from.other()).send(frame);
+        let session = self.stream_of(|| (from == Side::Agent).then(|| params.leading_session())?);
+        self.connection_mut(from.other()).send(session.as_ref(), frame);
         Ok(())
     }
 
@@ -175,6 +182,7 @@ impl Machine {
         frame: String,
     ) {
         let id = cancel.request_id.clone();
+        let session = self.session_of_request(from, &id);
         let stage = self.connection_mut(from).rpc.served_mut(&id).map(|request| {
             request.is_withdrawn = true;
             request.stage
@@ -183,11 +191,13 @@ impl Machine {
             Some(Stage::Unsent) => self.fail_request(from, &id, &Error::request_cancelled()),
             Some(Stage::SentUnderAlias(number)) => {
                 cancel.request_id = alias::id(number);
-                self.connection_mut(from.other()).rpc.notify(&cancel);
+                self.connection_mut(from.other()).rpc.notify_in(session.as_ref(), &cancel);
             }
             // To the other peer, that id would mean a different request.
             None if alias::number(&id).is_some() => {}
-            Some(Stage::Sent) | None => self.connection_mut(from.other()).send(frame),
+            Some(Stage::Sent) | None => {
+                self.connection_mut(from.other()).send(session.as_ref(), frame)
+            }
         }
     }
 

@@ -117,19 +117,25 @@ impl Connection {
         frame.len() > self.rpc.limits.unsent_bytes
     }
 
-    pub(super) fn send(&mut self, frame: String) {
-        self.rpc.outbox.push(frame, Class::Call);
+    /// Only a client that has a stream for each session cares for `session`.
+    pub(super) fn send(&mut self, session: Option<&SessionId>, frame: String) {
+        self.rpc.outbox.push_in(session, frame, Class::Call);
     }
 
     /// Sends the other peer's request `id` to this one.
-    pub(super) fn send_request(&mut self, id: &RequestId, frame: String) -> Result<Stage> {
+    pub(super) fn send_request(
+        &mut self,
+        id: &RequestId,
+        session: Option<&SessionId>,
+        frame: String,
+    ) -> Result<Stage> {
         // An id that looks like an alias, as from a proxy before this one, could meet a real alias.
         if Some(id) > self.greatest_abandoned.as_ref() && alias::number(id).is_none() {
-            self.send(frame);
+            self.send(session, frame);
             return Ok(Stage::Sent);
         }
         let number = self.rpc.ids.next();
-        self.send(alias::with_id(&frame, &alias::id(number))?);
+        self.send(session, alias::with_id(&frame, &alias::id(number))?);
         self.rpc.pending.insert(number, id.clone());
         Ok(Stage::SentUnderAlias(number))
     }

@@ -36,6 +36,7 @@ impl Machine {
             (Input::Malformed(malformed), None) => self.handle_malformed(from, &malformed),
             (Input::Link(state), None) if from == Side::Client => self.handle_client_link(state),
             (Input::Link(state), None) => self.is_agent_away = state != LinkState::Back,
+            (Input::Pace(session, pace), None) => self.handle_pace(session, pace),
             (Input::Request { id, .. }, Some(Err(cause))) if from == Side::Client => {
                 self.answer_first_request(&id, &for_the_client(cause));
             }
@@ -102,6 +103,9 @@ impl Machine {
     fn advance(&mut self) {
         while let Some(session) = self.to_review.pop_first() {
             self.review(&session);
+        }
+        if !self.stuck.is_empty() {
+            self.stop_turns_in_the_way();
         }
         if !self.has_client() && self.client.rpc.is_idle() {
             self.outcome.get_or_insert(Ok(()));

@@ -9,6 +9,7 @@ mod events;
 mod queues;
 mod sessions;
 mod state;
+mod streams;
 mod subagents;
 
 pub(super) use self::state::Machine;

@@ -12,6 +12,7 @@ use crate::protocol::capabilities;
 use crate::proxy::owners::Standing;
 use crate::proxy::side::Side;
 use crate::rpc::Payload;
+use crate::streams::Route;
 
 /// About what the tables hold for a session, apart from its id.
 const SESSION_BYTES: usize = 512;
@@ -144,8 +145,12 @@ impl Machine {
     }
 
     fn remember(&mut self, session: &SessionId, standing: Option<Standing>) {
-        let Some(standing) = standing else { return drop(self.sessions.remove(session)) };
+        let Some(standing) = standing else {
+            self.sessions.remove(session);
+            return self.client.rpc.outbox.announce(Route::Closed, session);
+        };
         let known = self.sessions.entry(session.clone()).or_insert_with(|| {
+            self.client.rpc.outbox.announce(Route::Opened, session);
             let mut reservation = self.client.rpc.account.empty();
             reservation.set(SESSION_BYTES + session.as_str().len());
             (standing, reservation)
@@ -157,7 +162,7 @@ impl Machine {
     fn end_queue(&mut self, session: &SessionId, refusal: Option<&str>) {
         for Queued { id, frame, .. } in self.queues.take(session) {
             let Some(id) = id else {
-                self.agent.send(frame);
+                self.agent.send(None, frame);
                 continue;
             };
             let sent = match refusal {

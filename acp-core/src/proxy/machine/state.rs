@@ -13,8 +13,10 @@ use crate::budget::{Account, Reservation};
 use crate::driver::Status;
 use crate::error::Result;
 use crate::limits::Limits;
+use crate::peer::Peer;
 use crate::proxy::owners::{Ownership, RelayId, Standing};
 use crate::proxy::side::Side;
+use crate::streams::Route;
 
 /// One client joined to one agent. It does no I/O, and holds no waker.
 ///
@@ -37,6 +39,8 @@ pub(in crate::proxy) struct Machine {
     pub(super) to_review: BTreeSet<SessionId>,
     pub(super) queues: Queues,
     pub(super) subagents: Subagents,
+    /// The sessions whose stream to the client is stuck, and whose turns still run.
+    pub(super) stuck: BTreeSet<SessionId>,
 
     /// How long the client's turns may run on once it has left.
     pub(super) keeps_turns_for: Duration,
@@ -59,11 +63,14 @@ impl Machine {
         limits: Arc<Limits>,
         account: Account,
         ownership: Ownership,
-        is_remote: bool,
+        peer: &Peer,
         now: Duration,
     ) -> Self {
         let mut client = Connection::new(limits.clone(), account.clone());
-        if is_remote {
+        if peer.router.is_some() {
+            client.rpc.outbox.start_routing();
+        }
+        if peer.is_remote {
             client.timers.set(Deadline::Handshake, now.saturating_add(limits.handshake));
         }
         Self {
@@ -76,7 +83,8 @@ impl Machine {
             to_review: BTreeSet::new(),
             subagents: Subagents::new(account.clone(), limits.sessions),
             queues: Queues::new(account, limits.request_bytes),
-            keeps_turns_for: if is_remote { limits.keep_turns } else { Duration::ZERO },
+            stuck: BTreeSet::new(),
+            keeps_turns_for: if peer.is_remote { limits.keep_turns } else { Duration::ZERO },
             away_since: None,
             is_agent_away: false,
             has_stopped_turns: false,
@@ -102,7 +110,10 @@ impl Machine {
         let unsent = self.connection(side.other()).rpc.outbox.total_unsent_bytes();
         let has_room = match side {
             Side::Client => unsent <= self.limits.unsent_bytes && !self.queues.is_overfull(),
-            Side::Agent => unsent <= self.limits.unsent_bytes || self.may_read_ahead(unsent),
+            Side::Agent => {
+                let is_taken = unsent <= self.limits.unsent_bytes && !self.waits_for_stuck_stream();
+                is_taken || self.may_read_ahead(unsent)
+            }
         };
         has_room && self.connection(side).rpc.wants_input() && !self.is_done(side)
     }
@@ -127,6 +138,11 @@ impl Machine {
     /// The side's transport has written what it was given, and takes more.
     pub(in crate::proxy) fn handle_ready(&mut self, side: Side) {
         self.connection_mut(side).handle_ready();
+    }
+
+    /// What a side's router must be told before its next frame.
+    pub(in crate::proxy) fn poll_route(&mut self, side: Side) -> Option<Route> {
+        self.connection_mut(side).rpc.outbox.pop_route()
     }
 
     /// The next frame for a side. Call it only while the transport is ready.

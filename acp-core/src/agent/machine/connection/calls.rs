@@ -10,7 +10,7 @@ use super::state::{Connection, ConnectionEvent, Pending, Timer};
 use crate::agent::machine::message::{CallId, CallKind, ToSession};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::capabilities;
-use crate::rpc::{self, Class, Reply};
+use crate::rpc::{self, Class, Head, Reply};
 
 impl Connection {
     /// Sends a custom request that belongs to no turn. It is pending, with nothing sent, while the
@@ -44,7 +44,16 @@ impl Connection {
             is_withdrawn: false,
             deadline: None,
         };
-        self.rpc.send_request((id, frame), Class::Call, pending).map(|()| CallId(id))
+        self.rpc.await_answer(id, pending)?;
+        self.push_own(frame);
+        Ok(CallId(id))
+    }
+
+    /// The agent's code may name a session in params that the machine knows nothing of.
+    fn push_own(&mut self, frame: String) {
+        let outbox = &mut self.rpc.outbox;
+        let session = outbox.is_routing().then(|| Head::of(&frame)?.session()).flatten();
+        outbox.push_in(session.as_ref(), frame, Class::Call);
     }
 
     /// Tells the client that the login has changed, unless nothing shows that it would understand.
@@ -74,7 +83,7 @@ impl Connection {
         self.client()?.codec.check_method(method)?;
         let frame = rpc::notification(method, params)?;
         self.rpc.limits.check_frame(&frame)?;
-        self.rpc.outbox.push(frame, Class::Call);
+        self.push_own(frame);
         Poll::Ready(Ok(()))
     }
 
@@ -82,12 +91,13 @@ impl Connection {
     pub fn withdraw(&mut self, CallId(id): CallId) {
         let Some(pending) = self.rpc.pending.get_mut(&id) else { return };
         let was_withdrawn = std::mem::replace(&mut pending.is_withdrawn, true);
+        let session = pending.caller.as_ref().map(|(session, _)| session.clone());
         // A write may still be confirmed, and a terminal may still be made.
         if !matches!(pending.kind, CallKind::Write | CallKind::CreateTerminal) {
             self.rpc.pending.remove(&id);
         }
         if !was_withdrawn {
-            self.rpc.withdraw(id);
+            self.rpc.notify_in(session.as_ref(), &CancelRequestNotification::new(id));
         }
     }
 
@@ -108,11 +118,13 @@ impl Connection {
         let caller = Some((session.clone(), call));
         let pending = Pending { caller, kind, is_withdrawn: false, deadline: None };
         let sent = if kind == CallKind::Release {
-            self.rpc.outbox.push(frame, Class::Session);
             self.rpc.check_open().map(|()| drop(self.rpc.pending.insert(id, pending)))
         } else {
-            self.rpc.send_request((id, frame), Class::Session, pending)
+            self.rpc.await_answer(id, pending)
         };
+        if sent.is_ok() || kind == CallKind::Release {
+            self.rpc.outbox.push_in(Some(&session), frame, Class::Session);
+        }
         match sent {
             Ok(()) if kind == CallKind::NoDeadline => {}
             Ok(()) => self.unsent_calls.push_back((self.rpc.outbox.mark(), id)),

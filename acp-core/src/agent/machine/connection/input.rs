@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::limits::Limits;
 use crate::protocol::request::ClientCall;
 use crate::rpc::Input;
+use crate::streams::Pace;
 use crate::transport::{Arrival, Inbound, LinkState};
 
 /// A frame from a client, decoded. That can take a while and needs no machine, so it is a step of
@@ -22,6 +23,7 @@ pub struct Received(Content);
 enum Content {
     Frame(Input<ClientCall>),
     Link(LinkState),
+    Pace(SessionId, Pace),
 }
 
 impl Received {
@@ -31,6 +33,7 @@ impl Received {
             Arrival::Frame(frame) => Content::Frame(Input::decode(frame, limits)),
             Arrival::Discarded(cause) => Content::Frame(Input::Malformed(cause)),
             Arrival::Link(state) => Content::Link(state),
+            Arrival::Pace(session, pace) => Content::Pace(session.clone(), pace),
         })
     }
 }
@@ -43,12 +46,14 @@ impl Connection {
             Content::Frame(input) => self.handle_input(input),
             Content::Link(LinkState::Away { silent_for }) => self.handle_away(silent_for, now),
             Content::Link(LinkState::Back) => self.handle_back(now),
+            Content::Pace(session, pace) => self.handle_pace(session, pace),
         }
     }
 
     fn handle_input(&mut self, input: Input<ClientCall>) {
         match input {
             Input::Request { id, method, bytes, call } => {
+                self.rpc.route_answer(&id, method, || call.as_ref().ok()?.session());
                 let meta = call.as_ref().ok().and_then(ClientCall::meta);
                 let extras = meta
                     .map(|meta| Box::new(Extras { meta: Some(meta.clone()), ..Extras::default() }));
@@ -128,6 +133,10 @@ impl Connection {
         self.rpc.ended = Some(cause.clone());
         let keeps_turn_for = self.time_to_keep_turns(now);
         self.tell_all(|| ToSession::Ended { keeps_turn_for });
+        // No news of the streams comes any more.
+        while let Some(session) = self.behind.keys().next().cloned() {
+            self.handle_pace(session, Pace::Flowing);
+        }
         while let Some(id) = self.rpc.pending.keys().next().copied() {
             self.lose_answer(id, cause.clone());
         }

@@ -10,6 +10,7 @@ use super::state::{Connection, ConnectionEvent, Served, Timer};
 use crate::agent::machine::message::{Attachment, CallId, SessionOutput, ToConnection, ToSession};
 use crate::error::{Error, Result};
 use crate::rpc::Class;
+use crate::streams::{Pace, Route};
 
 /// Zed drops updates that arrive together with the answer to new or load, and then refuses every
 /// slash command. So the commands are announced again this long after.
@@ -18,11 +19,18 @@ const REPEAT_COMMANDS_AFTER: Duration = Duration::from_millis(500);
 const FULL_WINDOWS: usize = 4;
 
 impl Connection {
-    /// Takes what a session has for this connection. `now` is called only if the time matters, which
-    /// it does not for a chunk.
-    pub fn handle_output(&mut self, output: SessionOutput, now: impl FnOnce() -> Duration) {
+    /// Takes what the session `from` has for this connection. `now` is called only if the time matters,
+    /// which it does not for a chunk.
+    pub fn handle_output(
+        &mut self,
+        from: &SessionId,
+        output: SessionOutput,
+        now: impl FnOnce() -> Duration,
+    ) {
         match output.message {
-            ToConnection::Frame(frame) => self.rpc.outbox.push(frame, Class::Session),
+            ToConnection::Frame(frame) => {
+                self.rpc.outbox.push_in(Some(from), frame, Class::Session)
+            }
             ToConnection::Commands(session, frame) => self.announce_commands(session, frame, now()),
             ToConnection::Answer(id, frame) => {
                 if let Some(Served::Opening(session)) = self.answer(&id, frame) {
@@ -47,12 +55,19 @@ impl Connection {
                 }
                 if let Some(route) = self.routes.get_mut(attachment.session()) {
                     route.repeat_commands_at = now().saturating_add(REPEAT_COMMANDS_AFTER);
+                    self.rpc.outbox.announce(Route::Opened, attachment.session());
                     (route.attachment, route.commands) = (Some(attachment), None);
                 }
             }
             ToConnection::Detached(attachment) => self.detach(&attachment),
         }
         self.note_congestion();
+    }
+
+    /// What the [router](crate::agent::Peer::with_router) of a peer that has one must be told before the
+    /// next frame is written.
+    pub fn poll_route(&mut self) -> Option<Route> {
+        self.rpc.outbox.pop_route()
     }
 
     /// The next frame to write. Call it only when the transport can take one.
@@ -102,9 +117,22 @@ impl Connection {
             if ahead > window - window / 4 {
                 return;
             }
-            if let Some((_, session)) = self.needing_credit.pop_front() {
-                self.tell(session, ToSession::Credit(credit));
+            let Some((_, session)) = self.needing_credit.pop_front() else { return };
+            match self.behind.get_mut(&session) {
+                Some(is_waiting) => *is_waiting = true,
+                None => self.tell(session, ToSession::Credit(credit)),
             }
+        }
+    }
+
+    /// What a session has sent still leaves the outbox when its stream is behind, so that no other
+    /// session waits for it. It only gets no more credit.
+    pub(super) fn handle_pace(&mut self, session: SessionId, pace: Pace) {
+        if pace != Pace::Flowing {
+            self.behind.entry(session).or_default();
+        } else if self.behind.remove(&session) == Some(true) {
+            self.needing_credit.push_back((self.rpc.outbox.mark(), session));
+            self.give_credit();
         }
     }
 
@@ -139,6 +167,7 @@ impl Connection {
         {
             route.commands = None;
             self.timers.clear(&Timer::Commands(session.clone()));
+            self.rpc.outbox.announce(Route::Closed, session);
             self.drop_unused_route(session);
         }
     }
@@ -154,14 +183,14 @@ impl Connection {
             && (now < route.repeat_commands_at || route.commands.is_some())
         {
             route.commands = Some(frame.clone());
-            self.timers.set(Timer::Commands(session), route.repeat_commands_at);
+            self.timers.set(Timer::Commands(session.clone()), route.repeat_commands_at);
         }
-        self.rpc.outbox.push(frame, Class::Session);
+        self.rpc.outbox.push_in(Some(&session), frame, Class::Session);
     }
 
     pub(super) fn repeat_commands(&mut self, session: &SessionId) {
         if let Some(frame) = self.routes.get_mut(session).and_then(|route| route.commands.take()) {
-            self.rpc.outbox.push(frame, Class::Session);
+            self.rpc.outbox.push_in(Some(session), frame, Class::Session);
         }
     }
 }

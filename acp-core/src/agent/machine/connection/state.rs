@@ -46,6 +46,8 @@ pub struct Connection {
     pub(super) routes: BTreeMap<SessionId, Box<Route>>,
     /// The sessions that get credit as the outbox gets near their mark, in order.
     pub(super) needing_credit: VecDeque<(u64, SessionId)>,
+    /// The sessions whose own stream is behind, and whether each waits for credit.
+    pub(super) behind: BTreeMap<SessionId, bool>,
     /// The calls whose deadline starts once the outbox has sent up to their mark, in order.
     pub(super) unsent_calls: VecDeque<(u64, i64)>,
     /// Whether a call of the connection's own has found no room.
@@ -189,17 +191,22 @@ impl Connection {
         if peer.is_remote() {
             timers.set(Timer::Handshake, now.saturating_add(limits.handshake));
         }
+        let mut rpc = Endpoint::new(limits, account);
+        if peer.router.is_some() {
+            rpc.outbox.start_routing();
+        }
         Self {
             id: ConnectionId(LAST_ID.fetch_add(1, Ordering::Relaxed)),
             config,
             peer,
-            rpc: Endpoint::new(limits, account),
+            rpc,
             client: None,
             is_client_final: false,
             is_logged_in: None,
             has_asked_status: false,
             routes: BTreeMap::new(),
             needing_credit: VecDeque::new(),
+            behind: BTreeMap::new(),
             unsent_calls: VecDeque::new(),
             has_blocked: false,
             next_session_id: seed,
@@ -245,7 +252,7 @@ impl Connection {
         self.rpc.wants_input()
     }
 
-    /// Whether [`poll_transmit`](Self::poll_transmit) has a frame.
+    /// Whether [`poll_transmit`](Self::poll_transmit) or [`poll_route`](Self::poll_route) has anything.
     pub fn has_output(&self) -> bool {
         !self.rpc.outbox.is_empty()
     }
