@@ -120,8 +120,8 @@ impl Account {
         Reservation { ledger: self.0.clone(), shared: 0, private: 0 }
     }
 
-    /// Whether the principal has used up its share.
-    pub(crate) fn is_exhausted(&self) -> bool {
+    /// Whether it holds more than its limit, or its principal more than its share.
+    pub fn is_exhausted(&self) -> bool {
         self.0.check(&lock(&self.0.pool.usage), 0).is_err()
     }
 }
@@ -166,7 +166,7 @@ impl Reservation {
     }
 
     /// Counts what is held already and so cannot be refused, in place of what it counted before.
-    pub(crate) fn set(&mut self, bytes: usize) {
+    pub fn set(&mut self, bytes: usize) {
         if bytes != self.shared {
             self.ledger.adjust(&mut lock(&self.ledger.pool.usage), self.shared, bytes);
             self.shared = bytes;

@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
+use super::patience::Attempts;
 use crate::runtime::{BoxFuture, Runtime};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How often the time of day is compared, to notice a suspend.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// After a suspend, the time to read what came before it. That may be the connection's proper end.
@@ -32,11 +31,8 @@ pub(super) struct Dialer<S> {
     runtime: Arc<dyn Runtime>,
     lease: Duration,
     attempt: Option<BoxFuture<'static, Result<S, DialError>>>,
-    /// How many attempts were made since the link was last up.
-    attempts: u32,
+    attempts: Attempts,
     pub(super) last_failure: Option<io::Error>,
-    /// Since when every attempt has found that nothing listens at the address.
-    deserted_since: Option<Duration>,
     wake_up: BoxFuture<'static, ()>,
 }
 
@@ -48,15 +44,14 @@ impl<S: 'static> Dialer<S> {
             runtime,
             lease,
             attempt: None,
-            attempts: 0,
+            attempts: Attempts::default(),
             last_failure: None,
-            deserted_since: None,
         }
     }
 
     /// The link is up again, or the network may be another: earlier failures say nothing any more.
     pub(super) fn start_afresh(&mut self) {
-        (self.attempt, self.attempts, self.deserted_since) = (None, 0, None);
+        (self.attempt, self.attempts) = (None, Attempts::default());
     }
 
     /// Whether this process has slept for so long that the server has given its socket up.
@@ -78,7 +73,9 @@ impl<S: 'static> Dialer<S> {
             self.attempt = None;
             match outcome {
                 Ok(socket) => return Poll::Ready(Ok(socket)),
-                Err(DialError::Passing(error)) if !self.is_deserted(&error) => {
+                Err(DialError::Passing(error))
+                    if !self.attempts.is_deserted(&error, self.lease, self.runtime.now()) =>
+                {
                     tracing::debug!(%error, "cannot resume yet");
                     self.last_failure = Some(error);
                 }
@@ -89,24 +86,10 @@ impl<S: 'static> Dialer<S> {
         }
     }
 
-    /// The pause is partly random, so that the clients of a server do not all come back at once.
     fn next_attempt(&mut self) -> BoxFuture<'static, Result<S, DialError>> {
-        let longest = FIRST_PAUSE.saturating_mul(1 << self.attempts.min(16)).min(LONGEST_PAUSE);
-        self.attempts = self.attempts.saturating_add(1);
-        let pause = longest / 200 * (100 + (self.runtime.random() % 100) as u32);
+        let pause = self.attempts.next_pause(self.runtime.random());
         let (pause, dial) = (self.runtime.sleep(pause), (self.dial)());
         Box::pin(pause.then(|()| dial))
-    }
-
-    /// A machine that answers "nobody here" has lost the server's process, and the connection with it.
-    /// But the same comes from a tunnel that is being set up again, so that gets some time.
-    fn is_deserted(&mut self, error: &io::Error) -> bool {
-        let now = self.runtime.now();
-        if error.kind() != io::ErrorKind::ConnectionRefused {
-            self.deserted_since = None;
-            return false;
-        }
-        now - *self.deserted_since.get_or_insert(now) >= self.lease.saturating_mul(2)
     }
 }
 

@@ -4,11 +4,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use super::wire::{self, Control, WINDOW, breach, cost};
+use super::backlog::Backlog;
+use super::patience::{AbsentClient, Patience};
+use super::wire::{self, Control, breach};
 use crate::budget::{Account, Reservation};
 use crate::limits::Limits;
 use crate::transport::{Inbound, LinkState};
 
+const WINDOW: usize = Backlog::WINDOW;
 /// Long enough that one acknowledgement covers a whole exchange of small frames.
 const ACK_DELAY: Duration = Duration::from_millis(100);
 /// What is kept counts against the budget in steps of this size, since that takes a lock. It is also
@@ -44,21 +47,15 @@ pub enum Role {
 #[derive(Debug)]
 pub struct Machine {
     role: Role,
-    longest_absence: Duration,
-    lease: Duration,
+    patience: Patience,
     link: Link,
     /// What the user was last told.
     is_reported_away: bool,
     is_on_last_socket: bool,
     must_announce_last: bool,
 
-    /// Our frames from number `acknowledged` on.
-    kept: VecDeque<String>,
-    kept_cost: usize,
-    acknowledged: u64,
-    /// The number of the next frame to write, and the highest that this has ever been.
-    next: u64,
-    furthest: u64,
+    /// Our frames that the peer has not acknowledged.
+    kept: Backlog,
 
     /// The peer's frames that were read and not yet taken. They are not acknowledged either, so the
     /// peer's window bounds them.
@@ -105,17 +102,12 @@ impl Machine {
     pub fn new(role: Role, limits: &Limits, account: Account) -> Self {
         Self {
             role,
-            longest_absence: limits.away.max(limits.keep_turns),
-            lease: limits.lease,
+            patience: Patience::new(limits),
             link: Link::Up,
             is_reported_away: false,
             is_on_last_socket: false,
             must_announce_last: false,
-            kept: VecDeque::new(),
-            kept_cost: 0,
-            acknowledged: 0,
-            next: 0,
-            furthest: 0,
+            kept: Backlog::default(),
             inbox: VecDeque::new(),
             inbox_cost: 0,
             taken: 0,
@@ -129,20 +121,18 @@ impl Machine {
 
     /// Whether another frame may be sent, of any size.
     pub fn has_room(&self) -> bool {
-        self.kept_cost < if self.is_short_of_memory { BUDGET_STEP } else { WINDOW }
+        self.kept.cost() < if self.is_short_of_memory { BUDGET_STEP } else { WINDOW }
     }
 
     /// Queues a frame for the peer.
     pub fn send(&mut self, frame: String) {
-        let frame = wire::escaped(frame);
-        self.kept_cost += cost(frame.len());
-        self.kept.push_back(frame);
+        self.kept.push(wire::escaped(frame));
         self.count();
     }
 
     /// Whether some frame that was [sent](Self::send) has yet to be written to the present socket.
     pub fn has_unwritten(&self) -> bool {
-        self.next < self.acknowledged + self.kept.len() as u64
+        self.kept.next_unwritten().is_some()
     }
 
     /// Whether [`poll_transmit`](Self::poll_transmit) has a frame of the machine's own, which nobody else
@@ -164,9 +154,8 @@ impl Machine {
         if self.is_away() {
             return None;
         }
-        let frame = self.kept.get((self.next - self.acknowledged) as usize)?.clone();
-        self.next += 1;
-        self.furthest = self.furthest.max(self.next);
+        let frame = self.kept.next_unwritten()?.to_owned();
+        self.kept.mark_written();
         self.forget_if_last();
         Some(frame)
     }
@@ -200,29 +189,27 @@ impl Machine {
         if self.is_on_last_socket && !self.is_away() {
             return Ok(());
         }
-        if !(self.acknowledged..=self.furthest).contains(&count) {
+        let is_possible =
+            if self.is_away() { self.kept.rewind(count) } else { self.kept.acknowledge(count) };
+        if !is_possible {
             return Err(breach("it has counted frames that it cannot have"));
         }
-        self.next = if self.is_away() { count } else { self.next.max(count) };
         self.link = Link::Up;
-        self.forget_up_to(count);
+        self.note_forgotten();
         Ok(())
     }
 
     /// On the last socket nothing is ever sent again, so no frame waits for its acknowledgement.
     fn forget_if_last(&mut self) {
         if self.is_on_last_socket && !self.is_away() {
-            self.forget_up_to(self.next);
+            self.kept.keep_last(0);
+            self.note_forgotten();
         }
     }
 
-    fn forget_up_to(&mut self, count: u64) {
-        let frames = self.kept.drain(..(count - self.acknowledged) as usize);
-        self.kept_cost -= frames.map(|frame| cost(frame.len())).sum::<usize>();
-        self.acknowledged = count;
-        if self.kept.is_empty() {
+    fn note_forgotten(&mut self) {
+        if self.kept.cost() == 0 {
             // An idle connection keeps no room from its last burst.
-            self.kept.shrink_to(16);
             self.inbox.shrink_to(16);
         }
         self.count();
@@ -322,29 +309,20 @@ impl Machine {
         }
         let (Link::Lost(absence) | Link::Greeting(absence)) = &mut self.link else { return Ok(()) };
         absence.next_review = now.saturating_add(REVIEW_EVERY);
-        let length = now.saturating_sub(absence.since);
-        let is_past_lease = length.saturating_add(absence.silent_for) >= self.lease;
-        let cause = match self.role {
-            _ if length >= self.longest_absence => {
-                format!(
-                    "the link was down for {}",
-                    humantime::format_duration(self.longest_absence)
-                )
-            }
-            // A server that reads nothing cannot learn that it must stop the client's turns.
-            Role::Server if is_past_lease && !self.is_reported_away => {
-                "the link went down while its input was paused".to_owned()
-            }
-            Role::Server if self.reservation.bytes() > 0 && self.account.is_exhausted() => {
-                "the link was down, and others needed the memory".to_owned()
-            }
-            _ => return Ok(()),
-        };
-        Err(io::Error::new(io::ErrorKind::TimedOut, cause))
+        let away_for = now.saturating_sub(absence.since);
+        match self.role {
+            Role::Client => self.patience.check(away_for),
+            Role::Server => self.patience.check_client(AbsentClient {
+                away_for,
+                silent_before: absence.silent_for,
+                is_reported: self.is_reported_away,
+                holds_needed_memory: self.reservation.bytes() > 0 && self.account.is_exhausted(),
+            }),
+        }
     }
 
     fn count(&mut self) {
-        let held = self.kept_cost + self.inbox_cost;
+        let held = self.kept.cost() + self.inbox_cost;
         let held = held - held % BUDGET_STEP;
         if held != self.reservation.bytes() {
             self.reservation.set(held);
@@ -354,7 +332,7 @@ impl Machine {
 }
 
 fn cost_of(inbound: &Inbound) -> usize {
-    cost(match inbound {
+    Backlog::cost_of(match inbound {
         Inbound::Frame(bytes) | Inbound::Oversized(bytes) | Inbound::OverBudget(bytes) => {
             bytes.len()
         }

@@ -2,14 +2,6 @@
 
 use std::io;
 
-/// A side sends on while its unacknowledged frames [cost](cost) less than this.
-pub(super) const WINDOW: usize = 1 << 20;
-
-/// A frame counts with its place in a queue, so that a flood of tiny ones is bounded too.
-pub(super) fn cost(length: usize) -> usize {
-    length + 64
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Control {
     /// The sender has taken so many frames, on all sockets together.
