@@ -48,6 +48,11 @@ impl Backlog {
         self.written_cost
     }
 
+    /// The count of frames that are no longer kept.
+    pub fn forgotten(&self) -> u64 {
+        self.forgotten
+    }
+
     /// The count of frames that have been written.
     pub fn written(&self) -> u64 {
         self.written

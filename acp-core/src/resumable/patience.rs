@@ -87,15 +87,20 @@ impl Attempts {
         longest / 200 * (100 + (random % 100) as u32)
     }
 
+    /// Something listens at the address.
+    pub fn note_answer(&mut self) {
+        self.deserted_since = None;
+    }
+
     /// Takes an attempt's `failure`. Returns whether connections have been refused for twice `lease`.
     ///
     /// A machine that answers "nobody here" has lost the server's process, and the connection with it.
     /// But the same comes from a tunnel that is being set up again, so that gets some time.
     pub fn is_deserted(&mut self, failure: &io::Error, lease: Duration, now: Duration) -> bool {
         if failure.kind() != io::ErrorKind::ConnectionRefused {
-            self.deserted_since = None;
+            self.note_answer();
             return false;
         }
-        now - *self.deserted_since.get_or_insert(now) >= lease.saturating_mul(2)
+        now.saturating_sub(*self.deserted_since.get_or_insert(now)) >= lease.saturating_mul(2)
     }
 }
