@@ -4,12 +4,20 @@
     doc = "The WebSocket transport of ACP."
 )]
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(
+    not(all(feature = "extend", feature = "server")),
+    allow(unreachable_pub, reason = "some types are public only through `extend`")
+)]
 
+#[cfg(all(feature = "tls-no-provider", any(feature = "client", feature = "server")))]
+mod alpn;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(any(feature = "client", feature = "server"))]
 mod deadline;
 mod error;
+#[cfg(all(feature = "extend", any(feature = "client", feature = "server")))]
+pub mod extend;
 #[cfg(any(feature = "client", feature = "server"))]
 mod headers;
 mod key;

@@ -6,10 +6,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tungstenite::http::Uri;
 
-/// The bytes under a WebSocket: TCP, and whatever is layered on it.
+/// The bytes under HTTP: TCP, and whatever is layered on it.
 pub(super) type Stream = Box<dyn Duplex>;
 
-pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+/// A socket, with or without TLS.
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
@@ -32,10 +33,10 @@ impl<'a> Endpoint<'a> {
         self.host.trim_matches(['[', ']'])
     }
 
-    pub(super) async fn dial(self) -> io::Result<Stream> {
+    pub(super) async fn dial(self) -> io::Result<TcpStream> {
         let stream = TcpStream::connect((self.bare_host(), self.port)).await?;
         crate::tcp::configure(&stream)?;
-        Ok(Box::new(stream))
+        Ok(stream)
     }
 }
 

@@ -1,13 +1,11 @@
 //! The client's side of the opening handshake (RFC 6455, section 4.1).
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::time::Duration;
-use std::{fmt, io};
+use std::io;
+use std::pin::pin;
 
 use futures_util::TryFutureExt;
 use futures_util::future::{Either, select};
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper::header::{
     CONNECTION, HeaderValue, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
@@ -15,51 +13,34 @@ use hyper::header::{
 };
 use hyper::{HeaderMap, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
-use tokio::time::timeout;
+use tungstenite::client::IntoClientRequest;
 use tungstenite::handshake::client::generate_key;
 use tungstenite::handshake::derive_accept_key;
 
 use super::endpoint::Stream;
+use super::refused::Refused;
 use crate::error::invalid;
-use crate::headers::{NOT_HERE, RESUME, tokens};
-
-/// How long a refusal's text may lag behind its status.
-const REASON_WAIT: Duration = Duration::from_millis(200);
-
-/// An HTTP response in place of an upgrade.
-#[derive(Debug)]
-pub(super) struct Refused {
-    pub(super) status: StatusCode,
-    /// Whether the server itself says that it has no such connection to resume.
-    pub(super) is_gone: bool,
-    reason: String,
-}
-
-impl fmt::Display for Refused {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the server answered {} {:?}", self.status, self.reason)
-    }
-}
-
-impl std::error::Error for Refused {}
+use crate::headers::tokens;
 
 /// Turns a stream to a server into one that carries WebSocket frames. Also returns the answer's headers.
-pub(super) async fn open(stream: Stream, request: &Request<()>) -> io::Result<(Stream, HeaderMap)> {
-    let mut sent = request.clone();
+pub(super) async fn open(
+    stream: Stream,
+    url: &Uri,
+    given: &HeaderMap,
+) -> io::Result<(Stream, HeaderMap)> {
+    let mut sent = url.into_client_request().map_err(invalid)?;
+    sent.headers_mut().extend(given.clone());
     // Each handshake needs a nonce of its own.
     let nonce = generate_key();
     sent.headers_mut().insert(SEC_WEBSOCKET_KEY, HeaderValue::try_from(&nonce).map_err(invalid)?);
-    *sent.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    *sent.uri_mut() = url.path_and_query().cloned().map(Uri::from).unwrap_or_default();
     let mut headers = HeaderMap::new();
     let stream = switch(stream, sent, async |response| {
-        let status = response.status();
-        headers = std::mem::take(response.headers_mut());
-        if status != StatusCode::SWITCHING_PROTOCOLS {
-            let is_gone = headers.get(RESUME).is_some_and(|token| token == NOT_HERE);
-            let reason = reason(response.body_mut()).await;
-            return Err(io::Error::other(Refused { status, is_gone, reason }));
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Err(io::Error::other(Refused::read(response).await));
         }
-        check(request.headers(), &nonce, &headers).map_err(|header| {
+        headers = std::mem::take(response.headers_mut());
+        check(given, &nonce, &headers).map_err(|header| {
             io::Error::other(format!("the server's answer has no valid `{header}`"))
         })
     });
@@ -119,15 +100,4 @@ fn check(request: &HeaderMap, nonce: &str, answer: &HeaderMap) -> Result<(), &'s
     } else {
         Ok(())
     }
-}
-
-/// The start of a refusal's text, if it has any.
-async fn reason(body: &mut Incoming) -> String {
-    let first = timeout(REASON_WAIT, poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx))).await;
-    let Ok(Some(Ok(frame))) = first else { return String::new() };
-    String::from_utf8_lossy(&frame.into_data().unwrap_or_default())
-        .trim()
-        .chars()
-        .take(200)
-        .collect()
 }

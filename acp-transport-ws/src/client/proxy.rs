@@ -3,22 +3,31 @@
 use std::io;
 use std::net::IpAddr;
 
-use hyper::Request;
-use hyper::header::{HOST, PROXY_AUTHORIZATION};
+use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
+use hyper::{Request, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 use super::endpoint::{Endpoint, Stream};
 use super::handshake::switch;
-use crate::error::invalid;
+use crate::error::{context, invalid};
 
-/// In order of preference. `wss://` leaves out the first two. `ws://` goes on to the others because it
-/// needs a tunnel too, as RFC 6455 advises in section 4.1.
-const VARIABLES: [&str; 6] =
-    ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
+const FOR_PLAIN: [&str; 2] = ["http_proxy", "HTTP_PROXY"];
+const FOR_TUNNELS: [&str; 2] = ["https_proxy", "HTTPS_PROXY"];
+const FOR_ALL: [&str; 2] = ["all_proxy", "ALL_PROXY"];
+
+/// In order of preference. `ws://` needs a tunnel too, so it also takes the proxy for those, as RFC 6455
+/// advises in section 4.1.
+fn variables_for(url: &Uri) -> &'static [&'static str] {
+    match url.scheme_str() {
+        Some("ws") => [FOR_PLAIN, FOR_TUNNELS, FOR_ALL].as_flattened(),
+        Some("http") => [FOR_PLAIN, FOR_ALL].as_flattened(),
+        _ => [FOR_TUNNELS, FOR_ALL].as_flattened(),
+    }
+}
 
 pub(super) struct HttpProxy {
     /// Errors name this and no part of its value. In a mistyped URL, even the host may be a password.
-    pub(super) variable: &'static str,
+    variable: &'static str,
     target: Intercept,
 }
 
@@ -26,15 +35,16 @@ impl HttpProxy {
     /// The proxy to use for `agent`, if any. A setting that cannot be followed is an error, so that no
     /// connection goes around a proxy unnoticed.
     pub(super) fn choose(
-        agent: Endpoint<'_>,
+        agent: &Uri,
         environment: impl Fn(&str) -> Option<String>,
     ) -> io::Result<Option<Self>> {
+        let (variables, agent) = (variables_for(agent), Endpoint::of(agent));
         let first_set = |variables: &[&'static str]| {
             variables.iter().find_map(|&variable| {
                 Some((variable, environment(variable).filter(|it| !it.trim().is_empty())?))
             })
         };
-        let setting = first_set(&VARIABLES[if agent.is_secure { 2 } else { 0 }..]);
+        let setting = first_set(variables);
         let Some((variable, url)) = setting.filter(|_| !is_this_machine(agent)) else {
             return Ok(None);
         };
@@ -63,10 +73,18 @@ impl HttpProxy {
         Endpoint::of(self.target.uri())
     }
 
+    pub(super) fn credentials(&self) -> Option<&HeaderValue> {
+        self.target.basic_auth()
+    }
+
+    pub(super) fn blame(&self, error: io::Error) -> io::Error {
+        context(error, format_args!("the proxy in {} failed", self.variable))
+    }
+
     /// Turns a stream to the proxy into one to `agent`.
     pub(super) async fn tunnel(&self, stream: Stream, agent: Endpoint<'_>) -> io::Result<Stream> {
         let mut request = Request::connect(agent.to_string()).header(HOST, agent.to_string());
-        if let Some(credentials) = self.target.basic_auth() {
+        if let Some(credentials) = self.credentials() {
             request = request.header(PROXY_AUTHORIZATION, credentials);
         }
         switch(stream, request.body(()).map_err(invalid)?, async |response| {
@@ -107,7 +125,7 @@ mod tests {
     /// The chosen proxy's address, or `direct`.
     fn route(url: &str, environment: &[(&str, &str)]) -> io::Result<String> {
         let read = |name: &str| Some(environment.iter().find(|(it, _)| *it == name)?.1.to_owned());
-        let proxy = HttpProxy::choose(Endpoint::of(&url.parse().unwrap()), read)?;
+        let proxy = HttpProxy::choose(&url.parse().unwrap(), read)?;
         Ok(proxy.map_or("direct".into(), |proxy| proxy.endpoint().to_string()))
     }
 
@@ -123,6 +141,9 @@ mod tests {
             ("wss", &[("all_proxy", "a:1")], "a:1"),
             ("ws", &[("HTTP_PROXY", "a:1"), ("HTTPS_PROXY", "b:2")], "a:1"),
             ("ws", &[("HTTPS_PROXY", "b:2")], "b:2"),
+            ("http", &[("HTTPS_PROXY", "b:2")], "direct"),
+            ("http", &[("HTTP_PROXY", "a:1"), ("ALL_PROXY", "b:2")], "a:1"),
+            ("https", &[("HTTP_PROXY", "a:1"), ("HTTPS_PROXY", "b:2")], "b:2"),
         ] {
             let route = route(&format!("{scheme}://agent.test/acp"), environment).unwrap();
             assert_eq!(route, expected, "{scheme} {environment:?}");

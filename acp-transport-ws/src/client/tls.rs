@@ -7,7 +7,8 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio_rustls::TlsConnector;
 
-use super::{Remote, Stream};
+use super::{Endpoint, Remote, Stream};
+use crate::alpn;
 use crate::error::invalid;
 #[cfg(feature = "tls")]
 use crate::tls::Trust;
@@ -37,30 +38,42 @@ impl Remote {
 
     /// Uses `config` for TLS, in place of this crate's own provider and trusted certificates.
     ///
-    /// It may be one that is shared with an HTTP client: HTTP/2 is never offered.
+    /// It may be one that is shared with an HTTP client: for a WebSocket, HTTP/2 is never offered.
     #[must_use]
     pub fn tls_config(mut self, config: impl Into<Arc<ClientConfig>>) -> Self {
-        let mut config = config.into();
-        Arc::make_mut(&mut config).alpn_protocols.retain(|protocol| protocol != b"h2");
-        self.tls = Tls::GivenConfig(config);
+        self.tls = Tls::GivenConfig(config.into());
         self
     }
+}
 
-    pub(super) async fn encrypt(&self, stream: Stream, host: &str) -> io::Result<Stream> {
-        let config = match &self.tls {
+impl Tls {
+    pub(super) fn config(&self, has_use_for_http2: bool) -> io::Result<Arc<ClientConfig>> {
+        let mut config = match self {
             #[cfg(feature = "tls")]
-            Tls::SystemTrust => Trust::system().into_config()?.into(),
+            Self::SystemTrust => Trust::system().into_config()?,
             #[cfg(not(feature = "tls"))]
-            Tls::SystemTrust => {
+            Self::SystemTrust => {
                 return Err(invalid(
                     "TLS needs `Remote::tls_config`, or the feature `tls` of acp-transport-ws",
                 ));
             }
             #[cfg(feature = "tls")]
-            Tls::GivenTrust(trust) => trust.clone().into_config()?.into(),
-            Tls::GivenConfig(config) => config.clone(),
+            Self::GivenTrust(trust) => trust.clone().into_config()?,
+            Self::GivenConfig(config) => ClientConfig::clone(config),
         };
-        let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
-        Ok(Box::new(TlsConnector::from(config).connect(name, stream).await?))
+        alpn::choose(&mut config.alpn_protocols, has_use_for_http2);
+        Ok(config.into())
     }
+}
+
+/// Also returns whether the server has chosen HTTP/2.
+pub(super) async fn encrypt(
+    config: Arc<ClientConfig>,
+    stream: Stream,
+    endpoint: Endpoint<'_>,
+) -> io::Result<(Stream, bool)> {
+    let name = ServerName::try_from(endpoint.bare_host().to_owned()).map_err(invalid)?;
+    let stream = TlsConnector::from(config).connect(name, stream).await?;
+    let is_http2 = alpn::is_http2(stream.get_ref().1.alpn_protocol());
+    Ok((Box::new(stream), is_http2))
 }

@@ -64,6 +64,8 @@ impl Admission {
     /// Admits those for whom `authenticate` finds a principal. Principals cannot see or take each
     /// other's sessions.
     ///
+    /// On Streamable HTTP it is called for every request, so keep it quick.
+    ///
     /// An `async` closure cannot capture state here. Clone the state into an `async move` block:
     ///
     /// ```
@@ -106,10 +108,7 @@ impl Admission {
 
     /// Judges the head of a request, and returns whom it acts for.
     pub async fn admit(&self, request: &Parts) -> Result<Principal, Refusal> {
-        let is_listed = |origin: &HeaderValue| {
-            origin.to_str().ok().and_then(normalize).is_some_and(|it| self.origins.contains(&it))
-        };
-        if !request.headers.get_all(ORIGIN).iter().all(is_listed) {
+        if !request.headers.get_all(ORIGIN).iter().all(|origin| self.is_listed(origin)) {
             return Err(BAD_ORIGIN);
         }
         let presented = presented_key(&request.headers);
@@ -124,6 +123,10 @@ impl Admission {
             }
             Mode::Anonymous => is_local(request).then(Principal::owner).ok_or(NOT_LOCAL),
         }
+    }
+
+    pub(super) fn is_listed(&self, origin: &HeaderValue) -> bool {
+        origin.to_str().ok().and_then(normalize).is_some_and(|it| self.origins.contains(&it))
     }
 }
 
@@ -172,7 +175,11 @@ fn normalize(origin: &str) -> Option<String> {
 fn is_local(request: &Parts) -> bool {
     let is_loopback = |address: IpAddr| address.to_canonical().is_loopback();
     let peer = request.extensions.get::<ConnectInfo<SocketAddr>>();
-    let host = request.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = match request.headers.get(HOST) {
+        Some(host) => Authority::try_from(host.as_bytes()).ok(),
+        // HTTP/2 has it there.
+        None => request.uri.authority().cloned(),
+    };
     let host = host.as_ref().map_or("", |host| host.host().trim_matches(['[', ']']));
     peer.is_some_and(|peer| is_loopback(peer.ip()))
         && (host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_loopback))

@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
+use std::{fmt, io};
 
 use acp_core::agent::Principal;
 use acp_core::resumable::Resumer;
+use futures_util::FutureExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
 
 use super::refusal::{self, Refusal};
 use super::telemetry;
@@ -24,6 +27,8 @@ pub(super) struct Connection {
     /// Ends the input of its socket.
     pub(super) stop: CancellationToken,
     pub(super) resumption: Option<Resumption>,
+    /// For one on another transport, which keeps track of that itself.
+    reported_away: Mutex<Option<SystemTime>>,
     gone: CancellationToken,
 }
 
@@ -40,6 +45,7 @@ impl Connection {
             principal,
             stop: CancellationToken::new(),
             resumption,
+            reported_away: Mutex::default(),
             gone: CancellationToken::new(),
         }
     }
@@ -51,8 +57,12 @@ impl Connection {
 
     /// Since when its client has been away, if that may still come back.
     fn away_since(&self) -> Option<SystemTime> {
-        let resumer = &self.resumption.as_ref()?.resumer;
-        resumer.away_since().filter(|_| !resumer.is_closed())
+        match &self.resumption {
+            Some(Resumption { resumer, .. }) => {
+                resumer.away_since().filter(|_| !resumer.is_closed())
+            }
+            None => lock(&self.reported_away).filter(|_| !self.stop.is_cancelled()),
+        }
     }
 
     pub(super) fn end(&self) {
@@ -77,14 +87,93 @@ struct Table {
 }
 
 /// A connection's place among the others, until this is dropped.
-pub(super) struct Place {
+pub struct Place {
     connections: Arc<Connections>,
     pub(super) connection: Arc<Connection>,
 }
 
+/// What the holder of a [`Place`] and its server tell each other.
+#[cfg(feature = "extend")]
+#[derive(Clone)]
+pub struct Standing(Arc<Connection>);
+
+impl Place {
+    /// Keeps the place while `serving` runs on a new task, and logs the connection's start and end.
+    pub fn hold_while(
+        self,
+        span: Span,
+        is_resumable: bool,
+        serving: impl Future<Output = io::Result<()>> + Send + 'static,
+    ) {
+        let principal = self.connection.principal.as_str();
+        tracing::info!(parent: &span, ?principal, resumable = is_resumable, "a client has connected");
+        // A combinator, since a block would hold `serving` twice over in each connection's task.
+        let task = serving.map(move |served| {
+            match served {
+                Ok(()) => tracing::info!("the connection has ended"),
+                Err(error) => tracing::info!(%error, "the connection has failed"),
+            }
+            drop(self);
+        });
+        tokio::spawn(task.instrument(span));
+    }
+
+    /// The way to hear from the server, and to keep it informed.
+    #[cfg(feature = "extend")]
+    pub fn standing(&self) -> Standing {
+        Standing(self.connection.clone())
+    }
+}
+
+#[cfg(feature = "extend")]
+impl Standing {
+    /// The connection's random id.
+    pub fn id(&self) -> u128 {
+        self.0.id
+    }
+
+    /// Completes when the server wants the connection ended.
+    pub async fn stopped(&self) {
+        self.0.stop.cancelled().await;
+    }
+
+    /// Completes when the connection has given its place up.
+    pub async fn ended(&self) {
+        self.0.ended().await;
+    }
+
+    /// The client is away, and may come back. Until then its place goes to any who needs it.
+    pub fn note_away(&self) {
+        *lock(&self.0.reported_away) = Some(SystemTime::now());
+    }
+
+    /// The client has resumed the connection.
+    pub fn note_back(&self) {
+        *lock(&self.0.reported_away) = None;
+        telemetry::count_resumption();
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Place").finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "extend")]
+impl fmt::Debug for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Standing").finish_non_exhaustive()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Connections {
     fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub(super) fn len(&self) -> usize {

@@ -6,39 +6,33 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use axum::extract::ConnectInfo;
-use axum::routing::get;
-use axum::{Extension, Router};
 use futures_util::future::select;
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
-#[cfg(feature = "tls-no-provider")]
-use tokio_rustls::TlsAcceptor;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
-use super::{Server, refusal};
-use crate::deadline::Deadline;
+use super::Server;
+use super::host::Host;
+use super::sockets::Sockets;
 use crate::error::context;
 
 /// Sockets that have not been admitted yet. More wait in the kernel's queue.
 const HANDSHAKES: usize = 4096;
-const HEAD_BYTES: usize = 64 << 10;
+/// How long the last responses get to leave, before a program that has stopped serving may exit.
+const LAST_WRITES: Duration = Duration::from_secs(1);
 
 /// Where and how to listen. An address such as `"127.0.0.1:8765"` converts to one.
 #[derive(Clone)]
 pub struct Listen {
     address: String,
     #[cfg(feature = "tls-no-provider")]
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<rustls::ServerConfig>>,
     tls_ends_at_proxy: bool,
 }
 
 impl Listen {
-    /// Plain `ws://` at `HOST:PORT`, which must be loopback. Port 0 picks a free one.
+    /// Without TLS at `HOST:PORT`, which must be loopback. Port 0 picks a free one.
     pub fn new(address: impl Into<String>) -> Self {
         Self {
             address: address.into(),
@@ -48,25 +42,23 @@ impl Listen {
         }
     }
 
-    /// Serves `wss://`, at any address, with a certificate chain and its private key in PEM form.
+    /// Serves with TLS, at any address, with a certificate chain and its private key in PEM form.
     #[cfg(feature = "tls")]
     pub fn tls(self, chain: &[u8], private_key: &[u8]) -> io::Result<Self> {
         Ok(self.tls_config(crate::tls::server_config(chain, private_key)?))
     }
 
-    /// Serves `wss://`, at any address, with a rustls configuration of your own.
+    /// Serves with TLS, at any address, with a rustls configuration of your own.
     ///
-    /// It may be one that is shared with an HTTP server: HTTP/2 is never offered.
+    /// It may be one that is shared with an HTTP server: with WebSocket alone, HTTP/2 is never offered.
     #[cfg(feature = "tls-no-provider")]
     #[must_use]
     pub fn tls_config(mut self, config: impl Into<Arc<rustls::ServerConfig>>) -> Self {
-        let mut config = config.into();
-        Arc::make_mut(&mut config).alpn_protocols.retain(|protocol| protocol != b"h2");
         self.tls = Some(config.into());
         self
     }
 
-    /// Allows plain `ws://` at any address, because a proxy in front provides TLS.
+    /// Allows plain text at any address, because a proxy in front provides TLS.
     #[must_use]
     pub fn tls_ends_at_proxy(mut self) -> Self {
         self.tls_ends_at_proxy = true;
@@ -78,17 +70,6 @@ impl Listen {
         return self.tls.is_some();
         #[cfg(not(feature = "tls-no-provider"))]
         false
-    }
-
-    /// Returns once the socket is upgraded or closed.
-    async fn handshake(self, stream: TcpStream, app: Router) -> io::Result<()> {
-        crate::tcp::configure(&stream)?;
-        #[cfg(feature = "tls-no-provider")]
-        if let Some(tls) = self.tls {
-            // Boxed, so that a plain socket's task does not pay for TLS's buffers.
-            return serve_http(Box::new(Box::pin(tls.accept(stream)).await?), app).await;
-        }
-        serve_http(stream, app).await
     }
 }
 
@@ -104,7 +85,7 @@ impl fmt::Debug for Listen {
     }
 }
 
-/// A bound socket that serves `GET /acp`, and `GET /health` without a key. That fails once the server
+/// A bound socket that serves `/acp`, and `GET /health` without a key. That fails once the server
 /// is draining.
 #[derive(Debug)]
 #[must_use = "nothing is served until it runs"]
@@ -146,7 +127,7 @@ async fn bind(listen: &Listen) -> io::Result<TcpListener> {
 }
 
 impl Listener {
-    /// The URL for clients.
+    /// The URL for WebSocket clients. That for Streamable HTTP has `http` in place of `ws`.
     pub fn url(&self) -> String {
         format!("{}://{}/acp", if self.listen.has_tls() { "wss" } else { "ws" }, self.address)
     }
@@ -169,24 +150,30 @@ impl Listener {
 
     /// Serves until `stop` completes, then [shuts down](Server::shut_down).
     pub async fn run_until(self, stop: impl Future<Output = ()>) {
-        select(pin!(stop), pin!(self.accept_all())).await;
+        let (sockets, tasks) = (Arc::new(self.sockets()), TaskTracker::new());
+        let closing = sockets.closing.clone().drop_guard();
+        select(pin!(stop), pin!(self.accept_all(&sockets, &tasks))).await;
         drop(self.socket);
         self.server.shut_down().await;
+        drop(closing);
+        tasks.close();
+        timeout(LAST_WRITES, tasks.wait()).await.ok();
     }
 
-    async fn accept_all(&self) {
-        let server = self.server.clone();
-        let health = async move || server.is_accepting().then_some("ok").ok_or(refusal::STOPPING);
-        let app = self.server.router().route("/health", get(health));
+    fn sockets(&self) -> Sockets {
+        let sockets = Sockets::new(Host(Arc::new(self.server.clone())));
+        #[cfg(feature = "tls-no-provider")]
+        if let Some(config) = self.listen.tls.clone() {
+            return sockets.with_tls(config);
+        }
+        sockets
+    }
+
+    async fn accept_all(&self, sockets: &Arc<Sockets>, tasks: &TaskTracker) {
         let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
         while let Ok(place) = handshakes.clone().acquire_owned().await {
             match self.socket.accept().await {
-                Ok((stream, peer)) => {
-                    let app = app.clone().layer(Extension(ConnectInfo(peer)));
-                    let deadline = Deadline::after(self.server.limits.handshake);
-                    let served = Box::pin(self.listen.clone().handshake(stream, app));
-                    tokio::spawn(async move { drop((deadline.run(served).await, place)) });
-                }
+                Ok((stream, peer)) => drop(tasks.spawn(sockets.clone().serve(stream, peer, place))),
                 Err(error) => {
                     // Usually no descriptor is free, and trying again at once would spin.
                     tracing::warn!(%error, "cannot accept a connection");
@@ -195,16 +182,6 @@ impl Listener {
             }
         }
     }
-}
-
-async fn serve_http(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    app: Router,
-) -> io::Result<()> {
-    let http = http1::Builder::new()
-        .max_buf_size(HEAD_BYTES)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(app));
-    http.with_upgrades().await.map_err(io::Error::other)
 }
 
 async fn termination() {

@@ -1,12 +1,16 @@
-//! Serving `GET /acp`.
+//! Serving `/acp`.
 
 mod admission;
+mod carrier;
 mod connections;
+mod dispatch;
 mod handshake;
+mod host;
 mod lent;
 mod listen;
 mod refusal;
 mod service;
+mod sockets;
 mod telemetry;
 mod upgrade;
 
@@ -18,7 +22,7 @@ use acp_core::agent::Principal;
 use acp_core::{Budget, Limits};
 use axum::Router;
 use axum::extract::Request;
-use axum::routing::get;
+use axum::routing::{any, get};
 use tokio::time::{sleep, timeout};
 
 pub use self::admission::{Admission, Applicant};
@@ -26,12 +30,20 @@ use self::connections::Connections;
 pub use self::listen::{Listen, Listener};
 pub use self::refusal::Refusal;
 pub use self::service::Service;
+#[cfg(feature = "extend")]
+pub use self::{
+    carrier::Carrier,
+    connections::{Place, Standing},
+    host::{Host, HttpTransport},
+    refusal::GONE,
+};
 
 /// The names of the limits on messages that are still arriving, and on those kept for a resumption.
 const ARRIVING: &str = "server_arriving_bytes";
 const RESUMABLE_BYTES: &str = "server_resumable_bytes";
 
-/// Admits WebSocket connections to one agent. Clones are the same server.
+/// Admits connections to one agent: on WebSocket, and on Streamable HTTP if `acp-transport-http` has added
+/// that. Clones are the same server.
 ///
 /// A client of this crate's can resume its connection after the link has been down. When a connection
 /// ends, its turns are cancelled unless they are [kept](Limits::keep_turns), and its sessions are freed.
@@ -44,6 +56,7 @@ pub struct Server {
     arriving: Budget,
     resumable: Budget,
     connections: Arc<Connections>,
+    other_transport: Option<Arc<dyn host::HttpTransport>>,
 }
 
 impl Server {
@@ -62,18 +75,26 @@ impl Server {
             service,
             admission: Arc::new(admission),
             connections: Arc::default(),
+            other_transport: None,
         }
     }
 
-    /// `GET /acp`, to merge into an axum app.
+    /// Also serves `transport` at `/acp`, with the same admission, limits and sessions. A
+    /// [listener](Self::listen) then speaks HTTP/2 as well. Call it before any clone is made.
+    #[cfg(feature = "extend")]
+    #[must_use]
+    pub fn with_transport(self, transport: impl HttpTransport) -> Self {
+        Self { other_transport: Some(Arc::new(transport)), ..self }
+    }
+
+    /// `/acp`, to merge into an axum app.
     ///
     /// The app's own listener then decides TLS, `TCP_NODELAY` and how long a request's head may take.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        let server = self.clone();
-        let upgrade = async move |request: Request| {
-            server.upgrade(request.into_parts().0).await.inspect_err(telemetry::refused)
-        };
-        Router::new().route("/acp", get(upgrade))
+        let host = host::Host(Arc::new(self.clone()));
+        let respond = move |request: Request| host.respond(request);
+        let route = if self.other_transport.is_some() { any(respond) } else { get(respond) };
+        Router::new().route("/acp", route)
     }
 
     /// How many connections there are, with those that are away.

@@ -1,4 +1,4 @@
-//! The answers to requests that are not upgraded.
+//! The answers to requests that are not served.
 
 use axum::http::header::{CONNECTION, SEC_WEBSOCKET_VERSION, UPGRADE, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, StatusCode};
@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 
 use crate::headers::{NOT_HERE, RESUME};
 
-/// Why a request is not upgraded. It is sent as the response.
+/// Why a request is not served. It is sent as the response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// The HTTP status.
@@ -22,8 +22,8 @@ const fn unavailable(reason: &'static str) -> Refusal {
 pub(super) const FULL: Refusal = unavailable("the limit `connections` was reached");
 pub(super) const STOPPING: Refusal = unavailable("the server is shutting down");
 pub(super) const UNAVAILABLE: Refusal = unavailable("the server cannot admit anyone now");
-/// At a 404, unlike a 410, a load balancer can be told to try its other servers.
-pub(super) const GONE: Refusal = Refusal {
+/// There is no such connection. At a 404, unlike a 410, a load balancer can be told to try its other servers.
+pub const GONE: Refusal = Refusal {
     status: StatusCode::NOT_FOUND,
     reason: "the server has restarted, has ended this connection or is another; connect again and \
              load the session",

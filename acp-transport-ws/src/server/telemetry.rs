@@ -4,8 +4,8 @@ use super::refusal::Refusal;
 
 pub(super) fn refused(Refusal { status, reason }: &Refusal) {
     match status.is_server_error() {
-        true => tracing::warn!(%status, reason, "a connection was refused"),
-        false => tracing::info!(%status, reason, "a connection was refused"),
+        true => tracing::warn!(%status, reason, "a request was refused"),
+        false => tracing::info!(%status, reason, "a request was refused"),
     }
     #[cfg(feature = "metrics")]
     metrics::counter!("acp_connections_refused_total", "status" => status.as_str().to_owned())

@@ -1,78 +1,60 @@
 //! From a request to a connection that is being served, or back into one.
 
 use std::io;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use acp_core::agent::{Peer, Principal};
 use acp_core::resumable::Resumable;
 use acp_core::transport::Transport;
-use acp_core::{Limits, Runtime, TokioRuntime};
+use acp_core::{Limits, TokioRuntime};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use futures_util::{FutureExt, SinkExt};
+use futures_util::SinkExt;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
-use tracing::Instrument;
 
 use super::connections::{Connection, Place, ServerSocket};
+use super::host::Host;
 use super::lent::Lent;
 use super::refusal::{self, Refusal};
-use super::{ARRIVING, RESUMABLE_BYTES, Server, handshake, telemetry};
+use super::{handshake, telemetry};
 use crate::Key;
 use crate::deadline::Deadline;
-use crate::headers::{RESUMABLE, RESUME};
+use crate::headers::{CONNECTION_ID, RESUMABLE, RESUME};
 use crate::socket::Socket;
 
-impl Server {
+impl Host {
     /// WS-1
     pub(super) async fn upgrade(self, request: Parts) -> Result<Response, Refusal> {
-        let deadline = Deadline::after(self.limits.handshake);
-        let admitted = deadline.run(self.admission.admit(&request)).await;
-        let principal = admitted.unwrap_or(Err(refusal::UNAVAILABLE))?;
+        let deadline = Deadline::after(self.0.limits.handshake);
+        let principal = self.judge(&request, deadline).await?;
         let is_offered = request.headers.contains_key(RESUMABLE);
         let token = request.headers.get(RESUME).cloned();
         let (switch, upgrade) = handshake::accept(request)?;
 
-        let limits = self.service.limits_for(&principal).unwrap_or_else(|| self.limits.clone());
+        let limits = self.limits_for(&principal);
         let connection = match token {
             Some(token) => self.resume(token.as_bytes(), &principal, upgrade, limits)?,
             None => {
-                let entered = deadline.run(self.enter(principal, is_offered, &limits)).await;
-                self.start(entered.unwrap_or(Err(refusal::FULL))?, upgrade, limits)
+                let secret = (is_offered && !limits.away.is_zero()).then(Key::generate);
+                let secret = secret.transpose().map_err(|_| refusal::UNAVAILABLE)?;
+                let place = self.enter_by(principal, secret, deadline).await?;
+                self.start(place, upgrade, limits)
             }
         };
-        let id = [("acp-connection-id", format!("{:032x}", connection.id))];
+        let id = [(CONNECTION_ID, format!("{:032x}", connection.id))];
         Ok((id, connection.token().map(|token| [(RESUME, token)]), switch).into_response())
-    }
-
-    async fn enter(
-        &self,
-        principal: Principal,
-        is_resumable: bool,
-        own: &Limits,
-    ) -> Result<Place, Refusal> {
-        let secret = (is_resumable && !own.away.is_zero()).then(Key::generate);
-        let secret = secret.transpose().map_err(|_| refusal::UNAVAILABLE)?;
-        let connection = Connection::new(TokioRuntime::current().random(), principal, secret);
-        self.connections.clone().enter(connection, self.limits.connections, own.connections).await
     }
 
     fn start(self, place: Place, upgrade: OnUpgrade, limits: Arc<Limits>) -> Arc<Connection> {
         let connection = place.connection.clone();
         let span = tracing::info_span!("websocket", id = %format_args!("{:032x}", connection.id));
-        let serving = async move {
-            let Connection { principal, resumption, .. } = &*place.connection;
-            let resumable = resumption.is_some();
-            tracing::info!(principal = ?principal.as_str(), resumable, "a client has connected");
-            match self.serve(&place.connection, upgrade, &limits).await {
-                Ok(()) => tracing::info!("the connection has ended"),
-                Err(error) => tracing::info!(%error, "the connection has failed"),
-            }
-        };
-        tokio::spawn(serving.instrument(span));
+        let (served, is_resumable) = (connection.clone(), connection.resumption.is_some());
+        place.hold_while(span, is_resumable, async move {
+            self.serve_socket(&served, upgrade, &limits).await
+        });
         connection
     }
 
@@ -83,7 +65,7 @@ impl Server {
         upgrade: OnUpgrade,
         limits: Arc<Limits>,
     ) -> Result<Arc<Connection>, Refusal> {
-        let connection = self.connections.find(token, principal).ok_or(refusal::GONE)?;
+        let connection = self.0.connections.find(token, principal).ok_or(refusal::GONE)?;
         let resumed = connection.clone();
         tokio::spawn(async move {
             // If this fails, the client tries again.
@@ -105,16 +87,12 @@ impl Server {
     ) -> io::Result<ServerSocket> {
         let upgraded = Deadline::after(limits.handshake).run(upgrade).await?;
         let stream = TokioIo::new(upgraded.map_err(io::Error::other)?);
-        let account = self.arriving.account(
-            &connection.principal,
-            ARRIVING,
-            self.limits.server_arriving_bytes,
-        );
+        let account = self.arriving_account(&connection.principal);
         let stop = Box::pin(connection.stop.clone().cancelled_owned());
         Ok(Socket::server(stream, limits, account, stop))
     }
 
-    async fn serve(
+    async fn serve_socket(
         &self,
         connection: &Connection,
         upgrade: OnUpgrade,
@@ -125,8 +103,7 @@ impl Server {
         let Some(resumer) = connection.resumption.as_ref().map(|it| it.resumer.clone()) else {
             return self.lend(Lent::new(socket), |socket| Some(socket), principal).await;
         };
-        let account =
-            self.resumable.account(principal, RESUMABLE_BYTES, self.limits.server_resumable_bytes);
+        let account = self.resumable_account(principal, self.0.limits.server_resumable_bytes);
         let resumable =
             Resumable::server(socket, resumer, limits, account, TokioRuntime::current());
         self.lend(Lent::new(resumable), Resumable::socket_mut, principal).await
@@ -139,15 +116,12 @@ impl Server {
         socket_of: fn(&mut T) -> Option<&mut ServerSocket>,
         principal: &Principal,
     ) -> io::Result<()> {
-        let peer = Peer::remote(principal.clone());
-        let serving = self.service.clone().serve(Box::new(transport), peer);
-        let served = AssertUnwindSafe(serving).catch_unwind().await;
-        let served = served.unwrap_or_else(|_| Err(io::Error::other("the service panicked")));
+        let served = self.serve(Box::new(transport), Peer::remote(principal.clone())).await;
         if let Ok(mut transport) = returned.try_recv() {
             if let Some(socket) = socket_of(&mut transport).filter(|_| served.is_err()) {
                 socket.report_failure();
             }
-            timeout(self.limits.settle, transport.close()).await.ok();
+            timeout(self.0.limits.settle, transport.close()).await.ok();
         }
         served
     }

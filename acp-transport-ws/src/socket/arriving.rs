@@ -1,5 +1,6 @@
 //! The memory of a message that is still arriving.
 
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use acp_core::{Account, Reservation};
@@ -17,7 +18,7 @@ const PROGRESS_PART: usize = 64;
 
 /// What has come of a message. It takes memory as its bytes come, never on a header's word.
 #[derive(Default)]
-pub(super) struct Arriving {
+pub struct Arriving {
     bytes: Vec<u8>,
     /// The capacity that it has asked for. Spare pages may have more.
     room: usize,
@@ -36,7 +37,7 @@ impl Arriving {
     }
 
     /// Appends `part` to a message of at most `most` bytes. Returns whether there was room.
-    pub(super) fn append(&mut self, part: &[u8], most: usize, account: Option<&Account>) -> bool {
+    pub fn append(&mut self, part: &[u8], most: usize, account: Option<&Account>) -> bool {
         let needed = self.bytes.len() + part.len();
         if needed > self.room {
             let most = if needed <= SMALL_BYTES { most.min(SMALL_BYTES) } else { most };
@@ -58,15 +59,24 @@ impl Arriving {
         true
     }
 
-    /// Whether it holds some of the budget, and calls of this have seen no progress for `patience`.
-    pub(super) fn has_stalled(&mut self, now: Instant, patience: Duration) -> bool {
+    /// Whether it has made no progress for `patience` and keeps others out, which is when `account` has no
+    /// room for one more message of `most` bytes. Call it at intervals.
+    pub fn is_in_the_way(
+        &mut self,
+        now: Instant,
+        patience: Duration,
+        most: usize,
+        account: &Account,
+    ) -> bool {
         let length = self.bytes.len();
         self.progress.take_if(|(earlier, _)| length > *earlier + *earlier / PROGRESS_PART);
-        self.reservation.is_some() && now - self.progress.get_or_insert((length, now)).1 >= patience
+        self.reservation.is_some()
+            && now - self.progress.get_or_insert((length, now)).1 >= patience
+            && account.reserve(most).is_err()
     }
 
-    /// Returns the message, which still counts until it is [delivered](Self::mark_delivered).
-    pub(super) fn finish(&mut self) -> Bytes {
+    /// Returns the message, which counts until the next is finished or this is dropped.
+    pub fn finish(&mut self) -> Bytes {
         let Self { bytes, room, reservation, spare, .. } = std::mem::take(self);
         (self.undelivered, self.spare) = (reservation, spare);
         if room < LARGE_BYTES { bytes.into() } else { self.spare.lend(bytes) }
@@ -84,5 +94,11 @@ impl Arriving {
     /// Gives back what was kept for the next large message.
     pub(super) fn shrink(&mut self) {
         self.spare.release();
+    }
+}
+
+impl fmt::Debug for Arriving {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arriving").field("len", &self.len()).finish_non_exhaustive()
     }
 }

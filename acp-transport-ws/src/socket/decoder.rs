@@ -113,11 +113,10 @@ impl Decoder {
         self.text.mark_delivered();
     }
 
-    /// Discards the unfinished message if it has stalled for `patience` and keeps others out, which is
-    /// when the budget has no room for one more of the largest size. Call it at intervals.
+    /// Discards the unfinished message if it [is in the way](Arriving::is_in_the_way). Call it at intervals.
     pub(super) fn evict_stalled(&mut self, now: Instant, patience: Duration) -> Option<Inbound> {
-        let must_go = self.text.has_stalled(now, patience)
-            && self.account.as_ref()?.reserve(self.largest_message).is_err();
+        let account = self.account.as_ref()?;
+        let must_go = self.text.is_in_the_way(now, patience, self.largest_message, account);
         must_go.then(|| self.discard(&[]))
     }
 

@@ -13,7 +13,9 @@ use crate::deadline::grace;
 /// As good as for ever, and small enough to add to an instant.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub(super) struct Lease {
+/// The timer of a connection, by [`Limits::ping`] and [`Limits::lease`].
+#[derive(Debug)]
+pub struct Lease {
     pub(super) length: Duration,
     ping: Duration,
     next_ping: Instant,
@@ -24,14 +26,19 @@ pub(super) struct Lease {
 }
 
 /// What is to be done when the timer has fired.
-pub(super) enum Verdict {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Nothing.
     Wait,
+    /// Give the peer a sign of life.
     Ping,
+    /// Give the peer up.
     Expired,
 }
 
 impl Lease {
-    pub(super) fn new(limits: &Limits) -> Self {
+    /// One that starts now.
+    pub fn new(limits: &Limits) -> Self {
         let (now, ping, length) =
             (Instant::now(), limits.ping.min(LONGEST), limits.lease.min(LONGEST));
         Self {
@@ -45,12 +52,12 @@ impl Lease {
     }
 
     /// Ready when it is time to look for signs of life, and then to [`judge`](Self::judge).
-    pub(super) fn poll_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub fn poll_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.timer.poll_unpin(cx)
     }
 
     /// Also sets the timer for the next time.
-    pub(super) fn judge(&mut self, last_sign_of_life: Instant) -> Verdict {
+    pub fn judge(&mut self, last_sign_of_life: Instant) -> Verdict {
         let (now, due) = (Instant::now(), self.timer.deadline());
         // A timer is late when this process was not running. That time does not count against the
         // peer: it got no pings, and a browser says nothing unasked.

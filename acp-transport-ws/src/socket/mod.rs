@@ -26,6 +26,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tungstenite::protocol::Role;
 
 use self::connection::Connection;
+#[cfg(all(feature = "extend", feature = "server"))]
+pub use self::{
+    arriving::Arriving,
+    lease::{Lease, Verdict},
+};
 
 pub(crate) struct Socket<S> {
     connection: Connection<S>,
