@@ -1,0 +1,98 @@
+//! Trying a request again, and giving the connection up.
+
+use std::io;
+use std::time::Duration;
+
+use acp_core::resumable::{Attempts, DialError, Patience};
+use acp_core::{Runtime, TokioRuntime};
+use tokio::time::{Instant, sleep};
+
+use super::link::Link;
+
+/// The failures of one request, or of one stream. A resumable connection waits for its server as a
+/// WebSocket does, and any other for a lease.
+pub(super) struct Retries<'a> {
+    link: &'a Link,
+    started: Instant,
+    attempts: Attempts,
+    failing_since: Option<Instant>,
+    is_counted: bool,
+}
+
+impl<'a> Retries<'a> {
+    pub(super) fn new(link: &'a Link) -> Self {
+        Self {
+            link,
+            started: Instant::now(),
+            attempts: Attempts::default(),
+            failing_since: None,
+            is_counted: false,
+        }
+    }
+
+    /// How long the next attempt may wait for a response. A first one must be given up while there is
+    /// still time for another within the server's lease. Later ones may have to open a socket first.
+    pub(super) fn patience(&self) -> Duration {
+        let limits = &self.link.limits;
+        match self.failing_since {
+            None if self.link.is_resumable => limits.lease,
+            _ => limits.lease.max(limits.handshake),
+        }
+    }
+
+    /// Waits until it is time for the next attempt, or fails if there is to be none.
+    pub(super) async fn pause(&mut self, failure: DialError) -> io::Result<()> {
+        let cause = match failure {
+            DialError::Passing(cause) => cause,
+            DialError::Final(cause) => return Err(lost(self.link, &cause)),
+        };
+        // A proxy may cut any stream now and then, and that is nothing to tell a user.
+        let is_down = self.failing_since.is_some() || cause.kind() == io::ErrorKind::TimedOut;
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let (limits, is_resumable) = (&self.link.limits, self.link.is_resumable);
+        if is_resumable && let Err(end) = Patience::new(limits).check(failing_for) {
+            return Err(lost(self.link, &io::Error::new(end.kind(), format!("{end}; {cause}"))));
+        }
+        if self.attempts.is_deserted(&cause, limits.lease, self.started.elapsed())
+            || (!is_resumable && failing_for >= limits.lease)
+        {
+            return Err(lost(self.link, &cause));
+        }
+        tracing::debug!(%cause, "a request has failed, and will be made again");
+        self.count(is_resumable && is_down);
+        sleep(self.attempts.next_pause(TokioRuntime::current().random())).await;
+        Ok(())
+    }
+
+    /// The server has answered. The pauses still grow, in case it hangs up each time.
+    pub(super) fn note_answer(&mut self) {
+        self.failing_since = None;
+        self.attempts.note_answer();
+        self.count(false);
+    }
+
+    /// A stream has worked for some time.
+    pub(super) fn note_progress(&mut self) {
+        self.attempts = Attempts::default();
+    }
+
+    fn count(&mut self, is_failing: bool) {
+        if std::mem::replace(&mut self.is_counted, is_failing) != is_failing {
+            let change =
+                |count: &mut usize| *count = if is_failing { *count + 1 } else { *count - 1 };
+            self.link.failing.send_modify(change);
+        }
+    }
+}
+
+impl Drop for Retries<'_> {
+    fn drop(&mut self) {
+        self.count(false);
+    }
+}
+
+pub(super) fn lost(link: &Link, cause: &io::Error) -> io::Error {
+    let message =
+        format!("the connection was lost and cannot be resumed: {}: {cause}", link.address());
+    io::Error::new(cause.kind(), message)
+}

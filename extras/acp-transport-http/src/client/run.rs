@@ -1,0 +1,248 @@
+//! The task of one connection.
+
+use std::collections::HashMap;
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use acp_core::BoxFuture;
+use acp_core::transport::{Inbound, LinkState};
+use bytes::Bytes;
+use futures_util::future::OptionFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use hyper::Method;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::channels::User;
+use super::follow::{Arrived, Follower};
+use super::hello::greet;
+use super::ledger::{Arrival, Ledger};
+use super::link::Link;
+use super::post::{Outcome, post};
+use super::queue::{Kind, Post, Queue, Ticket};
+use super::receipts::Receipts;
+use crate::wire::StreamKey;
+
+/// How long the server has for the DELETE. Without one, it ends the connection by itself in time.
+const DELETING: Duration = Duration::from_secs(2);
+/// After so long a silence, a replay is taken to be over even if its marker has no answer.
+const END_OF_REPLAY: Duration = Duration::from_secs(2);
+
+type Input = mpsc::Sender<io::Result<Vec<Inbound>>>;
+
+pub(super) async fn run(mut link: Link, user: User) {
+    let User { mut frames, input, left, running: _running } = user;
+    let greeted = left.run_until_cancelled(greet_until_connected(&mut link, &mut frames, &input));
+    let mut outcome = greeted.await.unwrap_or(Ok(()));
+    if link.is_connected() {
+        let (receipts, (arrived, arrivals)) = (Receipts::default(), mpsc::channel(1));
+        let connection = Connection::new(&link, &receipts, arrived);
+        outcome = connection.run(&mut frames, &input, arrivals, &left).await;
+    }
+    drop(frames);
+    let report = left.run_until_cancelled(async move {
+        if let Err(cause) = outcome {
+            input.send(Err(cause)).await.ok();
+        }
+    });
+    let delete = async {
+        if link.is_connected() {
+            link.send(link.request(Method::DELETE, None, Bytes::new()), DELETING).await.ok();
+        }
+    };
+    tokio::join!(report, delete);
+}
+
+async fn greet_until_connected(
+    link: &mut Link,
+    frames: &mut mpsc::Receiver<String>,
+    input: &Input,
+) -> io::Result<()> {
+    while !link.is_connected()
+        && let Some(frame) = frames.recv().await
+    {
+        if let Some(answer) = greet(link, frame.into()).await? {
+            input.send(Ok(vec![Inbound::Frame(answer)])).await.ok();
+        }
+    }
+    Ok(())
+}
+
+struct Connection<'a> {
+    link: &'a Link,
+    receipts: &'a Receipts,
+    ledger: Ledger,
+    queue: Queue,
+    posts: FuturesUnordered<BoxFuture<'a, (Ticket, io::Result<Outcome>)>>,
+    streams: HashMap<StreamKey, Stream>,
+    /// Each gives `None` if its stream is no longer needed.
+    followers: FuturesUnordered<BoxFuture<'a, Option<io::Result<()>>>>,
+    arrived: mpsc::Sender<Arrived>,
+    /// What the user has yet to be given. No stream is read meanwhile.
+    inbox: Vec<Inbound>,
+    is_reported_away: bool,
+    /// When to stop holding the answers to loads back, if nothing arrives until then.
+    replays_end_at: Option<Instant>,
+    /// How the connection has ended. The streams are then read to their ends, and nothing is posted.
+    outcome: Option<io::Result<()>>,
+    ending: CancellationToken,
+}
+
+struct Stream {
+    opened: CancellationToken,
+    _needed: DropGuard,
+}
+
+impl<'a> Connection<'a> {
+    fn new(link: &'a Link, receipts: &'a Receipts, arrived: mpsc::Sender<Arrived>) -> Self {
+        let most = link.limits.requests.max(link.limits.sessions).saturating_mul(2);
+        let mut connection = Self {
+            link,
+            receipts,
+            ledger: Ledger::new(link.is_resumable, most),
+            queue: Queue::default(),
+            posts: FuturesUnordered::new(),
+            streams: HashMap::new(),
+            followers: FuturesUnordered::new(),
+            arrived,
+            inbox: Vec::new(),
+            is_reported_away: false,
+            replays_end_at: None,
+            outcome: None,
+            ending: CancellationToken::new(),
+        };
+        connection.open_stream(None);
+        connection
+    }
+
+    async fn run(
+        mut self,
+        frames: &mut mpsc::Receiver<String>,
+        input: &Input,
+        mut arrivals: mpsc::Receiver<Arrived>,
+        left: &CancellationToken,
+    ) -> io::Result<()> {
+        let (link, mut failing) = (self.link, self.link.failing.subscribe());
+        let mut receipts = pin!(self.receipts.send_all(link));
+        let mut out_of_time = pin!(left.cancelled().then(|()| sleep(link.limits.settle)));
+        let mut has_sent_all = false;
+        loop {
+            self.start_what_is_due();
+            let is_open = self.outcome.is_none();
+            let has_read_all =
+                self.followers.is_empty() && arrivals.is_empty() && self.inbox.is_empty();
+            if (has_sent_all && self.queue.is_empty()) || (!is_open && has_read_all) {
+                return self.outcome.unwrap_or(Ok(()));
+            }
+            let takes_frames = !has_sent_all && self.queue.has_room();
+            let replays_end = self.replays_end_at.filter(|_| self.inbox.is_empty());
+            tokio::select! {
+                biased;
+                Some((ticket, outcome)) = self.posts.next() => self.finish_post(ticket, outcome),
+                frame = frames.recv(), if takes_frames => match frame {
+                    Some(frame) if is_open => self.queue.push(self.ledger.address(frame)),
+                    Some(_) => {}
+                    None => has_sent_all = true,
+                },
+                room = input.reserve(), if !self.inbox.is_empty() => {
+                    let batch = std::mem::take(&mut self.inbox);
+                    room.map(|room| room.send(Ok(batch))).ok();
+                }
+                Err(cause) = &mut receipts, if link.is_resumable && is_open => self.end(Err(cause)),
+                Some(ended) = self.followers.next() => ended.into_iter().for_each(|it| self.end(it)),
+                Ok(()) = failing.changed(), if is_open && self.inbox.is_empty() => {
+                    self.report_link(*failing.borrow_and_update() > 0);
+                }
+                Some((stream, messages)) = arrivals.recv(), if self.inbox.is_empty() => {
+                    messages.into_iter().for_each(|message| self.receive(&stream, message));
+                    self.replays_end_at.iter_mut().for_each(|end| *end = Instant::now() + END_OF_REPLAY);
+                }
+                Some(()) = OptionFuture::from(replays_end.map(sleep_until)) => {
+                    self.replays_end_at = None;
+                    self.inbox.extend(self.ledger.release_answers().map(Inbound::Frame));
+                }
+                () = &mut out_of_time => return Ok(()),
+            }
+        }
+    }
+
+    /// A request waits until the stream on which its answer will come has a reader.
+    fn start_what_is_due(&mut self) {
+        if self.outcome.is_some() {
+            return;
+        }
+        while let Some((session, is_needed)) = self.ledger.next_change() {
+            let key = Some(session);
+            match (is_needed, self.streams.contains_key(&key)) {
+                (true, false) => self.open_stream(key),
+                (false, true) => drop(self.streams.remove(&key)),
+                _ => {}
+            }
+        }
+        while let Some((next, ticket)) = self.queue.start() {
+            let stream =
+                self.streams.get(&next.session).filter(|_| matches!(next.kind, Kind::Request(_)));
+            let (link, opened) = (self.link, stream.map(|stream| stream.opened.clone()));
+            self.posts.push(Box::pin(async move {
+                OptionFuture::from(opened.map(CancellationToken::cancelled_owned)).await;
+                (ticket, post(link, next, ticket).await)
+            }));
+        }
+    }
+
+    fn open_stream(&mut self, stream: StreamKey) {
+        let (opened, unneeded) = (CancellationToken::new(), CancellationToken::new());
+        let follower = Follower {
+            link: self.link,
+            receipts: self.receipts,
+            last_event: None,
+            stream: stream.clone(),
+            arrived: self.arrived.clone(),
+            opened: opened.clone(),
+            ending: self.ending.clone(),
+        };
+        self.streams.insert(stream, Stream { opened, _needed: unneeded.clone().drop_guard() });
+        self.followers.push(Box::pin(unneeded.run_until_cancelled_owned(follower.run())));
+    }
+
+    fn receive(&mut self, stream: &StreamKey, message: Inbound) {
+        let Inbound::Frame(frame) = message else { return self.inbox.push(message) };
+        match self.ledger.receive(stream, frame) {
+            Arrival::Deliver(frame) => self.inbox.push(Inbound::Frame(frame)),
+            Arrival::Await(marker) => {
+                self.queue.push(marker);
+                self.replays_end_at = Some(Instant::now() + END_OF_REPLAY);
+            }
+            Arrival::Drop => {}
+        }
+    }
+
+    fn finish_post(&mut self, ticket: Ticket, outcome: io::Result<Outcome>) {
+        let Some(Post { session, .. }) = self.queue.finish(ticket) else { return };
+        match outcome {
+            Ok(Outcome::Accepted) => {}
+            Ok(Outcome::Answered(answer)) => self.receive(&session, Inbound::Frame(answer)),
+            Ok(Outcome::Replaced(frame)) => {
+                self.queue.push(Post { frame: frame.into(), session, kind: Kind::Other });
+            }
+            Err(cause) => self.end(Err(cause)),
+        }
+    }
+
+    fn report_link(&mut self, is_away: bool) {
+        if std::mem::replace(&mut self.is_reported_away, is_away) != is_away {
+            let away = LinkState::Away { silent_for: Duration::ZERO };
+            self.inbox.push(Inbound::Link(if is_away { away } else { LinkState::Back }));
+        }
+    }
+
+    /// The first cause is the one that counts.
+    fn end(&mut self, outcome: io::Result<()>) {
+        self.outcome.get_or_insert(outcome);
+        self.ending.cancel();
+        (self.queue, self.posts) = Default::default();
+    }
+}
