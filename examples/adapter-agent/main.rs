@@ -16,8 +16,8 @@ use acp_core::client::Connection;
 use acp_core::store::MemoryStore;
 use acp_store_postgres::PostgresStore;
 use acp_store_sqlite::SqliteStore;
+use acp_transport_http::{Admission, Key, Server, StreamableHttp};
 use acp_transport_stdio::Program;
-use acp_transport_ws::{Admission, Key, Server};
 use anyhow::{Context, Result};
 use clap::Parser;
 
@@ -29,7 +29,7 @@ struct Options {
     /// The file that holds the sessions, or a postgres:// URL [default: they are kept in memory]
     #[arg(long, value_name = "FILE")]
     store: Option<PathBuf>,
-    /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
+    /// Serve WebSocket and HTTP here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// How long a turn runs on with no client, such as `10m`
@@ -75,7 +75,9 @@ async fn main() -> Result<()> {
 
 async fn serve(agent: AgentServer, address: Option<String>) -> Result<()> {
     let Some(address) = address else { return Ok(acp_transport_stdio::serve(agent).await?) };
-    let listener = Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
+    let server = Server::new(agent, Admission::key(Key::require_env()?))
+        .with_transport(StreamableHttp::new());
+    let listener = server.listen(address).await?;
     eprintln!("listening on {}", listener.url());
     listener.run().await;
     Ok(())

@@ -12,7 +12,7 @@ use acp_core::store::SessionStore;
 use acp_mcp_client::Connector;
 use acp_store_postgres::PostgresStore;
 use acp_store_sqlite::SqliteStore;
-use acp_transport_ws::{Admission, Key, Server};
+use acp_transport_http::{Admission, Key, Server, StreamableHttp};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
@@ -32,7 +32,7 @@ struct Options {
     /// Unseal this session, if no turn is running in it, and exit
     #[arg(long, value_name = "SESSION")]
     adopt: Option<String>,
-    /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
+    /// Serve WebSocket and HTTP here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// How long a turn runs on with no client, such as `10m`
@@ -78,7 +78,9 @@ async fn main() -> Result<()> {
         editor::server(mcp).store(store).limits(limits).remote_access(remote_access(&options)?);
     let agent = if options.unattended { agent.unattended() } else { agent };
     let Some(address) = options.listen else { return Ok(acp_transport_stdio::serve(agent).await?) };
-    let listener = Server::new(agent, Admission::key(Key::require_env()?)).listen(address).await?;
+    let server = Server::new(agent, Admission::key(Key::require_env()?))
+        .with_transport(StreamableHttp::new());
+    let listener = server.listen(address).await?;
     eprintln!("listening on {}", listener.url());
     listener.run_draining(options.drain).await;
     Ok(())

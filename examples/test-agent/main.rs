@@ -7,20 +7,20 @@ use std::time::Duration;
 use acp_core::Limits;
 use acp_core::agent::AgentServer;
 use acp_core::store::MemoryStore;
-use acp_transport_ws::{Admission, Key, Listen, Server};
+use acp_transport_http::{Admission, Key, Listen, Server, StreamableHttp};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 /// An ACP agent for testing clients. Whoever can prompt it can run any program.
 #[derive(Parser)]
 struct Options {
-    /// Serve WebSocket here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
+    /// Serve WebSocket and HTTP here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// Admit web pages from this origin
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<String>,
-    /// Allow plain ws:// off loopback, because a proxy in front provides TLS
+    /// Allow plain text off loopback, because a proxy in front provides TLS
     #[arg(long)]
     tls_ends_at_proxy: bool,
     /// How long a turn runs on with no client, such as `10m`
@@ -56,7 +56,8 @@ async fn main() -> anyhow::Result<()> {
     let admission = Admission::key(Key::require_env()?);
     let admission =
         options.allow_origin.iter().try_fold(admission, |it, origin| it.allow_origin(origin))?;
-    let listener = Server::new(agent, admission).listen(listen).await?;
+    let server = Server::new(agent, admission).with_transport(StreamableHttp::new());
+    let listener = server.listen(listen).await?;
     eprintln!("listening on {}", listener.url());
     listener.run_draining(options.drain).await;
     Ok(())

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use acp_core::Limits;
 use acp_core::transport::Transport;
+use acp_transport_http::{Key, Remote};
 use acp_transport_stdio::{Program, child_transport};
-use acp_transport_ws::{Key, Remote};
 use anyhow::{Context, Result};
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
-    /// The agent's address, in place of a command, such as `wss://HOST/acp`
+    /// The agent's address, in place of a command, such as `wss://HOST/acp` or `https://HOST/acp`
     #[arg(long, conflicts_with = "command")]
     url: Option<String>,
     #[command(flatten)]
@@ -84,7 +84,7 @@ impl Route {
         let limits = Limits::default();
         Ok(match self {
             Self::Program(program) => Box::new(child_transport(program, &limits)?),
-            Self::Remote(remote) => Box::new(remote.transport(&limits).await?),
+            Self::Remote(remote) => acp_transport_http::transport(remote, &limits).await?,
         })
     }
 }

@@ -15,7 +15,7 @@ use crate::terminal::Console;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// The agent's address, such as `wss://HOST/acp`
+    /// The agent's address, such as `wss://HOST/acp` or `https://HOST/acp`
     url: String,
     #[command(flatten)]
     credentials: Credentials,
@@ -23,7 +23,8 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode> {
     let limits = Limits::default();
-    let agent = options.credentials.remote(&options.url)?.transport(&limits).await?;
+    let remote = options.credentials.remote(&options.url)?;
+    let agent = acp_transport_http::transport(&remote, &limits).await?;
     let console = console.clone();
     let agent = agent.inspect_ok(move |inbound| {
         if let Inbound::Link(state) = inbound {

@@ -11,8 +11,8 @@ use acp_core::agent::{Peer, Principal};
 use acp_core::proxy::Proxy;
 use acp_core::transport::Transport;
 use acp_core::{AUTH_KEY_VARIABLE, Limits, TokioRuntime, async_trait};
+use acp_transport_http::{Admission, Key, Listen, Server, Service, StreamableHttp};
 use acp_transport_stdio::{Program, child_transport};
-use acp_transport_ws::{Admission, Key, Listen, Server, Service};
 use anyhow::{Context, Result};
 
 use crate::target::{self, KeySource};
@@ -28,13 +28,13 @@ pub(crate) struct Options {
     /// Admit web pages from this origin; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<String>,
-    /// Serve wss:// with the certificate chain in this PEM file
+    /// Serve TLS with the certificate chain in this PEM file
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Allow plain ws:// off loopback, because a proxy in front provides TLS
+    /// Allow plain text off loopback, because a proxy in front provides TLS
     #[arg(long, conflicts_with = "tls_cert")]
     tls_ends_at_proxy: bool,
     /// The most agent processes, and so connections, at one time
@@ -104,7 +104,8 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
     let server = Server::new(
         Gateway { program, proxy: Proxy::new().limits(limits), console: console.clone() },
         admission,
-    );
+    )
+    .with_transport(StreamableHttp::new());
     let listener = server.listen(listen).await.map_err(|error| match error.to_string() {
         text if text.contains("TLS") => {
             anyhow::anyhow!("{text} (--tls-cert and --tls-key, or --tls-ends-at-proxy)")
