@@ -1,5 +1,6 @@
 //! The checker's end of one connection. It shows each frame to the rules, and answers the agent.
 
+use std::io;
 use std::time::Duration;
 
 use acp_core::proxy::Side;
@@ -29,6 +30,8 @@ pub(super) struct Connection<'a, T> {
     pub(super) transcript: Transcript,
     received_bytes: usize,
     pub(super) questions: Questions,
+    /// Why a transport that connects only with its first frame could not.
+    pub(super) never_reached: Option<io::Error>,
 }
 
 /// What becomes of the agent's permission requests.
@@ -57,6 +60,7 @@ impl<'a, T: Transport> Connection<'a, T> {
             transcript: Transcript::new(),
             received_bytes: 0,
             questions: Questions::Deny,
+            never_reached: None,
         }
     }
 
@@ -92,7 +96,11 @@ impl<'a, T: Transport> Connection<'a, T> {
                 Either::Right((Some(Ok(_)), _)) => return Err("more than the checker takes".into()),
                 // The further lines are the end of its stderr, which has its own place in a report.
                 Either::Right((Some(Err(error)), _)) => {
-                    return Err(error.to_string().lines().next().unwrap_or_default().into());
+                    let cause = error.to_string().lines().next().unwrap_or_default().into();
+                    if error.kind() == io::ErrorKind::NotConnected && self.received_bytes == 0 {
+                        self.never_reached = Some(error);
+                    }
+                    return Err(cause);
                 }
                 Either::Right((None, _)) => return Err("the agent closed the connection".into()),
             };

@@ -101,7 +101,8 @@ impl Checker {
     ///
     /// # Errors
     ///
-    /// If the first `connect` fails.
+    /// If the first `connect` fails, or its transport ends with [`io::ErrorKind::NotConnected`] before any
+    /// frame has come.
     pub async fn play<T: Transport>(
         &mut self,
         scenario: &Scenario,
@@ -122,7 +123,7 @@ impl Checker {
     ) -> io::Result<Transcript> {
         let mut player = Player::start(self, scenario.name, connect, runtime).await?;
         select(pin!(player.play(&scenario.steps)), pin!(stop)).await;
-        Ok(player.finish().await)
+        player.finish().await
     }
 
     /// Adds the end of the agent's stderr to the failures that `scenario` has found.

@@ -91,7 +91,8 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         self.listen(LAST_WORDS).await.ok();
     }
 
-    pub(super) async fn finish(mut self) -> Transcript {
+    pub(super) async fn finish(mut self) -> io::Result<Transcript> {
+        self.agent.never_reached.take().map_or(Ok(()), Err)?;
         let transcript = std::mem::take(&mut self.agent.transcript);
         // Many agents go on working at the end of their input.
         if let Some(session) =
@@ -101,7 +102,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         }
         self.delete_sessions().await.ok();
         self.agent.close().await;
-        transcript
+        Ok(transcript)
     }
 
     async fn take(&mut self, step: &Step, later: &[Step]) -> Result<(), Stop> {

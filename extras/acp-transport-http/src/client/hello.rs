@@ -17,7 +17,8 @@ use super::queue::{Kind, Post};
 pub(super) async fn greet(link: &mut Link, frame: Bytes) -> io::Result<Option<Bytes>> {
     let greeted = exchange(link, frame).await;
     greeted.map_err(|cause| {
-        io::Error::new(cause.kind(), format!("cannot connect to {}: {cause}", link.address()))
+        let message = format!("cannot connect to {}: {cause}", link.address());
+        io::Error::new(io::ErrorKind::NotConnected, message)
     })
 }
 

@@ -44,7 +44,7 @@ pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connec
 /// The connection to `remote` as a transport, for a proxy. A client uses [`connect`].
 ///
 /// Streamable HTTP reaches the server only with the first frame. If that fails, the transport's stream ends
-/// with the cause.
+/// with the cause, as an error of the kind [`NotConnected`](io::ErrorKind::NotConnected).
 pub async fn transport(remote: &Remote, limits: &Limits) -> io::Result<Box<dyn Transport>> {
     let Some(dialer) = Dialer::new(remote)? else {
         return Ok(Box::new(remote.transport(limits).await?));
