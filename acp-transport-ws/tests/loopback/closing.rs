@@ -1,7 +1,6 @@
 //! What each side learns when the other ends the connection.
 
 use std::io;
-use std::sync::Arc;
 
 use acp_core::agent::Peer;
 use acp_core::proxy::Proxy;

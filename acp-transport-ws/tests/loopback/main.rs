@@ -1,25 +1,13 @@
 //! A real server and real clients on loopback.
 #![cfg(all(feature = "client", feature = "server"))]
 
+mod any_transport;
 mod closing;
 mod handshake;
-mod memory;
 mod resuming;
-#[cfg(feature = "tls")]
-mod tls;
 
-use std::future::pending;
-use std::time::Duration;
-
-use acp_core::agent::{AgentServer, Principal, Turn};
-use acp_core::client::{Client, Connection, Event, Session};
-use acp_core::store::MemoryStore;
-use acp_core::types::{ErrorCode, StopReason};
-use acp_core::{Limits, Result};
-use acp_transport_ws::{Admission, Applicant, Key, Listen, Remote, Server, connect};
+use acp_transport_ws::connect;
 use futures_util::{SinkExt, StreamExt};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::handshake::client::Response;
@@ -27,67 +15,13 @@ use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::{WebSocketStream, client_async};
 
-const LOOPBACK: &str = "127.0.0.1:0";
+use self::any_transport::support::*;
 
-/// Says `working`, and goes on until it is cancelled.
-fn agent(lower: impl FnOnce(&mut Limits)) -> AgentServer {
-    let mut limits = Limits::default();
-    lower(&mut limits);
-    let prompt = async |turn: Turn| {
-        turn.say("working").await?;
-        pending().await
-    };
-    AgentServer::new("agent", "1", prompt).store(MemoryStore::new()).limits(limits)
-}
+const SCHEME: &str = "ws";
+const ENDED_BY_SERVER: &str = "1001";
 
-/// Each key is the name of a user.
-fn by_name() -> Admission {
-    Admission::authenticator(async |who: Applicant| {
-        who.key().map(|key| Principal::new(key.expose()))
-    })
-}
-
-fn server(agent: AgentServer) -> Server {
-    Server::new(agent, by_name())
-}
-
-async fn run(server: &Server, listen: impl Into<Listen>) -> String {
-    let listener = server.listen(listen).await.unwrap();
-    let url = listener.url();
-    tokio::spawn(listener.run_until(pending()));
-    url
-}
-
-async fn join(remote: Remote, user: &str) -> Result<Connection> {
-    connect(Client::new("test", "1"), &remote.key(&Key::new(user)?)?).await
-}
-
-async fn user(url: &str, name: &str) -> Result<Connection> {
-    join(Remote::new(url)?, name).await
-}
-
-async fn working(connection: &Connection) -> Session {
-    let mut session = connection.new_session("/project").await.unwrap();
-    session.prompt("go").await.unwrap();
-    assert_eq!(session.next().await.unwrap().text(), Some("working"));
-    session
-}
-
-async fn was_cancelled(session: &mut Session) -> bool {
-    matches!(session.next().await, Some(Event::TurnEnded(Ok(end))) if end.stop_reason == StopReason::Cancelled)
-}
-
-async fn tcp(url: &str) -> TcpStream {
-    TcpStream::connect(url.split('/').nth(2).unwrap()).await.unwrap()
-}
-
-/// The head of an HTTP request or response.
-async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> String {
-    let mut head = String::new();
-    while !head.ends_with("\r\n\r\n") {
-        head.push(stream.read_u8().await.unwrap().into());
-    }
-    head
+fn with_transports(server: Server) -> Server {
+    server
 }
 
 /// As a browser connects.
@@ -105,53 +39,12 @@ fn without_tls_a_wss_url_names_the_feature() {
     assert!(Remote::new("wss://localhost/acp").unwrap_err().to_string().contains("feature `tls`"));
 }
 
-#[tokio::test]
-async fn plain_text_off_loopback_is_refused_before_binding() {
-    assert!(
-        server(agent(|_| {})).listen("0.0.0.0:0").await.unwrap_err().to_string().contains("TLS")
-    );
-}
-
 #[test]
 fn a_header_that_cannot_be_sent_is_refused_at_once_by_name() {
     for value in ["clé", "a\r\nb"] {
         let error =
             Remote::new("ws://localhost/acp").unwrap().header("x-token", value).unwrap_err();
         assert!(error.to_string().contains("x-token"), "{error}");
-    }
-}
-
-/// WS-6
-#[tokio::test]
-async fn only_its_own_principal_can_see_and_take_a_session() {
-    let url = run(&server(agent(|_| {})), LOOPBACK).await;
-    let mut session = working(&user(&url, "ann").await.unwrap()).await;
-
-    let other = user(&url, "bob").await.unwrap();
-    assert!(other.list_sessions(None).next().await.is_none());
-    assert_eq!(
-        other.load_session(session.id(), "/project").await.unwrap_err().code(),
-        ErrorCode::RESOURCE_NOT_FOUND
-    );
-    other.delete_session(session.id()).await.unwrap();
-
-    let again = user(&url, "ann").await.unwrap();
-    again.load_session(session.id(), "/project").await.unwrap();
-    assert!(was_cancelled(&mut session).await);
-    again.close().await;
-    user(&url, "ann").await.unwrap().load_session(session.id(), "/project").await.unwrap();
-}
-
-#[tokio::test]
-async fn refusals_name_their_status() {
-    let url = run(&server(agent(|limits| limits.connections = 1)), LOOPBACK).await;
-    let keyless = connect(Client::new("test", "1"), &Remote::new(&url).unwrap()).await;
-    let from_a_page =
-        join(Remote::new(&url).unwrap().header("origin", "https://page.example").unwrap(), "ann")
-            .await;
-    let (_only, one_too_many) = (user(&url, "ann").await.unwrap(), user(&url, "ann").await);
-    for (refused, status) in [(keyless, "401"), (from_a_page, "403"), (one_too_many, "503")] {
-        assert!(refused.unwrap_err().message().contains(&format!("answered {status}")));
     }
 }
 
@@ -214,17 +107,4 @@ async fn an_oversized_or_non_utf8_message_closes_with_its_code() {
             matches!(socket.next().await, Some(Ok(Message::Close(Some(frame)))) if u16::from(frame.code) == code)
         );
     }
-}
-
-#[tokio::test]
-async fn in_an_app_of_ones_own_a_shutdown_settles_turns_first() {
-    let (server, listener) = (server(agent(|_| {})), TcpListener::bind(LOOPBACK).await.unwrap());
-    let url = format!("ws://{}/agents/acp", listener.local_addr().unwrap());
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().nest("/agents", server.router())).into_future(),
-    );
-    let mut session = working(&user(&url, "ann").await.unwrap()).await;
-    server.shut_down().await;
-    assert!(was_cancelled(&mut session).await && server.connections() == 0);
-    assert!(user(&url, "ann").await.unwrap_err().message().contains("503"));
 }

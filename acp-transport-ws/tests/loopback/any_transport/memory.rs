@@ -1,6 +1,6 @@
 //! The server's budget for messages that are still arriving.
 
-use super::*;
+use super::support::*;
 
 #[tokio::test]
 async fn a_request_that_finds_no_room_is_refused_by_the_limits_name_and_the_next_is_served() {

@@ -1,7 +1,5 @@
 //! Certificates as people make and save them.
 
-use std::sync::Arc;
-
 use acp_transport_ws::rustls::crypto::{CryptoProvider, ring};
 use acp_transport_ws::rustls::pki_types::PrivateKeyDer;
 use acp_transport_ws::rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -11,7 +9,7 @@ use rcgen::{
     ExtendedKeyUsagePurpose, IsCa, KeyPair, date_time_ymd,
 };
 
-use super::*;
+use super::support::*;
 
 const HOST: &str = "127.0.0.1";
 

@@ -11,17 +11,44 @@ struct Server {
 }
 
 impl Server {
-    fn start(mut command: Command) -> Self {
+    fn start(scheme: &str, mut command: Command) -> Self {
         let mut child = command.env("ACP_AUTH_KEY", KEY).stderr(Stdio::piped()).spawn().unwrap();
         let (mut log, mut line) = (BufReader::new(child.stderr.take().unwrap()), String::new());
         log.read_line(&mut line).unwrap();
-        Self { child, log, url: line.trim().strip_prefix("listening on ").expect(&line).into() }
+        let rest = line.trim().strip_prefix("listening on ws").expect(&line);
+        Self { child, log, url: format!("{scheme}{rest}") }
     }
 
-    fn gateway() -> Self {
-        Self::start(local(&["serve", "--listen", "127.0.0.1:0"]))
+    fn gateway(scheme: &str) -> Self {
+        Self::start(scheme, local(&["serve", "--listen", "127.0.0.1:0"]))
     }
 }
+
+/// Each test runs on WebSocket and on Streamable HTTP, and is given the scheme.
+macro_rules! on_both_transports {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn on_websocket() {
+                super::$test("ws");
+            }
+
+            #[test]
+            fn on_http() {
+                super::$test("http");
+            }
+        }
+    )*};
+}
+
+on_both_transports!(
+    a_remote_agent_keeps_sessions_reads_only_shared_files_and_passes_the_check,
+    an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt,
+    ctrl_c_cancels_a_joined_turn_and_sends_no_prompt,
+    at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain,
+    an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key,
+    serve_settles_turns_at_sigterm_and_refuses_unsafe_settings,
+);
 
 impl Drop for Server {
     fn drop(&mut self) {
@@ -29,11 +56,10 @@ impl Drop for Server {
     }
 }
 
-#[test]
-fn a_remote_agent_keeps_sessions_reads_only_shared_files_and_passes_the_check() {
+fn a_remote_agent_keeps_sessions_reads_only_shared_files_and_passes_the_check(scheme: &str) {
     let mut agent = Command::new(test_agent());
     agent.args(["--listen", "127.0.0.1:0"]);
-    let server = Server::start(agent);
+    let server = Server::start(scheme, agent);
     let prompt =
         |arguments: &[&str]| run(acp(&[&["prompt", "--url", &server.url], arguments].concat()), "");
 
@@ -48,11 +74,10 @@ fn a_remote_agent_keeps_sessions_reads_only_shared_files_and_passes_the_check() 
     assert_eq!(run(acp(&["check", "--slow-prompt", "/sleep 3000", "--url", &server.url]), "").0, 0);
 }
 
-#[test]
-fn an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt() {
+fn an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt(scheme: &str) {
     let mut agent = Command::new(test_agent());
     agent.args(["--listen", "127.0.0.1:0", "--keep-turns", "1m"]);
-    let (server, folder) = (Server::start(agent), tempfile::tempdir().unwrap());
+    let (server, folder) = (Server::start(scheme, agent), tempfile::tempdir().unwrap());
     let (cwd, ran) = (folder.path().to_str().unwrap(), folder.path().join("ran"));
     let mut editor = acp(&["connect", &server.url]).spawn().unwrap();
     let mut frames = BufReader::new(editor.stdout.take().unwrap()).lines();
@@ -76,11 +101,10 @@ fn an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt
     assert!(notes.contains("[joined] It has ended with `end_turn`"), "{notes}");
 }
 
-#[test]
-fn ctrl_c_cancels_a_joined_turn_and_sends_no_prompt() {
+fn ctrl_c_cancels_a_joined_turn_and_sends_no_prompt(scheme: &str) {
     let mut agent = Command::new(test_agent());
     agent.args(["--listen", "127.0.0.1:0", "--keep-turns", "1m"]);
-    let server = Server::start(agent);
+    let server = Server::start(scheme, agent);
     let prompt = |arguments: &[&str]| {
         let mut child =
             acp(&[&["prompt", "--url", &server.url], arguments].concat()).spawn().unwrap();
@@ -96,9 +120,9 @@ fn ctrl_c_cancels_a_joined_turn_and_sends_no_prompt() {
     assert!(!String::from_utf8_lossy(&second.stdout).contains("next"));
 }
 
-#[test]
-fn at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain() {
-    let mut server = Server::start(local(&["serve", "--listen", "127.0.0.1:0", "--drain", "1m"]));
+fn at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain(scheme: &str) {
+    let mut server =
+        Server::start(scheme, local(&["serve", "--listen", "127.0.0.1:0", "--drain", "1m"]));
     let mut client = acp(&["prompt", "/steps 5 100", "--url", &server.url]).spawn().unwrap();
     client.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     signal(&server.child, Signal::TERM);
@@ -106,9 +130,8 @@ fn at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain() {
     assert!(server.child.wait().unwrap().success());
 }
 
-#[test]
-fn an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key() {
-    let mut server = Server::gateway();
+fn an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key(scheme: &str) {
+    let mut server = Server::gateway(scheme);
     let (status, said, _) = run(
         acp(&[
             "prompt",
@@ -127,22 +150,16 @@ fn an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key() {
     (0..3).for_each(|_| drop(server.log.read_line(&mut report)));
     assert!(report.contains("SIGKILL") && report.contains("stray"), "{report}");
 
-    let prober = Server::start(acp(&[
-        "serve",
-        "--listen",
-        "127.0.0.1:0",
-        "--",
-        "sh",
-        "-c",
-        "exit ${#ACP_AUTH_KEY}",
-    ]));
+    let prober = Server::start(
+        scheme,
+        acp(&["serve", "--listen", "127.0.0.1:0", "--", "sh", "-c", "exit ${#ACP_AUTH_KEY}"]),
+    );
     let (_, _, cause) = run(acp(&["prompt", "hi", "--url", &prober.url]), "");
     assert!(cause.contains("exit status: 0"), "{cause}");
 }
 
-#[test]
-fn serve_settles_turns_at_sigterm_and_refuses_unsafe_settings() {
-    let mut server = Server::gateway();
+fn serve_settles_turns_at_sigterm_and_refuses_unsafe_settings(scheme: &str) {
+    let mut server = Server::gateway(scheme);
     let mut client = acp(&["prompt", "/tick /dev/null", "--url", &server.url]).spawn().unwrap();
     client.stdout.as_mut().unwrap().read_exact(&mut [0; 4]).unwrap();
     signal(&server.child, Signal::TERM);

@@ -96,6 +96,27 @@ fn a_client_tunnels_through_the_proxy_with_its_credentials() {
 }
 
 #[test]
+fn a_plain_request_is_given_to_the_proxy_itself_with_the_whole_url() {
+    let gateway = Gateway::answering();
+    let (address, proxy) = http_proxy("407 No", &gateway);
+    let mut prompt = acp(&["prompt", "go", "--url", "http://agent.test:8765/acp"]);
+    let (_, notes) = output(prompt.env("http_proxy", format!("http://ann:p%40ss@{address}")));
+    assert!(notes.contains("407"), "{notes}");
+    let head = proxy.join().unwrap();
+    assert!(head.starts_with("POST http://agent.test:8765/acp HTTP/1.1\r\n"), "{head}");
+    assert!(head.contains("Proxy-Authorization: Basic YW5uOnBAc3M=\r\n"), "{head}");
+}
+
+#[test]
+fn a_wrong_key_fails_no_rule_of_the_check() {
+    let gateway = Gateway::answering();
+    for url in [gateway.url.clone(), gateway.url.replacen("ws", "http", 1)] {
+        let (report, notes) = output(acp(&["check", "--url", &url]).env("ACP_AUTH_KEY", "wrong"));
+        assert!(report.is_empty() && notes.contains("401"), "{report}{notes}");
+    }
+}
+
+#[test]
 fn a_proxys_refusal_is_reported_without_its_credentials() {
     let gateway = Gateway::answering();
     let (address, _proxy) = http_proxy("407 No", &gateway);
