@@ -26,8 +26,8 @@ enum Command {
     Fixtures(Mode),
     /// Runs the fuzz targets, seeded from the fixtures.
     Fuzz(fuzz::Options),
-    /// Runs our programs against an agent and a client on the official Rust SDK.
-    Interop,
+    /// Runs our programs against agents and clients on the official SDKs, and behind nginx.
+    Interop(interop::Options),
     /// Measures speed and memory beside the official Rust SDK.
     Bench(bench::Options),
     /// Runs the tests that need PostgreSQL, on a server that it starts for them.
@@ -42,7 +42,7 @@ fn main() -> anyhow::Result<()> {
         Command::Codegen(mode) => codegen::run(mode),
         Command::Fixtures(mode) => fixtures::run(mode),
         Command::Fuzz(options) => fuzz::run(options),
-        Command::Interop => interop::run(),
+        Command::Interop(options) => interop::run(options),
         Command::Bench(options) => bench::run(options),
         Command::Postgres(options) => postgres::run(options),
         Command::Outside => outside::run(),

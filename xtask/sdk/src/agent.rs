@@ -18,6 +18,9 @@ use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use crate::Outcome;
 
+/// How many chunks the history of any session has.
+const REPLAYED: usize = 5000;
+
 /// tokio's pipes are the SDK's fast set-up; its own `Stdio` goes through a pool of threads.
 pub(crate) async fn on_pipes(is_deaf: bool) -> Outcome {
     let input = pipe::Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?;
@@ -45,7 +48,10 @@ fn agent(is_deaf: bool) -> impl ConnectTo<Client> {
         .v1()
         .on_receive_request(
             async |_: InitializeRequest, responder, _| {
-                responder.respond(InitializeResponse::new(ProtocolVersion::V1))
+                let offered = AgentCapabilities::new().load_session(true);
+                responder.respond(
+                    InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(offered),
+                )
             },
             on_receive_request!(),
         )
@@ -55,6 +61,19 @@ fn agent(is_deaf: bool) -> impl ConnectTo<Client> {
                     "{:032x}",
                     SESSIONS.fetch_add(1, Ordering::Relaxed)
                 )))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: LoadSessionRequest, responder, client: ConnectionTo<Client>| {
+                for number in 0..REPLAYED {
+                    let update = message(format!("{number} "));
+                    client.send_notification(SessionNotification::new(
+                        request.session_id.clone(),
+                        update,
+                    ))?;
+                }
+                responder.respond(LoadSessionResponse::new())
             },
             on_receive_request!(),
         )
@@ -77,6 +96,10 @@ fn agent(is_deaf: bool) -> impl ConnectTo<Client> {
         )
 }
 
+fn message(text: String) -> SessionUpdate {
+    SessionUpdate::AgentMessageChunk(ContentChunk::new(ContentBlock::Text(TextContent::new(text))))
+}
+
 async fn turn(
     client: ConnectionTo<Client>,
     request: PromptRequest,
@@ -85,11 +108,6 @@ async fn turn(
     let PromptRequest { session_id, prompt, .. } = request;
     let send = |session: &SessionId, update| {
         client.send_notification(SessionNotification::new(session.clone(), update))
-    };
-    let message = |text: String| {
-        SessionUpdate::AgentMessageChunk(ContentChunk::new(ContentBlock::Text(TextContent::new(
-            text,
-        ))))
     };
     let say = |text| send(&session_id, message(text));
     let read = |path: &str| {

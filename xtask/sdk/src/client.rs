@@ -22,15 +22,8 @@ use crate::Outcome;
 
 pub(crate) async fn run(turns: usize, prompt: &str, agent: &[&str]) -> Outcome {
     let (first, arguments) = agent.split_first().ok_or("no agent was given")?;
-    if first.starts_with("ws://") {
-        let key = HeaderMap::from_iter([(
-            AUTHORIZATION,
-            format!("Bearer {}", std::env::var("ACP_AUTH_KEY")?).parse()?,
-        )]);
-        let socket = HttpClient::builder_with_endpoint(first)
-            .configure_http(|http| http.no_proxy().default_headers(key))
-            .build()?;
-        return converse(socket, turns, prompt).await;
+    if first.contains("://") {
+        return converse(remote(first)?, turns, prompt).await;
     }
     let mut child = tokio::process::Command::new(first)
         .args(arguments)
@@ -41,6 +34,13 @@ pub(crate) async fn run(turns: usize, prompt: &str, agent: &[&str]) -> Outcome {
     let (stdin, stdout) =
         child.stdin.take().zip(child.stdout.take()).ok_or("the agent has no pipes")?;
     converse(ByteStreams::new(stdin.compat_write(), stdout.compat()), turns, prompt).await
+}
+
+pub(crate) fn remote(url: &str) -> Outcome<HttpClient> {
+    let bearer = format!("Bearer {}", std::env::var("ACP_AUTH_KEY")?);
+    let key = HeaderMap::from_iter([(AUTHORIZATION, bearer.parse()?)]);
+    let builder = HttpClient::builder_with_endpoint(url);
+    Ok(builder.configure_http(|http| http.no_proxy().default_headers(key)).build()?)
 }
 
 async fn converse(

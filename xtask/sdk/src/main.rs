@@ -1,12 +1,13 @@
-//! `sdk-peer agent [--threads] [--deaf] [--listen ADDR]`, or
-//! `sdk-peer client TURNS PROMPT (URL | PROGRAM ARGS…)`.
+//! `sdk-peer agent [--threads] [--deaf] [--listen ADDR]`,
+//! `sdk-peer client TURNS PROMPT (URL | PROGRAM ARGS…)` or `sdk-peer tour URL FILE`.
 
 mod agent;
 mod client;
+mod tour;
 
 use tokio::runtime::Builder;
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Outcome {
     let words: Vec<String> = std::env::args().skip(1).collect();
@@ -23,6 +24,7 @@ fn main() -> Outcome {
         ["client", turns, prompt, ref agent @ ..] => {
             runtime.block_on(client::run(turns.parse()?, prompt, agent))
         }
+        ["tour", url, file] => runtime.block_on(tour::run(url, file)),
         _ => Err("unknown command".into()),
     }
 }

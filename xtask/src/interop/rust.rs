@@ -3,66 +3,26 @@
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use acp_core::client::{Activity, Client, Entry, Event};
 use acp_core::types::ContentBlock;
 use acp_transport_stdio::Program;
 use anyhow::{Context, Result, ensure};
 
+use super::support::{GREETING, Server, block_on, expect, program};
 use crate::cargo::{self, output};
 use crate::repo;
 
-const GREETING: &str = "你好 🎉 hello";
-
-/// A program that listens, until it is dropped.
-struct Server(Child, String);
-
-impl Server {
-    fn start(command: &mut Command) -> Result<Self> {
-        let mut child = command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn()?;
-        let line = BufReader::new(child.stderr.as_mut().context("no stderr")?)
-            .lines()
-            .next()
-            .context("no address")??;
-        Ok(Self(child, line.trim_start_matches("listening on ").to_owned()))
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
-}
-
-fn program(path: &Path) -> Command {
-    let mut command = Command::new(path);
-    command.env("ACP_AUTH_KEY", "interop").current_dir(repo::path(""));
-    command
-}
-
-fn expect(case: &str, actual: &str, ending: &str) -> Result<()> {
-    ensure!(
-        actual.trim_end().ends_with(ending.trim_end()),
-        "{case}: expected {ending:?} at the end of {actual:?}"
-    );
-    println!("ok: {case}");
-    Ok(())
-}
-
-pub(crate) fn run() -> Result<()> {
-    let peer = cargo::build_release()?;
-    their_client(&peer)?;
-    their_agent(&peer)?;
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(their_newer_features(&peer))?;
+pub(super) fn run(peer: &Path) -> Result<()> {
+    their_client(peer)?;
+    their_agent(peer)?;
+    block_on(their_newer_features(peer))?;
 
     let mut check = program(&cargo::target("release/acp")?);
     let checked = check
         .args(["check", "--slow-prompt", "/sleep 3000", "--"])
-        .arg(&peer)
+        .arg(peer)
         .args(["agent", "--deaf"])
         .output()?;
     let report = String::from_utf8(checked.stdout)?;
@@ -85,7 +45,12 @@ fn their_client(peer: &Path) -> Result<()> {
     let server = Server::start(&mut program(&agent))?;
     let (made, large) =
         (format!("/ask '{}'", cargo::target("interop-was-allowed")?.display()), "/stream 1 300000");
-    for (transport, agent) in [("stdio", agent.into()), ("WebSocket", OsString::from(&server.1))] {
+    let agents: [(_, OsString); 3] = [
+        ("stdio", agent.into()),
+        ("WebSocket", server.1.clone().into()),
+        ("HTTP", server.http().into()),
+    ];
+    for (transport, agent) in agents {
         for (prompt, ending) in [
             ("/stream 1000 4", "4000 999."),
             (large, "..."),
@@ -108,13 +73,15 @@ fn their_client(peer: &Path) -> Result<()> {
 fn their_agent(peer: &Path) -> Result<()> {
     let server = Server::start(program(peer).arg("agent"))?;
     let on_stdio: Vec<OsString> = vec!["--".into(), peer.into(), "agent".into()];
-    let on_websocket = ["--share-workspace", "--url", &server.1].map(OsString::from).to_vec();
+    let at = |url: &str| ["--share-workspace", "--url", url].map(OsString::from).to_vec();
     let (acp, read, licence) = (
         cargo::target("release/acp")?,
         format!("/read {}", repo::path("LICENSE").display()),
         repo::read("LICENSE")?,
     );
-    for (transport, agent) in [("stdio", on_stdio), ("WebSocket", on_websocket)] {
+    for (transport, agent) in
+        [("stdio", on_stdio), ("WebSocket", at(&server.1)), ("HTTP", at(&server.http()))]
+    {
         let command = |flags: &[&str]| {
             let mut command = program(&acp);
             command.args(["prompt", "--permissions", "allow"]).args(flags).args(&agent);
