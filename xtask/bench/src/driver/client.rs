@@ -105,10 +105,9 @@ impl Client {
 
     pub(crate) fn session(&mut self) -> Result<Chunks> {
         let created = self.call("session/new", json!({ "cwd": "/", "mcpServers": [] }))?;
-        Ok(Chunks {
-            session: created["sessionId"].as_str().context("no session id")?.to_owned(),
-            around: None,
-        })
+        let session = created["sessionId"].as_str().context("no session id")?.to_owned();
+        self.wire.follow(&session)?;
+        Ok(Chunks { session, around: None })
     }
 
     /// `text` must need no escapes.

@@ -4,6 +4,7 @@
 
 mod client;
 mod growth;
+mod http;
 mod process;
 mod report;
 mod soak;

@@ -79,6 +79,10 @@ impl Process {
         Client::new(Wire::websocket(&self.address, buffer_bytes)?)
     }
 
+    pub(crate) fn connect_on_http(&self) -> Result<Client> {
+        Client::new(Wire::http(&self.address)?)
+    }
+
     /// `VmRSS` for now or `VmHWM` for the peak, in KiB.
     pub(crate) fn memory(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;

@@ -13,7 +13,7 @@ type Measure<'a> = &'a dyn Fn(&Program) -> Result<f64>;
 enum Kind {
     /// A rate on stdio, which the floor can do too.
     Stdio,
-    WebSocket,
+    Network,
     /// Less is better.
     Memory,
     Client,
@@ -47,7 +47,7 @@ pub(crate) fn comparisons(options: &Options) -> Result<()> {
         let (process, mut client) = it.pipes()?;
         stream(&mut client, chunks).and_then(|_| Ok(process.memory("VmHWM")? / 1024.0))
     };
-    let rows: [(&str, Kind, Measure); 10] = [
+    let rows: [(&str, Kind, Measure); 12] = [
         ("Stream on stdio, chunks/s", Kind::Stdio, &|it| stream(&mut it.pipes()?.1, chunks)),
         ("Echo over 64 sessions, turns/s", Kind::Stdio, &|it| pipelined(&mut it.pipes()?.1, many)),
         ("Echo on one core, turns/s", Kind::Stdio, &|it| {
@@ -57,8 +57,14 @@ pub(crate) fn comparisons(options: &Options) -> Result<()> {
             pinned(|| callbacks(&mut it.pipes()?.1, some))
         }),
         ("Echo of 4 MiB, turns/s", Kind::Stdio, &|it| echoes(&mut it.pipes()?.1, size(30), &large)),
-        ("Stream on WebSocket, chunks/s", Kind::WebSocket, &|it| {
+        ("Stream on WebSocket, chunks/s", Kind::Network, &|it| {
             stream(&mut it.listen()?.connect(BUFFER_BYTES)?, chunks)
+        }),
+        ("Stream on HTTP, chunks/s", Kind::Network, &|it| {
+            stream(&mut it.listen()?.connect_on_http()?, chunks)
+        }),
+        ("Echo on HTTP on one core, turns/s", Kind::Network, &|it| {
+            pinned(|| turns(&mut it.listen()?.connect_on_http()?, some))
         }),
         ("Idle WebSocket with a session, KiB", Kind::Memory, &|it| {
             Ok(idle_connections(&it.listen()?, size(1000))?.0)

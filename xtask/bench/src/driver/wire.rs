@@ -1,4 +1,4 @@
-//! Frames on a pipe or a WebSocket, with blocking I/O and no library in between.
+//! Frames on a pipe, a WebSocket or Streamable HTTP, with blocking I/O and no library in between.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+
+use crate::http::Posts;
 
 pub(crate) const KEY: &str = "bench";
 pub(crate) const BUFFER_BYTES: usize = 256 << 10;
@@ -19,6 +21,8 @@ pub(crate) struct Wire {
     reader: Box<dyn Read + Send>,
     writer: Box<dyn Write + Send>,
     is_websocket: bool,
+    /// On HTTP, these take the place of `writer`, and `reader` is one of the streams.
+    posts: Option<Posts>,
     input: Vec<u8>,
     /// The part of `input` that has been read and not taken.
     unread: Range<usize>,
@@ -45,6 +49,13 @@ impl Write for Socket {
     }
 }
 
+pub(crate) fn dial(address: &str) -> Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+    Ok(stream)
+}
+
 impl Wire {
     pub(crate) fn lines(
         reader: impl Read + Send + 'static,
@@ -63,6 +74,7 @@ impl Wire {
             reader,
             writer,
             is_websocket: false,
+            posts: None,
             input: vec![0; buffer_bytes],
             unread: 0..0,
             output,
@@ -71,9 +83,7 @@ impl Wire {
     }
 
     pub(crate) fn websocket(address: &str, buffer_bytes: usize) -> Result<Self> {
-        let stream = Arc::new(TcpStream::connect(address)?);
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+        let stream = Arc::new(dial(address)?);
         let mut wire =
             Self::new(Box::new(Socket(stream.clone())), Box::new(Socket(stream)), buffer_bytes);
         write!(
@@ -85,6 +95,19 @@ impl Wire {
         while wire.receive()? != b"\r" {}
         wire.is_websocket = true;
         Ok(wire)
+    }
+
+    pub(crate) fn http(address: &str) -> Result<Self> {
+        Ok(Self { posts: Some(Posts::new(address)?), ..Self::lines(io::empty(), io::sink()) })
+    }
+
+    /// From now on only this session's frames are wanted. On HTTP, there can be one such session.
+    pub(crate) fn follow(&mut self, session: &str) -> Result<()> {
+        if let Some(posts) = &mut self.posts {
+            posts.enter(session, std::mem::replace(&mut self.reader, Box::new(io::empty())));
+            (self.reader, self.unread) = (Box::new(posts.open_stream()?), 0..0);
+        }
+        Ok(())
     }
 
     /// Queues a frame. It is written when the driver next has to wait.
@@ -115,6 +138,15 @@ impl Wire {
 
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.writer.write_all(&self.output)?;
+        if let Some(posts) = &mut self.posts {
+            for frame in self.output.split_inclusive(|byte| *byte == b'\n') {
+                let hello = posts.post(frame)?;
+                if !hello.is_empty() {
+                    let event = io::Cursor::new([b"data: ", &*hello, b"\n"].concat());
+                    self.reader = Box::new(event.chain(posts.open_stream()?));
+                }
+            }
+        }
         self.output.clear();
         Ok(())
     }
@@ -124,6 +156,8 @@ impl Wire {
         loop {
             let place = if self.is_websocket {
                 self.receive_message()?
+            } else if self.posts.is_some() {
+                Some(self.receive_event()?)
             } else {
                 Some(self.receive_line()?)
             };
@@ -152,6 +186,16 @@ impl Wire {
             }
             scanned = self.unread.len();
             self.fill()?;
+        }
+    }
+
+    fn receive_event(&mut self) -> Result<Range<usize>> {
+        const FIELD: &[u8] = b"data: ";
+        loop {
+            let line = self.receive_line()?;
+            if self.input[line.clone()].starts_with(FIELD) {
+                return Ok(line.start + FIELD.len()..line.end);
+            }
         }
     }
 
