@@ -1,7 +1,7 @@
 //! Whatever is read is JSON, and can be answered with one valid line, under the id that it had.
 #![no_main]
 
-use acp_core::rpc::{self, Malformed, Message};
+use acp_core::rpc::{self, Head, Malformed, Message};
 use acp_core::types::Json;
 
 libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
@@ -9,6 +9,15 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     if parsed.is_ok() {
         let json = frame.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(frame).trim_ascii();
         serde_json::from_slice::<&serde_json::value::RawValue>(json).expect("only JSON is read");
+    }
+    let head = str::from_utf8(frame).ok().and_then(Head::of);
+    head.as_ref().map(Head::session);
+    if let (
+        Some(head),
+        Ok(Message::Notification { method, .. } | Message::Request { method, .. }),
+    ) = (head, &parsed)
+    {
+        assert!(head.method.is_none_or(|it| it == *method), "the head has another method");
     }
     let (id, answer) = match parsed {
         Ok(Message::Request { id, params, .. } | Message::Response { id, result: Ok(params) }) => {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::cargo::{self, cargo};
 use crate::{fixtures, repo};
 
-const TARGETS: [&str; 8] =
-    ["lines", "frames", "envelope", "types", "admission", "resumable", "agent", "client"];
+const TARGETS: [&str; 9] =
+    ["lines", "frames", "events", "envelope", "types", "admission", "resumable", "agent", "client"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -85,6 +85,7 @@ fn seeds(target: &str) -> Result<Vec<Vec<u8>>> {
             ];
             heads.map(|head| format!("{head}\norigin:https://app.example").into_bytes()).into()
         }
+        "events" => vec![b"\x03\x08id: 1\r\ndata: a\rdata:b\n\n: comment\n\n".into()],
         "resumable" => {
             ["1#ack 0\nframe\n\n#ack 1\n#last", "0any bytes are actions"].map(Vec::from).into()
         }
