@@ -6,7 +6,7 @@ use std::sync::Arc;
 use acp_core::agent::{AgentServer, Principal, Turn};
 use acp_core::store::MemoryStore;
 use acp_core::types::StopReason;
-use acp_transport_ws::{Admission, Applicant, Key, Server};
+use acp_transport_http::{Admission, Applicant, Key, Server, StreamableHttp};
 use axum::Router;
 use axum::routing::get;
 use axum::serve::ListenerExt;
@@ -31,14 +31,16 @@ async fn main() -> std::io::Result<()> {
     let server = Server::new(
         AgentServer::new("service", "0.1.0", prompt).store(MemoryStore::new()),
         admission,
-    );
+    )
+    .with_transport(StreamableHttp::new());
     let app = Router::new().route("/", get(async || "The rest of the app")).merge(server.router());
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:8765").await?;
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    axum::serve(listener, app)
-        .with_graceful_shutdown(async { drop(tokio::signal::ctrl_c().await) })
-        .await?;
-    server.shut_down().await;
-    Ok(())
+    // Before axum's own shutdown, which waits for every response to end.
+    let stopped = async move {
+        tokio::signal::ctrl_c().await.ok();
+        server.shut_down().await;
+    };
+    axum::serve(listener, app).with_graceful_shutdown(stopped).await
 }
