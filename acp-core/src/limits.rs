@@ -35,7 +35,7 @@ pub struct Limits {
     /// shared in the same way. Default: 512 MiB.
     pub server_arriving_bytes: usize,
     /// The memory for frames that a network server's resumable connections keep until they are
-    /// acknowledged, shared in the same way. Default: 256 MiB.
+    /// acknowledged, and that its streams of events hold, shared in the same way. Default: 256 MiB.
     pub server_resumable_bytes: usize,
     /// Open sessions on a connection, and the subagents that a session keeps track of. Default: 1,024.
     pub sessions: usize,
@@ -71,7 +71,7 @@ pub struct Limits {
     /// Time that the end of a turn waits for the client to confirm its terminals' release.
     /// Default: 1 s.
     pub terminal_release: Duration,
-    /// Time between WebSocket pings. Default: 5 s.
+    /// Time between signs of life on a remote connection. Default: 5 s.
     pub ping: Duration,
     /// Time without a sign of life after which a socket is given up, and its client's turns are
     /// cancelled. Default: 15 s.

@@ -89,7 +89,8 @@ impl Server {
 
     /// `/acp`, to merge into an axum app.
     ///
-    /// The app's own listener then decides TLS, `TCP_NODELAY` and how long a request's head may take.
+    /// The app's own listener then decides TLS, `TCP_NODELAY` and how long a request's head may take. Call
+    /// [`shut_down`](Self::shut_down) before the app's graceful shutdown, which waits for streams of events.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         let host = host::Host(Arc::new(self.clone()));
         let respond = move |request: Request| host.respond(request);

@@ -32,7 +32,7 @@ enum Command {
     Info(agent::Query),
     /// List a folder's sessions, newest first.
     Sessions(agent::Query),
-    /// Put a stdio agent on WebSocket, with one process for each connection.
+    /// Put a stdio agent on WebSocket and Streamable HTTP, with one process for each connection.
     Serve(serve::Options),
     /// Look like a stdio agent to an editor, and forward to a remote one.
     Connect(connect::Options),

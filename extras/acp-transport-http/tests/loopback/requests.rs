@@ -105,6 +105,7 @@ async fn a_connection_has_a_bounded_number_of_streams() {
     assert!(refused.status() == 429 && text_of(refused).await.contains("`sessions`"));
 }
 
+/// WS-5
 #[tokio::test]
 async fn both_transports_share_the_places_and_the_sessions() {
     let url = run(&server(agent(|limits| limits.connections = 2)), LOOPBACK).await;
