@@ -9,9 +9,10 @@ use crate::wire::{BUFFER_BYTES, KEY, dial};
 
 /// One socket for all POSTs, and what their heads say.
 pub(crate) struct Posts {
-    address: String,
+    pub(crate) address: String,
     socket: BufReader<TcpStream>,
     headers: String,
+    pub(crate) connection: String,
     request: Vec<u8>,
     line: String,
     /// Kept open while a session's is read.
@@ -24,6 +25,7 @@ impl Posts {
             address: address.into(),
             socket: BufReader::new(dial(address)?),
             headers: format!("Host: {address}\r\nAuthorization: Bearer {KEY}\r\n"),
+            connection: String::new(),
             request: Vec::new(),
             line: String::new(),
             _own_stream: None,
@@ -32,7 +34,7 @@ impl Posts {
 
     /// Returns the response's body. Only that for `initialize` has one.
     pub(crate) fn post(&mut self, frame: &[u8]) -> Result<Vec<u8>> {
-        let Self { socket, headers, request, line, .. } = self;
+        let Self { socket, headers, connection, request, line, .. } = self;
         request.clear();
         let length = frame.len();
         write!(
@@ -45,7 +47,10 @@ impl Posts {
         let mut body = Vec::new();
         read_head(socket, line, |name, value| match name {
             "content-length" => body.resize(value.parse().unwrap_or_default(), 0),
-            "acp-connection-id" => *headers += &format!("Acp-Connection-Id: {value}\r\n"),
+            "acp-connection-id" => {
+                *headers += &format!("Acp-Connection-Id: {value}\r\n");
+                *connection = value.into();
+            }
             _ => {}
         })?;
         socket.read_exact(&mut body)?;

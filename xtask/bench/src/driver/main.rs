@@ -5,6 +5,7 @@
 mod client;
 mod growth;
 mod http;
+mod http2;
 mod process;
 mod report;
 mod soak;

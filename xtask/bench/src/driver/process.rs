@@ -80,7 +80,11 @@ impl Process {
     }
 
     pub(crate) fn connect_on_http(&self) -> Result<Client> {
-        Client::new(Wire::http(&self.address)?)
+        Client::new(Wire::http(&self.address, false)?)
+    }
+
+    pub(crate) fn connect_on_http2(&self) -> Result<Client> {
+        Client::new(Wire::http(&self.address, true)?)
     }
 
     /// `VmRSS` for now or `VmHWM` for the peak, in KiB.

@@ -11,9 +11,9 @@ type Measure<'a> = &'a dyn Fn(&Program) -> Result<f64>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// A rate on stdio, which the floor can do too.
-    Stdio,
-    Network,
+    /// A rate of something that the floor can do too.
+    WithFloor,
+    Rate,
     /// Less is better.
     Memory,
     Client,
@@ -47,23 +47,30 @@ pub(crate) fn comparisons(options: &Options) -> Result<()> {
         let (process, mut client) = it.pipes()?;
         stream(&mut client, chunks).and_then(|_| Ok(process.memory("VmHWM")? / 1024.0))
     };
-    let rows: [(&str, Kind, Measure); 12] = [
-        ("Stream on stdio, chunks/s", Kind::Stdio, &|it| stream(&mut it.pipes()?.1, chunks)),
-        ("Echo over 64 sessions, turns/s", Kind::Stdio, &|it| pipelined(&mut it.pipes()?.1, many)),
-        ("Echo on one core, turns/s", Kind::Stdio, &|it| {
+    let rows: [(&str, Kind, Measure); 13] = [
+        ("Stream on stdio, chunks/s", Kind::WithFloor, &|it| stream(&mut it.pipes()?.1, chunks)),
+        ("Echo over 64 sessions, turns/s", Kind::WithFloor, &|it| {
+            pipelined(&mut it.pipes()?.1, many)
+        }),
+        ("Echo on one core, turns/s", Kind::WithFloor, &|it| {
             pinned(|| turns(&mut it.pipes()?.1, some))
         }),
-        ("File callbacks on one core, calls/s", Kind::Stdio, &|it| {
+        ("File callbacks on one core, calls/s", Kind::WithFloor, &|it| {
             pinned(|| callbacks(&mut it.pipes()?.1, some))
         }),
-        ("Echo of 4 MiB, turns/s", Kind::Stdio, &|it| echoes(&mut it.pipes()?.1, size(30), &large)),
-        ("Stream on WebSocket, chunks/s", Kind::Network, &|it| {
+        ("Echo of 4 MiB, turns/s", Kind::WithFloor, &|it| {
+            echoes(&mut it.pipes()?.1, size(30), &large)
+        }),
+        ("Stream on WebSocket, chunks/s", Kind::Rate, &|it| {
             stream(&mut it.listen()?.connect(BUFFER_BYTES)?, chunks)
         }),
-        ("Stream on HTTP, chunks/s", Kind::Network, &|it| {
+        ("Stream on HTTP, chunks/s", Kind::Rate, &|it| {
             stream(&mut it.listen()?.connect_on_http()?, chunks)
         }),
-        ("Echo on HTTP on one core, turns/s", Kind::Network, &|it| {
+        ("Echo on HTTP/2 over 64 sessions, turns/s", Kind::Rate, &|it| {
+            pipelined(&mut it.listen()?.connect_on_http2()?, many)
+        }),
+        ("Echo on HTTP on one core, turns/s", Kind::WithFloor, &|it| {
             pinned(|| turns(&mut it.listen()?.connect_on_http()?, some))
         }),
         ("Idle WebSocket with a session, KiB", Kind::Memory, &|it| {
@@ -102,7 +109,7 @@ fn compare(options: &Options, name: &str, kind: Kind, measure: Measure) -> Resul
     let middle = |of: &dyn Fn(f64, f64) -> f64| {
         figure(percentile(pairs.iter().map(|(ours, theirs)| of(*ours, *theirs)).collect(), 0.5))
     };
-    let floor = (kind == Kind::Stdio)
+    let floor = (kind == Kind::WithFloor)
         .then(|| median(options, || measure(&Program::built("bench-floor"))))
         .transpose()?;
     let floor = floor.map(figure).unwrap_or_default();

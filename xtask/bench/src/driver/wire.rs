@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::http::Posts;
+use crate::http2::Requests;
 
 pub(crate) const KEY: &str = "bench";
 pub(crate) const BUFFER_BYTES: usize = 256 << 10;
@@ -21,13 +22,23 @@ pub(crate) struct Wire {
     reader: Box<dyn Read + Send>,
     writer: Box<dyn Write + Send>,
     is_websocket: bool,
-    /// On HTTP, these take the place of `writer`, and `reader` is one of the streams.
-    posts: Option<Posts>,
+    /// This takes the place of `writer`, and `reader` then gives events.
+    http: Option<Http>,
     input: Vec<u8>,
     /// The part of `input` that has been read and not taken.
     unread: Range<usize>,
     output: Vec<u8>,
     fragments: Vec<u8>,
+}
+
+enum Http {
+    /// `initialize` is always posted on HTTP/1.1, whose response is easy to read.
+    Initializing {
+        posts: Posts,
+        moves_to_http2: bool,
+    },
+    One(Posts),
+    Two(Requests),
 }
 
 /// One descriptor for both directions.
@@ -74,7 +85,7 @@ impl Wire {
             reader,
             writer,
             is_websocket: false,
-            posts: None,
+            http: None,
             input: vec![0; buffer_bytes],
             unread: 0..0,
             output,
@@ -97,15 +108,20 @@ impl Wire {
         Ok(wire)
     }
 
-    pub(crate) fn http(address: &str) -> Result<Self> {
-        Ok(Self { posts: Some(Posts::new(address)?), ..Self::lines(io::empty(), io::sink()) })
+    pub(crate) fn http(address: &str, is_http2: bool) -> Result<Self> {
+        let http = Http::Initializing { posts: Posts::new(address)?, moves_to_http2: is_http2 };
+        Ok(Self { http: Some(http), ..Self::lines(io::empty(), io::sink()) })
     }
 
-    /// From now on only this session's frames are wanted. On HTTP, there can be one such session.
+    /// This session's frames are wanted. On HTTP/1.1, no others are from now on.
     pub(crate) fn follow(&mut self, session: &str) -> Result<()> {
-        if let Some(posts) = &mut self.posts {
-            posts.enter(session, std::mem::replace(&mut self.reader, Box::new(io::empty())));
-            (self.reader, self.unread) = (Box::new(posts.open_stream()?), 0..0);
+        match &mut self.http {
+            Some(Http::One(posts)) => {
+                posts.enter(session, std::mem::replace(&mut self.reader, Box::new(io::empty())));
+                (self.reader, self.unread) = (Box::new(posts.open_stream()?), 0..0);
+            }
+            Some(Http::Two(requests)) => requests.follow(session)?,
+            _ => {}
         }
         Ok(())
     }
@@ -137,17 +153,32 @@ impl Wire {
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
-        self.writer.write_all(&self.output)?;
-        if let Some(posts) = &mut self.posts {
-            for frame in self.output.split_inclusive(|byte| *byte == b'\n') {
-                let hello = posts.post(frame)?;
-                if !hello.is_empty() {
-                    let event = io::Cursor::new([b"data: ", &*hello, b"\n"].concat());
-                    self.reader = Box::new(event.chain(posts.open_stream()?));
+        match &mut self.http {
+            None => self.writer.write_all(&self.output)?,
+            Some(Http::Initializing { .. }) => self.initialize_on_http()?,
+            Some(Http::One(posts)) => {
+                for frame in self.output.split_inclusive(|byte| *byte == b'\n') {
+                    posts.post(frame)?;
                 }
             }
+            Some(Http::Two(requests)) => requests.post(&self.output)?,
         }
         self.output.clear();
+        Ok(())
+    }
+
+    fn initialize_on_http(&mut self) -> Result<()> {
+        let Some(Http::Initializing { mut posts, moves_to_http2 }) = self.http.take() else {
+            return Ok(());
+        };
+        let answer = io::Cursor::new([b"data: ", &*posts.post(&self.output)?, b"\n"].concat());
+        if moves_to_http2 {
+            let (requests, events) = Requests::connect(&posts.address, &posts.connection)?;
+            (self.reader, self.http) = (Box::new(answer.chain(events)), Some(Http::Two(requests)));
+        } else {
+            self.reader = Box::new(answer.chain(posts.open_stream()?));
+            self.http = Some(Http::One(posts));
+        }
         Ok(())
     }
 
@@ -156,7 +187,7 @@ impl Wire {
         loop {
             let place = if self.is_websocket {
                 self.receive_message()?
-            } else if self.posts.is_some() {
+            } else if self.http.is_some() {
                 Some(self.receive_event()?)
             } else {
                 Some(self.receive_line()?)
