@@ -15,7 +15,7 @@ pub(crate) fn configure(stream: &TcpStream) -> io::Result<()> {
 
 /// Has the socket fail once its peer's machine has not answered for `time`, for a protocol that has no
 /// pings of its own. Elsewhere than on Linux that takes as long as the system likes.
-#[cfg(feature = "extend")]
+#[cfg(any(feature = "extend", feature = "server"))]
 pub(crate) fn fail_when_silent(stream: &TcpStream, time: std::time::Duration) {
     let socket = socket2::SockRef::from(stream);
     let pause = (time / 3).max(std::time::Duration::from_secs(1));

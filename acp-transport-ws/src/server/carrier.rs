@@ -3,10 +3,9 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll};
-#[cfg(feature = "extend")]
-use std::{sync::OnceLock, time::Duration};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -21,7 +20,6 @@ pub struct Carrier(Arc<State>);
 struct State {
     /// Its place among the sockets that have not been admitted.
     place: Mutex<Option<OwnedSemaphorePermit>>,
-    #[cfg(feature = "extend")]
     longest_silence: OnceLock<Duration>,
     has_timed_out: AtomicBool,
 }
@@ -49,32 +47,45 @@ impl Carrier {
     }
 }
 
-/// The socket itself, which is inside the HTTP server by the time that a request is handled.
-pub(super) struct Accepted {
-    stream: TcpStream,
-    carrier: Carrier,
-    #[cfg(feature = "extend")]
-    is_watched: bool,
+/// TCP, with or without TLS.
+pub(super) trait OnTcp: AsyncRead + AsyncWrite + Send + Unpin + 'static {
+    fn tcp(&self) -> &TcpStream;
 }
 
-impl Accepted {
-    pub(super) fn new(stream: TcpStream, carrier: Carrier) -> Self {
-        Self {
-            stream,
-            carrier,
-            #[cfg(feature = "extend")]
-            is_watched: false,
-        }
+impl OnTcp for TcpStream {
+    fn tcp(&self) -> &TcpStream {
+        self
+    }
+}
+
+#[cfg(feature = "tls-no-provider")]
+impl OnTcp for Box<tokio_rustls::server::TlsStream<TcpStream>> {
+    fn tcp(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
+
+/// The socket itself, which is inside the HTTP server by the time that a request is handled.
+pub(super) struct Accepted<S> {
+    stream: S,
+    carrier: Carrier,
+    is_watched: bool,
+    /// Known from its first bytes.
+    is_http2: Option<bool>,
+}
+
+impl<S: OnTcp> Accepted<S> {
+    pub(super) fn new(stream: S, carrier: Carrier) -> Self {
+        Self { stream, carrier, is_watched: false, is_http2: None }
     }
 
     fn poll<T>(
         &mut self,
-        poll: impl FnOnce(Pin<&mut TcpStream>) -> Poll<io::Result<T>>,
+        poll: impl FnOnce(Pin<&mut S>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         let state = &self.carrier.0;
-        #[cfg(feature = "extend")]
         if let Some(time) = state.longest_silence.get().filter(|_| !self.is_watched) {
-            crate::tcp::fail_when_silent(&self.stream, *time);
+            crate::tcp::fail_when_silent(self.stream.tcp(), *time);
             self.is_watched = true;
         }
         let outcome = poll(Pin::new(&mut self.stream));
@@ -85,17 +96,19 @@ impl Accepted {
     }
 }
 
-impl AsyncRead for Accepted {
+impl<S: OnTcp> AsyncRead for Accepted<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.poll(|stream| stream.poll_read(cx, buffer))
+        ready!(self.poll(|stream| stream.poll_read(cx, buffer)))?;
+        self.is_http2.get_or_insert_with(|| buffer.filled().starts_with(b"PRI "));
+        Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Accepted {
+impl<S: OnTcp> AsyncWrite for Accepted<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -112,8 +125,10 @@ impl AsyncWrite for Accepted {
         self.poll(|stream| stream.poll_write_vectored(cx, slices))
     }
 
+    /// On a socket that says so, the HTTP/2 library makes a system call for each event of 256 bytes. On any
+    /// other it gathers those of up to a kilobyte.
     fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
+        self.is_http2 != Some(true)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

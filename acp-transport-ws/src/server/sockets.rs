@@ -15,12 +15,11 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
-use super::carrier::{Accepted, Carrier};
+use super::carrier::{Accepted, Carrier, OnTcp};
 use super::host::Host;
 use crate::deadline::Deadline;
 
@@ -90,7 +89,6 @@ impl Sockets {
 
     async fn open(&self, stream: TcpStream, peer: SocketAddr, carrier: Carrier) -> io::Result<()> {
         crate::tcp::configure(&stream)?;
-        let stream = Accepted::new(stream, carrier.clone());
         #[cfg(feature = "tls-no-provider")]
         if let Some(tls) = &self.tls {
             // Boxed, so that a plain socket's task does not pay for TLS's buffers.
@@ -101,11 +99,11 @@ impl Sockets {
 
     async fn speak(
         &self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        stream: impl OnTcp,
         peer: SocketAddr,
         carrier: Carrier,
     ) -> io::Result<()> {
-        let host = self.host.clone();
+        let (host, stream) = (self.host.clone(), Accepted::new(stream, carrier.clone()));
         let respond = service_fn(move |mut request: hyper::Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(carrier.clone());
