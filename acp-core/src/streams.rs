@@ -10,6 +10,9 @@ use std::panic::RefUnwindSafe;
 
 use acp_types::SessionId;
 
+/// A session with a longer id gets no route, so its frames go with those of none.
+pub const MOST_ID_BYTES: usize = 1 << 10;
+
 /// The part of a transport that chooses each frame's stream.
 pub trait Router: fmt::Debug + RefUnwindSafe + Send + Sync + 'static {
     /// Takes the next route. It holds for the frames that the sink is given from now on.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use acp_types::{Method, RequestId, SessionId};
 
-use super::routes::Routes;
+use super::routes::{Routes, is_routable};
 use crate::budget::Reservation;
 use crate::streams::Route;
 
@@ -138,7 +138,7 @@ impl Outbox {
 
     /// Tells the transport what has become of `session`, in order with the frames.
     pub(crate) fn announce(&mut self, news: fn(SessionId) -> Route, session: &SessionId) {
-        if let Some(routes) = &mut self.routes {
+        if let Some(routes) = self.routes.as_mut().filter(|_| is_routable(session)) {
             routes.push(self.pushed, news(session.clone()));
         }
     }

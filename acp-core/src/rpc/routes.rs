@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use acp_types::{Method, RequestId, SessionId};
 
-use crate::streams::Route;
+use crate::streams::{MOST_ID_BYTES, Route};
 
 /// A frame has no entry of its own: only a change of session does.
 #[derive(Debug, Default)]
@@ -39,6 +39,7 @@ impl Routes {
 
     /// The frame that starts at `mark` belongs to `session`.
     pub(super) fn note_frame(&mut self, mark: u64, session: Option<&SessionId>) {
+        let session = session.filter(|session| is_routable(session));
         if self.session.as_ref() != session {
             self.session = session.cloned();
             self.push(mark, Route::To(session.cloned()));
@@ -52,6 +53,9 @@ impl Routes {
         method: Option<Method>,
         session: SessionId,
     ) {
+        if !is_routable(&session) {
+            return;
+        }
         let is_loading = matches!(method, Some(Method::SessionLoad | Method::SessionResume));
         if is_loading {
             self.push(mark, Route::Loading(session.clone()));
@@ -61,5 +65,24 @@ impl Routes {
 
     pub(super) fn take_request(&mut self, id: &RequestId) -> Option<Asked> {
         self.requests.remove(id)
+    }
+}
+
+/// A client can name any session, and the routes count against no budget.
+pub(super) fn is_routable(session: &SessionId) -> bool {
+    session.as_str().len() <= MOST_ID_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_id_is_not_kept() {
+        let (mut routes, long) =
+            (Routes::default(), SessionId::from("x".repeat(MOST_ID_BYTES + 1)));
+        routes.note_frame(0, Some(&long));
+        routes.note_request(0, &1.into(), Some(Method::SessionLoad), long);
+        assert!(routes.is_empty() && routes.take_request(&1.into()).is_none());
     }
 }

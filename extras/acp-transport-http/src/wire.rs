@@ -1,5 +1,6 @@
 //! What both sides must agree on. The page on Streamable HTTP in the project's docs describes it.
 
+use acp_core::streams::MOST_ID_BYTES;
 use acp_core::types::SessionId;
 use acp_transport_ws::extend::tokens;
 use hyper::header::{HeaderMap, HeaderName};
@@ -19,8 +20,6 @@ pub(crate) const ACKNOWLEDGE: &str = "acp-ack";
 /// A comment that ends a stream together with its connection. The reason may follow.
 pub(crate) const LAST: &str = "acp-last";
 
-const MOST_SESSION_ID_BYTES: usize = 1 << 10;
-
 /// A session's stream, or else the connection's own.
 pub(crate) type StreamKey = Option<SessionId>;
 
@@ -28,7 +27,7 @@ pub(crate) type StreamKey = Option<SessionId>;
 /// session go on the connection's stream.
 pub(crate) fn can_have_stream(session: &SessionId) -> bool {
     let id = session.as_str();
-    (1..=MOST_SESSION_ID_BYTES).contains(&id.len())
+    (1..=MOST_ID_BYTES).contains(&id.len())
         && id.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && id.trim_ascii() == id
 }
