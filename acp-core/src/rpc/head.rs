@@ -7,6 +7,7 @@ use acp_types::{Method, RequestId, SessionId};
 use super::envelope::{request_id, string};
 use super::message::Payload;
 use super::scanner::Scanner;
+use super::tolerance;
 
 /// What a frame says of itself before its params or its result: enough to pass it on.
 ///
@@ -57,6 +58,16 @@ impl<'a> Head<'a> {
                 return Some(head);
             }
         }
+    }
+
+    /// As [`of`](Self::of), for a frame as it has come from a peer.
+    pub fn of_bytes(frame: &'a [u8]) -> Option<Self> {
+        Self::of(str::from_utf8(tolerance::trim(frame)).ok()?)
+    }
+
+    /// The request that it answers, if it is a response.
+    pub fn answered(&self) -> Option<&RequestId> {
+        self.id.as_ref().filter(|_| self.method.is_none())
     }
 
     fn is_whole(&self, is_response: bool) -> bool {

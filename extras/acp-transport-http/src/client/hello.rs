@@ -3,13 +3,14 @@
 use std::io;
 use std::time::Duration;
 
+use acp_core::rpc::Head;
 use acp_core::types::Method as AcpMethod;
 use acp_transport_ws::extend::{CONNECTION_ID, Refused};
 use bytes::Bytes;
 use hyper::{Method, StatusCode};
 
 use super::link::Link;
-use super::post::{Outcome, head_of, read_body, stand_in};
+use super::post::{Outcome, read_body, stand_in};
 use super::queue::{Kind, Post};
 
 /// Posts a frame that names no connection, and returns the answer if there is one. After that to
@@ -27,9 +28,9 @@ async fn exchange(link: &mut Link, frame: Bytes) -> io::Result<Option<Bytes>> {
     let mut answer = link.send(request, Duration::MAX).await.map_err(|failure| failure.cause)?;
     if answer.response.status() != StatusCode::OK {
         let refused = Refused::read(&mut answer.response).await;
-        let call = head_of(&frame).and_then(|head| Some((head.method?, head.id)));
+        let call = Head::of_bytes(&frame).and_then(|head| Some((head.method?, head.id)));
         let is_initialize = call.as_ref().is_some_and(|(it, _)| it == AcpMethod::Initialize.name());
-        let is_rpc_error = head_of(refused.text.as_bytes()).is_some_and(|head| head.id.is_some());
+        let is_rpc_error = Head::of(&refused.text).is_some_and(|head| head.id.is_some());
         // Only these say something of the frame. Anything else is about the server or the way to it.
         if !is_rpc_error && (is_initialize || refused.status != StatusCode::BAD_REQUEST) {
             return Err(io::Error::other(refused));
@@ -43,7 +44,7 @@ async fn exchange(link: &mut Link, frame: Bytes) -> io::Result<Option<Bytes>> {
 
     let headers = std::mem::take(answer.response.headers_mut());
     let body = read_body(link, answer).await?;
-    let head = head_of(&body).filter(|head| head.id.is_some());
+    let head = Head::of_bytes(&body).filter(|head| head.id.is_some());
     let head =
         head.ok_or_else(|| io::Error::other("the answer is not one of ACP; check the URL"))?;
     if !head.is_failure && !headers.contains_key(CONNECTION_ID) {

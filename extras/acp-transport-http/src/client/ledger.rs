@@ -11,7 +11,6 @@ use acp_core::types::{Method, RequestId, SessionId, SessionNotification, Session
 use bytes::Bytes;
 use memchr::memmem::Finder;
 
-use super::post::head_of;
 use super::queue::{Kind, Post};
 use crate::wire::{StreamKey, can_have_stream};
 
@@ -102,7 +101,7 @@ impl Ledger {
         if stream.is_some() && frame.starts_with(UPDATE) {
             return Arrival::Deliver(frame);
         }
-        let Some(head) = head_of(&frame) else { return Arrival::Deliver(frame) };
+        let Some(head) = Head::of_bytes(&frame) else { return Arrival::Deliver(frame) };
         match (head.id.clone(), &head.method) {
             (Some(id), None) => return self.receive_answer(stream, &id, &head, &frame),
             (Some(id), Some(_)) => {

@@ -48,11 +48,8 @@ pub(super) async fn post(link: &Link, post: Post, ticket: Ticket) -> io::Result<
             }
             Ok(answer) if answer.response.status().is_success() && !link.is_resumable => {
                 let body = read_body(link, answer).await?;
-                return Ok(if is_response(&body) {
-                    Outcome::Answered(body)
-                } else {
-                    Outcome::Accepted
-                });
+                let is_answer = Head::of_bytes(&body).is_some_and(|head| head.answered().is_some());
+                return Ok(if is_answer { Outcome::Answered(body) } else { Outcome::Accepted });
             }
             Ok(mut answer) => {
                 let refused = Refused::read(&mut answer.response).await;
@@ -98,12 +95,4 @@ pub(super) fn stand_in(link: &Link, post: &Post, refused: Refused) -> io::Result
 pub(super) async fn read_body(link: &Link, answer: Answer) -> io::Result<Bytes> {
     let body = Limited::new(answer.response.into_body(), link.limits.frame_bytes).collect().await;
     Ok(body.map_err(|error| root_cause(&*error))?.to_bytes())
-}
-
-pub(super) fn head_of(frame: &[u8]) -> Option<Head<'_>> {
-    Head::of(str::from_utf8(frame).ok()?.trim_start_matches('\u{FEFF}'))
-}
-
-fn is_response(body: &[u8]) -> bool {
-    head_of(body).is_some_and(|head| head.method.is_none() && head.id.is_some())
 }

@@ -278,7 +278,7 @@ impl Connection {
 }
 
 fn answers(frame: &str, request: &RequestId) -> bool {
-    Head::of(frame).is_some_and(|head| head.method.is_none() && head.id.as_ref() == Some(request))
+    Head::of(frame).is_some_and(|head| head.answered() == Some(request))
 }
 
 impl State {

@@ -55,7 +55,7 @@ impl Admitted<'_> {
 }
 
 fn id_of_initialize(frame: &[u8]) -> Option<RequestId> {
-    let head = Head::of(str::from_utf8(frame).ok()?.trim_start_matches('\u{FEFF}'))?;
+    let head = Head::of_bytes(frame)?;
     head.id.filter(|_| head.method.as_deref() == Some(Method::Initialize.name()))
 }
 
