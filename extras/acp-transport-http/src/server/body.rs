@@ -17,8 +17,10 @@ use tokio::time::{Instant, timeout};
 use super::refusal;
 use crate::wire::JSON;
 
-/// A body up to this size that comes in one piece is neither copied nor counted.
+/// A body up to this size counts [with its request](request_cost), and is not copied if it comes in one piece.
 const SMALL_BYTES: usize = 32 << 10;
+/// About what the HTTP server holds for a request.
+const REQUEST_BYTES: usize = 16 << 10;
 /// How long the rest of a refused body is read.
 const LINGER: Duration = Duration::from_secs(30);
 
@@ -26,6 +28,12 @@ pub(super) struct Posted {
     pub(super) frame: Bytes,
     /// Counts a large one until the service has taken it.
     _memory: Option<Box<Arriving>>,
+}
+
+/// What a POST counts until it has been served. A client can have thousands under way on one socket.
+pub(super) fn request_cost(body: &Body) -> usize {
+    let length = body.size_hint().upper().and_then(|length| usize::try_from(length).ok());
+    REQUEST_BYTES + length.map_or(SMALL_BYTES, |length| length.min(SMALL_BYTES))
 }
 
 /// Calls `on_progress` for each piece of a body that comes in several.

@@ -25,7 +25,11 @@ impl Admitted<'_> {
     pub(super) async fn initialize(self, body: &mut Body) -> Result<Response, Refusal> {
         let Self { host, connections, principal, head } = self;
         let (limits, arriving) = (host.limits_for(&principal), host.arriving_account(&principal));
+        // Not from the little room that an account has to itself, since each of these has a new account.
+        let mut counted = arriving.empty();
+        counted.grow(body::request_cost(body)).map_err(|_| refusal::TOO_MANY_POSTS)?;
         let posted = body::read(body, &limits, &arriving, || {}).await?;
+        drop(counted);
         let Some(id) = id_of_initialize(&posted.frame) else {
             return posted.fault().ok_or(refusal::NO_CONNECTION_ID);
         };

@@ -46,5 +46,9 @@ pub(super) const TOO_MANY_STREAMS: Refusal = refusal(
     StatusCode::TOO_MANY_REQUESTS,
     "the connection has more streams than the limit `sessions` allows; close some",
 );
+pub(super) const TOO_MANY_POSTS: Refusal = refusal(
+    StatusCode::TOO_MANY_REQUESTS,
+    "the limit `server_arriving_bytes` has no room for another request; try again",
+);
 pub(super) const NO_ANSWER: Refusal =
     refusal(StatusCode::INTERNAL_SERVER_ERROR, "the agent ended before it had answered");

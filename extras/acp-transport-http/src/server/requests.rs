@@ -49,6 +49,8 @@ impl Admitted<'_> {
         }
         let connection = self.connection()?;
         let (limits, account) = (&connection.limits, &connection.arriving);
+        let _counted =
+            account.reserve(body::request_cost(body)).map_err(|_| refusal::TOO_MANY_POSTS)?;
         let posted = body::read(body, limits, account, || connection.hear()).await?;
         if connection.is_resumable
             && let Some(count) = self.last_event()?

@@ -135,3 +135,16 @@ async fn a_numbered_post_is_taken_once() {
         assert_eq!(events.next().await["id"], id);
     }
 }
+
+#[tokio::test]
+async fn small_bodies_that_never_end_count_against_their_principal_alone() {
+    let (url, _) = start(false, |limits| limits.server_arriving_bytes = 1 << 20).await;
+    let (client, mut unfinished) = (ByHand::new(&url, false), Vec::new());
+    while client.bare("POST", &[ANN, JSON], "").await.status() != 429 {
+        assert!(unfinished.len() < 100);
+        let head = "POST /acp HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer ann\r\n\
+                    Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{";
+        unfinished.push_mut(tcp(&url).await).write_all(head.as_bytes()).await.unwrap();
+    }
+    user(&url, "bob").await.unwrap();
+}
