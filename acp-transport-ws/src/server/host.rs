@@ -29,6 +29,12 @@ pub trait HttpTransport: Send + Sync + 'static {
 pub struct Host(pub(super) Arc<Server>);
 
 impl Host {
+    /// The server's limits.
+    #[cfg(feature = "extend")]
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
     /// The limits for one principal's connections.
     pub fn limits_for(&self, principal: &Principal) -> Arc<Limits> {
         self.0.service.limits_for(principal).unwrap_or_else(|| self.0.limits.clone())

@@ -17,6 +17,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::body::Posted;
+use super::memory::Memory;
 use super::streams::Streams;
 use crate::sync::lock;
 use crate::wire::{POST_SLOTS, StreamKey};
@@ -94,12 +95,12 @@ impl Connection {
         principal: Principal,
         standing: Standing,
         is_resumable: bool,
+        memory: Memory,
         hello: Hello,
     ) -> Self {
         let limits = host.limits_for(&principal);
-        let account = host.resumable_account(&principal, Streams::most_bytes(&limits));
         let state = State {
-            streams: Streams::new(&limits, account, is_resumable),
+            streams: Streams::new(&limits, memory, is_resumable),
             phase: Phase::Open,
             hello: Some(hello),
             last_sign_of_life: Instant::now(),

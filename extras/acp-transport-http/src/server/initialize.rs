@@ -14,9 +14,11 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::oneshot;
 
 use super::connection::{Connection, Hello};
+use super::connections::Entry;
 use super::ends::{Routing, ServiceEnd};
+use super::memory::Memory;
 use super::requests::Admitted;
-use super::table::Entry;
+use super::streams::Streams;
 use super::{body, presence, refusal};
 use crate::wire::JSON;
 
@@ -40,10 +42,20 @@ impl Admitted<'_> {
         let offer = head.headers.get(RESUMABLE).filter(|_| !limits.away.is_zero());
         let place = host.enter(principal.clone()).await?;
 
+        let most = Streams::most_bytes(&limits);
+        let spare =
+            offer.is_none().then(|| connections.spare_account(&principal, host.limits(), most / 2));
+        let memory = Memory::new(host.resumable_account(&principal, most), spare);
         let (answer, answered) = oneshot::channel();
         let hello = Hello { id, answer };
-        let connection =
-            Arc::new(Connection::new(host, principal, place.standing(), offer.is_some(), hello));
+        let connection = Arc::new(Connection::new(
+            host,
+            principal,
+            place.standing(),
+            offer.is_some(),
+            memory,
+            hello,
+        ));
         let id = format!("{:032x}", connection.standing.id());
         let serving =
             serve(host.clone(), connection.clone(), connections.insert(connection.clone()));

@@ -2,15 +2,16 @@
 
 mod body;
 mod connection;
+mod connections;
 mod cors;
 mod ends;
 mod initialize;
+mod memory;
 mod presence;
 mod refusal;
 mod requests;
 mod stream;
 mod streams;
-mod table;
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,9 +26,9 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
+use self::connections::Connections;
 use self::cors::Cors;
 use self::requests::Admitted;
-use self::table::Table;
 
 /// Streamable HTTP, for [`Server::with_transport`](acp_transport_ws::Server::with_transport).
 ///
@@ -36,7 +37,7 @@ use self::table::Table;
 /// agreed to resume it.
 #[derive(Default)]
 pub struct StreamableHttp {
-    connections: Arc<Table>,
+    connections: Arc<Connections>,
 }
 
 impl StreamableHttp {

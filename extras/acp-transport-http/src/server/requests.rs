@@ -14,8 +14,8 @@ use axum::response::{IntoResponse, Response};
 use tokio::time::timeout;
 
 use super::connection::{Connection, PostNumber};
+use super::connections::Connections;
 use super::ends::Events;
-use super::table::Table;
 use super::{body, refusal};
 use crate::wire::{
     EVENT_STREAM, JSON, LAST_EVENT_ID, POST_NUMBER, POST_SLOTS, SESSION_ID, StreamKey, lists_type,
@@ -33,7 +33,7 @@ const STREAM_HEADERS: [(HeaderName, &str); 3] = [
 
 pub(super) struct Admitted<'a> {
     pub(super) host: &'a Host,
-    pub(super) connections: &'a Arc<Table>,
+    pub(super) connections: &'a Arc<Connections>,
     pub(super) principal: Principal,
     pub(super) head: &'a Parts,
 }

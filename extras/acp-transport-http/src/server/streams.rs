@@ -3,23 +3,17 @@
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
 
+use acp_core::Limits;
 use acp_core::resumable::Backlog;
 use acp_core::streams::{Pace, Route};
 use acp_core::types::SessionId;
-use acp_core::{Account, Limits, Reservation};
 use acp_transport_ws::Refusal;
 use bytes::Bytes;
 
+use super::memory::Memory;
 use super::refusal;
 use super::stream::{ALLOWANCE, Mode, Reader, Stream};
 use crate::wire::{StreamKey, can_have_stream};
-
-/// How much of what a stream has written is kept for a client that does not acknowledge. It must cover
-/// what can be on the way when a socket fails, and Linux lets a socket's buffer grow to 6 MiB.
-const KEPT_BYTES: usize = 8 << 20;
-/// What is held counts against the budget in steps of this size, since that takes a lock. It is also what
-/// a connection may hold while the budget is used up.
-const BUDGET_STEP: usize = 16 << 10;
 
 pub(super) struct Streams {
     /// The connection's own is always there.
@@ -32,14 +26,16 @@ pub(super) struct Streams {
     behind_from: usize,
     /// The paces that the service has yet to be told.
     news: BTreeMap<SessionId, Pace>,
-    /// The stream for which all output waits, and whether that has taken nothing since the last review.
-    blocking: Option<(StreamKey, bool)>,
+    blocking: Option<Blocking>,
     last_ticket: u64,
+    memory: Memory,
+}
 
-    cost: usize,
-    account: Account,
-    reservation: Reservation,
-    is_short_of_memory: bool,
+/// The stream for which all output waits.
+struct Blocking {
+    stream: StreamKey,
+    /// Whether it has taken nothing since the last review.
+    is_still: bool,
 }
 
 struct Entry {
@@ -80,7 +76,7 @@ impl Streams {
         limits.frame_bytes.saturating_add(2 * ALLOWANCE)
     }
 
-    pub(super) fn new(limits: &Limits, account: Account, is_resumable: bool) -> Self {
+    pub(super) fn new(limits: &Limits, memory: Memory, is_resumable: bool) -> Self {
         Self {
             all: BTreeMap::from([(None, Entry { is_open: true, ..Entry::new() })]),
             // Some clients open one for each subagent too, or before a load that may fail.
@@ -91,10 +87,7 @@ impl Streams {
             news: BTreeMap::new(),
             blocking: None,
             last_ticket: 0,
-            cost: 0,
-            reservation: account.empty(),
-            account,
-            is_short_of_memory: false,
+            memory,
         }
     }
 
@@ -126,22 +119,24 @@ impl Streams {
 
     /// Whether the service may send another frame, of any size.
     pub(super) fn has_room(&self) -> bool {
-        self.blocking.is_none() && (!self.is_short_of_memory || self.cost < BUDGET_STEP)
+        self.blocking.is_none() && self.memory.has_room()
     }
 
     /// A frame for a session that has no stream, such as the refusal of an unknown one, goes on the
     /// connection's.
     pub(super) fn push(&mut self, frame: String) {
-        self.cost += Backlog::cost_of(frame.len());
         let (entry, is_own) = match self.all.get_mut(&self.destination) {
             Some(entry) if !entry.is_diverted => (entry, true),
             _ => (self.all.entry(None).or_insert_with(Entry::new), false),
         };
+        self.memory.subtract(&entry.stream.backlog);
         entry.stream.push(frame);
+        self.memory.add(&entry.stream.backlog);
         entry.is_stale = false;
         if entry.stream.unwritten_cost() >= self.behind_from {
             if entry.stream.is_overfull() && entry.pace != Pace::Stuck {
-                self.blocking = Some((self.destination.clone().filter(|_| is_own), false));
+                let stream = self.destination.clone().filter(|_| is_own);
+                self.blocking = Some(Blocking { stream, is_still: false });
             }
             self.review_pace(&self.destination.clone());
         }
@@ -161,7 +156,7 @@ impl Streams {
     }
 
     pub(super) fn holds_needed_memory(&self) -> bool {
-        self.reservation.bytes() > 0 && self.account.is_exhausted()
+        self.memory.is_needed_by_others()
     }
 
     /// Gives a stream a reader, and returns that one's ticket. One that names the last event that it has
@@ -202,25 +197,23 @@ impl Streams {
         if !self.is_reader(key, ticket) {
             return Poll::Ready(None);
         }
-        let ask_after = if self.is_short_of_memory { 1 } else { Backlog::WINDOW / 4 };
+        let ask_after = if self.memory.is_short() { 1 } else { Backlog::WINDOW / 4 };
         let mode = match last {
             Some(reason) => Mode::Last(reason),
             None if self.is_resumable => Mode::Acknowledged { ask_after },
             None => Mode::Plain,
         };
-        let kept_bytes = if self.is_short_of_memory { 0 } else { KEPT_BYTES };
+        let spare_bytes = self.memory.spare_bytes();
         let (mut chunk, mut has_moved) = (Vec::new(), false);
         self.change(key, |Entry { stream, .. }| {
             let was_waiting = stream.unwritten_cost() > 0;
             chunk = stream.write(mode, waker);
             // A mere comment shows nothing of a client that has stopped acknowledging.
             has_moved = was_waiting && chunk.first().is_some_and(|byte| *byte != b':');
-            if matches!(mode, Mode::Plain) {
-                stream.backlog.keep_last(kept_bytes);
-            }
+            spare_bytes.into_iter().for_each(|bytes| stream.backlog.keep_last(bytes));
         });
-        if let Some((blocking, is_still)) = &mut self.blocking {
-            *is_still &= !(has_moved && blocking == key);
+        if let Some(blocking) = self.blocking.as_mut().filter(|it| has_moved && it.stream == *key) {
+            blocking.is_still = false;
         }
         if chunk.is_empty() { Poll::Pending } else { Poll::Ready(Some(chunk.into())) }
     }
@@ -255,7 +248,7 @@ impl Streams {
     /// Call this at intervals. A session's stream that has held up all output from one call to the next
     /// is stuck, and does so no longer.
     pub(super) fn review_blocking(&mut self) {
-        let Some((key, is_still)) = &mut self.blocking else { return };
+        let Some(Blocking { stream: key, is_still }) = &mut self.blocking else { return };
         if std::mem::replace(is_still, true)
             && let Some(entry) = self.all.get_mut(key)
             && let Some(session) = key.take()
@@ -287,7 +280,8 @@ impl Streams {
 
     /// Drops every event, and ends every response.
     pub(super) fn clear(&mut self) {
-        (self.all, self.blocking, self.cost) = (BTreeMap::new(), None, 0);
+        self.all.values().for_each(|entry| self.memory.subtract(&entry.stream.backlog));
+        (self.all, self.blocking) = (BTreeMap::new(), None);
         self.count();
     }
 
@@ -302,8 +296,8 @@ impl Streams {
 
     fn remove(&mut self, key: &StreamKey) {
         let Some(entry) = self.all.remove(key) else { return };
-        self.cost -= entry.stream.backlog.cost();
-        self.blocking.take_if(|(blocking, _)| blocking == key);
+        self.memory.subtract(&entry.stream.backlog);
+        self.blocking.take_if(|blocking| blocking.stream == *key);
         if let Some(session) = key.clone().filter(|_| entry.pace != Pace::Flowing) {
             self.news.insert(session, Pace::Flowing);
         }
@@ -313,15 +307,15 @@ impl Streams {
     /// Changes a stream, if it is there, and draws the consequences.
     fn change(&mut self, key: &StreamKey, change: impl FnOnce(&mut Entry)) {
         let Some(entry) = self.all.get_mut(key) else { return };
-        let cost_before = entry.stream.backlog.cost();
+        self.memory.subtract(&entry.stream.backlog);
         change(entry);
         let backlog = &entry.stream.backlog;
-        self.cost = self.cost - cost_before + backlog.cost();
+        self.memory.add(backlog);
         if entry.is_unused() && backlog.cost() == 0 && backlog.written() == 0 {
             return self.remove(key);
         }
         if !entry.stream.is_overfull() {
-            self.blocking.take_if(|(blocking, _)| blocking == key);
+            self.blocking.take_if(|blocking| blocking.stream == *key);
         }
         if entry.pace != Pace::Flowing {
             self.review_pace(key);
@@ -355,23 +349,20 @@ impl Streams {
     }
 
     fn count(&mut self) {
-        if self.cost - self.cost % BUDGET_STEP != self.reservation.bytes() {
+        if self.memory.is_review_due() {
             self.review_memory();
         }
     }
 
-    /// What is kept only in case of a failure is the first to go when memory is short.
     fn review_memory(&mut self) {
-        for kept_bytes in [None, Some(Backlog::WINDOW), Some(0)] {
-            if let Some(kept_bytes) = kept_bytes.filter(|_| !self.is_resumable) {
-                self.all.values_mut().for_each(|entry| entry.stream.backlog.keep_last(kept_bytes));
-                self.cost = self.all.values().map(|entry| entry.stream.backlog.cost()).sum();
+        self.memory.review();
+        if let Some(bytes) = self.memory.spare_bytes().filter(|_| self.memory.must_drop_spare()) {
+            for Entry { stream, .. } in self.all.values_mut() {
+                self.memory.subtract(&stream.backlog);
+                stream.backlog.keep_last(bytes);
+                self.memory.add(&stream.backlog);
             }
-            self.reservation.set(self.cost - self.cost % BUDGET_STEP);
-            self.is_short_of_memory = self.account.is_exhausted();
-            if !self.is_short_of_memory {
-                return;
-            }
+            self.memory.review();
         }
     }
 }

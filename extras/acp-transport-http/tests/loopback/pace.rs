@@ -112,7 +112,7 @@ async fn a_client_that_acknowledges_gets_a_window_at_a_time() {
 }
 
 #[tokio::test]
-async fn large_frames_of_several_sessions_arrive_whole_in_little_memory() {
+async fn large_frames_of_several_sessions_arrive_whole_although_each_passes_the_budget() {
     let mut limits = Limits::default();
     limits.server_resumable_bytes = 1 << 20;
     let connection =
@@ -125,4 +125,17 @@ async fn large_frames_of_several_sessions_arrive_whole_in_little_memory() {
         assert!(matches!(session.next().await, Some(Event::TurnEnded(Ok(_)))));
     };
     tokio::join!(echo("a"), echo("b"), echo("c"));
+}
+
+#[tokio::test]
+async fn what_is_kept_just_in_case_leaves_room_for_what_is_needed() {
+    let (url, _) = start(false, |limits| limits.server_resumable_bytes = 16 << 20).await;
+    let (client, mut own) = ByHand::connect(&url, false).await;
+    let session = client.new_session(&mut own).await;
+    client.prompt(&session, "flood 700").await;
+    client.open_session(&session).await.until_answer("flood 700").await;
+    // All of it would have fitted in the principal's half of the budget, and left next to nothing.
+    let from = |id| [("acp-session-id", &*session), ("last-event-id", id), EVENTS];
+    assert_eq!(client.request("GET", &from("200"), "").await.status(), 410);
+    assert!(client.open(&from("690")).await.next_text().await == flood_chunk(690));
 }
