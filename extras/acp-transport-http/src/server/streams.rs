@@ -65,6 +65,12 @@ impl Entry {
         }
     }
 
+    /// One that is left over from a closed session may never be read again. A frame joins those that wait
+    /// there all the same, so that it does not pass them.
+    fn takes_frames(&self, is_resumable: bool) -> bool {
+        !self.is_diverted && (is_resumable || !self.is_unused() || self.stream.unwritten_cost() > 0)
+    }
+
     fn is_unused(&self) -> bool {
         !self.is_open && self.loads == 0 && self.stream.reader.is_none()
     }
@@ -99,9 +105,8 @@ impl Streams {
             }
             Route::Closed(session) => self.change(&Some(session), |entry| entry.is_open = false),
             Route::Loading(session) if can_have_stream(&session) => {
-                // The client of a resumable connection has opened the stream, and may be doing so again.
-                let is_resumable =
-                    self.is_resumable && self.all.contains_key(&Some(session.clone()));
+                // The client of a resumable connection opens the stream, however long that takes.
+                let is_resumable = self.is_resumable;
                 if let Some(entry) = self.entry(Some(session)) {
                     if entry.loads == 0 {
                         entry.is_diverted = entry.stream.reader.is_none() && !is_resumable;
@@ -126,7 +131,7 @@ impl Streams {
     /// connection's.
     pub(super) fn push(&mut self, frame: String) {
         let (entry, is_own) = match self.all.get_mut(&self.destination) {
-            Some(entry) if !entry.is_diverted => (entry, true),
+            Some(entry) if entry.takes_frames(self.is_resumable) => (entry, true),
             _ => (self.all.entry(None).or_insert_with(Entry::new), false),
         };
         self.memory.subtract(&entry.stream.backlog);

@@ -80,3 +80,23 @@ async fn a_session_whose_id_fits_in_no_header_has_the_connections_stream() {
     let session = working(&user(&url, "ann").await.unwrap()).await;
     assert_eq!(session.id().as_str(), "会话 1");
 }
+
+#[tokio::test]
+async fn a_closed_session_that_nobody_reads_is_answered_for_on_the_connections_stream() {
+    let (client, mut own) = ByHand::connect(&start(false, |_| {}).await.0, false).await;
+    let session = client.new_session(&mut own).await;
+    let mut events = client.open_session(&session).await;
+    client.call("close", "session/close", json!({ "sessionId": session })).await;
+    events.until_answer("close").await;
+    drop(events);
+    // The server notices a moment later, and until then an answer still goes to that stream.
+    let delete = async {
+        loop {
+            client.call("delete", "session/delete", json!({ "sessionId": session })).await;
+        }
+    };
+    tokio::select! {
+        answer = own.next() => assert_eq!(answer["id"], "delete"),
+        () = delete => {}
+    }
+}
