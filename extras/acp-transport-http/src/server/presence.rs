@@ -97,8 +97,10 @@ async fn tidy(connection: &Connection) -> Infallible {
     loop {
         for _ in 0..2 * LEASES_PER_SWEEP {
             sleep(pause).await;
-            connection
-                .with(|state| state.absence.is_none().then(|| state.streams.review_blocking()));
+            // Our own client reads all its streams or none, so stopping one turn would help no other.
+            if !connection.is_resumable {
+                connection.with(|state| state.streams.review_blocking());
+            }
         }
         connection.with(|state| state.absence.is_none().then(|| state.streams.sweep()));
     }
