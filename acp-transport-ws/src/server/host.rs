@@ -22,6 +22,9 @@ use crate::deadline::Deadline;
 pub trait HttpTransport: Send + Sync + 'static {
     /// Answers a request that asks for no WebSocket. It has not been [admitted](Host::admit) yet.
     fn respond(self: Arc<Self>, host: Host, request: Request) -> BoxFuture<'static, Response>;
+
+    /// Whether some client is reading output that has not all been written yet. A drain waits for that.
+    fn is_delivering(&self) -> bool;
 }
 
 /// The inside of a [`Server`]. Clones are the same.

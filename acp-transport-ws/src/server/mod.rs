@@ -116,12 +116,15 @@ impl Server {
 
     /// Refuses new connections and new turns, and returns when no turn is running, or after `time`.
     /// Connections can still be resumed, and one whose link has just gone down is waited for until its
-    /// [lease](Limits::lease) ends, since it may lack an answer. [`shut_down`](Self::shut_down) comes next.
+    /// [lease](Limits::lease) ends, since it may lack an answer. So is a client that is still
+    /// reading a stream of events. [`shut_down`](Self::shut_down) comes next.
     pub async fn drain(&self, time: Duration) {
         self.connections.close();
         let drained = async {
             self.service.drain().await;
-            while self.connections.has_left_within(self.limits.lease) {
+            let is_delivering =
+                || self.other_transport.as_ref().is_some_and(|it| it.is_delivering());
+            while self.connections.has_left_within(self.limits.lease) || is_delivering() {
                 sleep(Duration::from_millis(50)).await;
             }
         };

@@ -14,7 +14,7 @@ use acp_core::{Account, Limits};
 use acp_transport_ws::Refusal;
 use acp_transport_ws::extend::{GONE, Host, Standing};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::body::Posted;
 use super::memory::Memory;
@@ -213,21 +213,6 @@ impl Connection {
             state.inbox.clear();
             state.streams.ping();
         });
-    }
-
-    /// Waits for a while until the streams of a closed connection have been written, and drops the rest.
-    pub(super) async fn let_readers_finish(&self) {
-        let finished = async {
-            loop {
-                let left = self.reader_left.notified();
-                if !self.with(|state| state.streams.has_reader()) {
-                    return;
-                }
-                left.await;
-            }
-        };
-        timeout(self.limits.settle, finished).await.ok();
-        self.abandon(None);
     }
 
     /// The client has left, or is given up because of `failure`. What it has posted is still read.

@@ -42,6 +42,10 @@ impl Connections {
         budget.account(principal, NAME, most)
     }
 
+    pub(super) fn is_delivering(&self) -> bool {
+        lock(&self.by_id).values().any(|it| it.with(|state| state.streams.is_delivering()))
+    }
+
     /// An id is no credential: to any other principal, the connection does not exist.
     pub(super) fn find(&self, id: &HeaderValue, principal: &Principal) -> Option<Arc<Connection>> {
         let id = u128::from_str_radix(id.to_str().ok()?, 16).ok()?;

@@ -97,7 +97,7 @@ async fn serve(host: Host, connection: Arc<Connection>, _entry: Entry) -> io::Re
     let serving = async {
         let served = host.serve(Box::new(ServiceEnd::new(connection.clone())), peer).await;
         connection.close(served.is_err());
-        connection.let_readers_finish().await;
+        presence::let_readers_finish(&connection).await;
         served
     };
     tokio::select! {

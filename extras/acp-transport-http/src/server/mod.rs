@@ -75,6 +75,10 @@ impl HttpTransport for StreamableHttp {
             response
         })
     }
+
+    fn is_delivering(&self) -> bool {
+        self.connections.is_delivering()
+    }
 }
 
 impl fmt::Debug for StreamableHttp {

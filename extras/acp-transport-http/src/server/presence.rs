@@ -106,6 +106,37 @@ async fn tidy(connection: &Connection) -> Infallible {
     }
 }
 
+/// Waits while the streams of a closed connection are being read, and drops the rest. A server that is
+/// stopping has had its drain, and waits only a little more.
+pub(super) async fn let_readers_finish(connection: &Connection) {
+    let all_left = async {
+        loop {
+            let left = connection.reader_left.notified();
+            if !connection.with(|state| state.streams.has_reader()) {
+                return;
+            }
+            left.await;
+        }
+    };
+    let stalled = async {
+        let written = || connection.with(|state| state.streams.written_bytes());
+        loop {
+            let before = written();
+            sleep(connection.limits.lease).await;
+            if written() == before {
+                return;
+            }
+        }
+    };
+    let stopped = connection.standing.stopped().then(|()| sleep(connection.limits.settle));
+    tokio::select! {
+        () = all_left => {}
+        () = stalled => {}
+        () = stopped => {}
+    }
+    connection.abandon(None);
+}
+
 pub(super) fn note_lost_reader(connection: &Connection, state: &mut State) {
     if !connection.is_resumable {
         state.last_sign_of_life = Instant::now();

@@ -12,6 +12,8 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// service that cannot slow one session down gets there.
 pub(super) const ALLOWANCE: usize = 16 << 20;
 
+pub(super) const EMPTY_COMMENT: &[u8] = b":\n\n";
+
 /// An event's id is the number of events that the stream has had up to it.
 #[derive(Default)]
 pub(super) struct Stream {
@@ -131,7 +133,7 @@ impl Stream {
                 comment(&mut chunk, ACKNOWLEDGE);
             }
             _ if !chunk.is_empty() => {}
-            _ if owes_comment => comment(&mut chunk, ""),
+            _ if owes_comment => chunk.extend_from_slice(EMPTY_COMMENT),
             _ => reader.waker = Some(waker.clone()),
         }
         chunk

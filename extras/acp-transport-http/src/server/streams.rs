@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::memory::Memory;
 use super::refusal;
-use super::stream::{ALLOWANCE, Mode, Reader, Stream};
+use super::stream::{ALLOWANCE, EMPTY_COMMENT, Mode, Reader, Stream};
 use crate::wire::{StreamKey, can_have_stream};
 
 pub(super) struct Streams {
@@ -28,6 +28,8 @@ pub(super) struct Streams {
     news: BTreeMap<SessionId, Pace>,
     blocking: Option<Blocking>,
     last_ticket: u64,
+    /// Of events, on all streams together.
+    written_bytes: u64,
     memory: Memory,
 }
 
@@ -93,6 +95,7 @@ impl Streams {
             news: BTreeMap::new(),
             blocking: None,
             last_ticket: 0,
+            written_bytes: 0,
             memory,
         }
     }
@@ -160,6 +163,14 @@ impl Streams {
         self.all.values().any(|entry| entry.stream.reader.is_some())
     }
 
+    pub(super) fn is_delivering(&self) -> bool {
+        self.all.values().any(|it| it.stream.reader.is_some() && it.stream.unwritten_cost() > 0)
+    }
+
+    pub(super) fn written_bytes(&self) -> u64 {
+        self.written_bytes
+    }
+
     pub(super) fn holds_needed_memory(&self) -> bool {
         self.memory.is_needed_by_others()
     }
@@ -214,11 +225,12 @@ impl Streams {
             let was_waiting = stream.unwritten_cost() > 0;
             chunk = stream.write(mode, waker);
             // A mere comment shows nothing of a client that has stopped acknowledging.
-            has_moved = was_waiting && chunk.first().is_some_and(|byte| *byte != b':');
+            has_moved = was_waiting && chunk.len() > EMPTY_COMMENT.len();
             spare_bytes.into_iter().for_each(|bytes| stream.backlog.keep_last(bytes));
         });
-        if let Some(blocking) = self.blocking.as_mut().filter(|it| has_moved && it.stream == *key) {
-            blocking.is_still = false;
+        if has_moved {
+            self.written_bytes += chunk.len() as u64;
+            self.blocking.iter_mut().for_each(|it| it.is_still &= it.stream != *key);
         }
         if chunk.is_empty() { Poll::Pending } else { Poll::Ready(Some(chunk.into())) }
     }

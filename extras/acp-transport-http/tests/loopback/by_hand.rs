@@ -94,6 +94,14 @@ pub(crate) async fn start(
     is_gateway: bool,
     change: impl FnOnce(&mut Limits),
 ) -> (String, Arc<Facts>) {
+    let (server, facts) = server_of(is_gateway, change);
+    (run(&server, LOOPBACK).await, facts)
+}
+
+pub(crate) fn server_of(
+    is_gateway: bool,
+    change: impl FnOnce(&mut Limits),
+) -> (Server, Arc<Facts>) {
     let mut limits = Limits::default();
     change(&mut limits);
     let (agent, facts) = commanded(&limits);
@@ -101,7 +109,7 @@ pub(crate) async fn start(
         true => Server::new(Gateway(Proxy::new().limits(limits), agent.into()), by_name()),
         false => Server::new(agent, by_name()),
     };
-    (run(&with_transports(server), LOOPBACK).await, facts)
+    (with_transports(server), facts)
 }
 
 pub(crate) fn short_lease(limits: &mut Limits) {

@@ -1,5 +1,7 @@
 //! When a connection lives on, and when it ends.
 
+use std::sync::atomic::Ordering;
+
 use acp_core::client::Activity;
 use acp_core::transport::LinkState;
 use acp_core::types::SessionUpdate;
@@ -34,6 +36,28 @@ async fn any_reader_keeps_a_connection_and_posts_alone_do_not() {
         while client.request("POST", &[JSON], NOTE).await.status() == 202 {}
         facts.turn_dropped.notified().await;
     }
+}
+
+#[tokio::test]
+async fn a_drain_waits_until_a_turn_has_been_read() {
+    let (server, facts) = server_of(true, |limits| limits.settle = Duration::from_millis(1));
+    let (client, mut own) = ByHand::connect(&run(&server, LOOPBACK).await, false).await;
+    let session = client.new_session(&mut own).await;
+    let mut events = client.open_session(&session).await;
+    client.prompt(&session, "flood 1400").await;
+    events.next().await;
+    let shut_down = async {
+        server.drain(Duration::MAX).await;
+        server.shut_down().await;
+    };
+    let read = async {
+        // The gateway keeps the whole turn, so that is over before any more of it is read.
+        while client.request("POST", &[JSON], NOTE).await.status() == 202
+            && facts.chunks_said.load(Ordering::Relaxed) < 1400
+        {}
+        events.until_answer("flood 1400").await.0.len()
+    };
+    assert_eq!(tokio::join!(shut_down, read).1, 1399);
 }
 
 #[tokio::test]
