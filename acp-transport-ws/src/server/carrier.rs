@@ -5,11 +5,17 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
+
+/// A slow reader takes 4 kB a second.
+const TIME_PER_BYTE: Duration = Duration::from_micros(250);
+/// About what Linux allows by itself.
+const LONGEST_READING: Duration = Duration::from_secs(15 * 60);
+const STEP: Duration = Duration::from_secs(5);
 
 /// The socket that has carried a request. A [`Listener`](super::Listener) puts this in the request's
 /// extensions, and an app's own listener does not.
@@ -34,7 +40,7 @@ impl Carrier {
         self.0.place.lock().unwrap_or_else(PoisonError::into_inner).take().is_some()
     }
 
-    /// Has the socket fail once what is written to it has not been taken for `time`.
+    /// Has the socket fail once what is written to it has not been taken for `time`, or for longer after a burst.
     #[cfg(feature = "extend")]
     pub fn fail_when_silent(&self, time: Duration) {
         self.0.longest_silence.get_or_init(|| time);
@@ -69,28 +75,47 @@ impl OnTcp for Box<tokio_rustls::server::TlsStream<TcpStream>> {
 pub(super) struct Accepted<S> {
     stream: S,
     carrier: Carrier,
-    is_watched: bool,
+    /// When a slow reader will have taken what was written, and the time-out that the socket has now.
+    watch: Option<(Instant, Duration)>,
     /// Known from its first bytes.
     is_http2: Option<bool>,
 }
 
 impl<S: OnTcp> Accepted<S> {
     pub(super) fn new(stream: S, carrier: Carrier) -> Self {
-        Self { stream, carrier, is_watched: false, is_http2: None }
+        Self { stream, carrier, watch: None, is_http2: None }
+    }
+
+    /// TCP counts a peer that reads slowly as silent too. So the time-out is longer by what such a peer needs
+    /// for the last burst.
+    fn poll_writing(
+        &mut self,
+        write: impl FnOnce(Pin<&mut S>) -> Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(self.poll(write))?;
+        if let Some(&least) = self.carrier.0.longest_silence.get() {
+            let now = Instant::now();
+            let (taken_at, present) = self.watch.get_or_insert((now, Duration::ZERO));
+            let reading = taken_at.saturating_duration_since(now)
+                + TIME_PER_BYTE.saturating_mul(written as u32);
+            *taken_at = now + reading.min(LONGEST_READING);
+            // In whole steps, so that it seldom has to be set.
+            let wanted =
+                least.saturating_add(STEP * ((*taken_at - now).as_secs() / STEP.as_secs()) as u32);
+            if std::mem::replace(present, wanted) != wanted {
+                crate::tcp::fail_when_silent(self.stream.tcp(), wanted);
+            }
+        }
+        Poll::Ready(Ok(written))
     }
 
     fn poll<T>(
         &mut self,
         poll: impl FnOnce(Pin<&mut S>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
-        let state = &self.carrier.0;
-        if let Some(time) = state.longest_silence.get().filter(|_| !self.is_watched) {
-            crate::tcp::fail_when_silent(self.stream.tcp(), *time);
-            self.is_watched = true;
-        }
         let outcome = poll(Pin::new(&mut self.stream));
         if matches!(&outcome, Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::TimedOut) {
-            state.has_timed_out.store(true, Ordering::Relaxed);
+            self.carrier.0.has_timed_out.store(true, Ordering::Relaxed);
         }
         outcome
     }
@@ -114,7 +139,7 @@ impl<S: OnTcp> AsyncWrite for Accepted<S> {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll(|stream| stream.poll_write(cx, bytes))
+        self.poll_writing(|stream| stream.poll_write(cx, bytes))
     }
 
     fn poll_write_vectored(
@@ -122,7 +147,7 @@ impl<S: OnTcp> AsyncWrite for Accepted<S> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.poll(|stream| stream.poll_write_vectored(cx, slices))
+        self.poll_writing(|stream| stream.poll_write_vectored(cx, slices))
     }
 
     /// On a socket that says so, the HTTP/2 library makes a system call for each event of 256 bytes. On any

@@ -104,7 +104,7 @@ impl Events {
         })?;
         connection.hear();
         // A plain client says nothing unasked, so only TCP can tell that it is no longer there. That would
-        // take a slow reader for gone too, and so it is asked only of the stream that carries little.
+        // take a reader that pauses for gone too, and so it is not asked of a session's stream.
         let witness = carrier.filter(|_| stream.is_none() && !connection.is_resumable);
         witness.iter().for_each(|socket| socket.fail_when_silent(connection.limits.lease));
         Ok(Self { connection, stream, ticket, witness })
