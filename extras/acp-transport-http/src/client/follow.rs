@@ -15,22 +15,25 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::decoder::{Decoded, Decoder};
-use super::link::{Answer, Link, silence};
 use super::pool::root_cause;
 use super::receipts::Receipts;
 use super::retries::{Retries, lost};
+use super::shared::{Answer, Shared, silence};
 use crate::wire::{ACKNOWLEDGE, EVENT_STREAM, LAST, LAST_EVENT_ID, StreamKey, lists_type};
 
-/// From this size on, an event needs the [right](Link::large_event) to be gathered.
+/// From this size on, an event needs the [right](Shared::large_event) to be gathered.
 const LARGE_BYTES: usize = 1 << 20;
 /// Once the connection is ending, a stream that is silent for so long is taken to have said all.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const ENDING_SILENCE: Duration = Duration::from_secs(1);
+
+/// A stream that has lasted for so long has worked, even if it had nothing to say.
+const WORKING: Duration = Duration::from_secs(1);
 
 /// Messages, and the stream that they have come on.
 pub(super) type Arrived = (StreamKey, Vec<Inbound>);
 
 pub(super) struct Follower<'a> {
-    pub(super) link: &'a Link,
+    pub(super) shared: &'a Shared,
     pub(super) receipts: &'a Receipts,
     pub(super) stream: StreamKey,
     pub(super) arrived: mpsc::Sender<Arrived>,
@@ -54,7 +57,7 @@ impl Follower<'_> {
     /// Returns only when the connection is over: without an error if the server has simply closed it.
     pub(super) async fn run(mut self) -> io::Result<()> {
         self.last_event = self.receipts.owed(&self.stream);
-        let (mut retries, ending) = (Retries::new(self.link), self.ending.clone());
+        let (mut retries, ending) = (Retries::new(self.shared), self.ending.clone());
         loop {
             let Some(opened) = ending.run_until_cancelled(self.open(&retries)).await else {
                 return Ok(());
@@ -73,7 +76,7 @@ impl Follower<'_> {
                         End::Finished => io::Error::other("the server has ended a stream"),
                         End::Cut(cause) if self.can_resume() => cause,
                         // Events may have been lost on the way, and nobody could tell.
-                        End::Cut(cause) => return Err(lost(self.link, &cause)),
+                        End::Cut(cause) => return Err(lost(self.shared, &cause)),
                     })
                 }
                 Err(failure) => failure,
@@ -83,13 +86,13 @@ impl Follower<'_> {
     }
 
     fn can_resume(&self) -> bool {
-        self.link.is_resumable || self.last_event.is_some()
+        self.shared.is_resumable || self.last_event.is_some()
     }
 
     async fn open(&self, retries: &Retries<'_>) -> Result<Answer, DialError> {
-        let mut request = self.link.request(Method::GET, self.stream.as_ref(), Bytes::new());
+        let mut request = self.shared.request(Method::GET, self.stream.as_ref(), Bytes::new());
         request.headers_mut().extend(self.last_event.clone().map(|id| (LAST_EVENT_ID, id)));
-        let sent = self.link.send(request, retries.patience()).await;
+        let sent = self.shared.send(request, retries.patience()).await;
         let mut answer = sent.map_err(|failure| DialError::Passing(failure.cause))?;
         let response = &mut answer.response;
         if response.status() == StatusCode::OK
@@ -101,7 +104,7 @@ impl Follower<'_> {
         Err(match refused.status {
             StatusCode::GONE => DialError::Final(io::Error::other(refused)),
             // For a session's stream, the official Rust server says that too when it has no room yet.
-            StatusCode::NOT_FOUND if self.stream.is_none() && !self.link.is_resumable => {
+            StatusCode::NOT_FOUND if self.stream.is_none() && !self.shared.is_resumable => {
                 DialError::Final(io::Error::other(refused))
             }
             _ => refused.into_dial_error(),
@@ -109,8 +112,8 @@ impl Follower<'_> {
     }
 
     async fn read(&mut self, mut answer: Answer, retries: &mut Retries<'_>) -> End {
-        let (link, started) = (self.link, Instant::now());
-        let (mut decoder, mut large_event) = (Decoder::new(link.limits.frame_bytes), None);
+        let (shared, started) = (self.shared, Instant::now());
+        let (mut decoder, mut large_event) = (Decoder::new(shared.limits.frame_bytes), None);
         loop {
             let chunk = match self.next_chunk(&mut answer).await {
                 Ok(Some(chunk)) => chunk,
@@ -118,7 +121,7 @@ impl Follower<'_> {
                 Err(cause) => return End::Cut(cause),
             };
             let Decoded { messages, comments, id } = decoder.decode(&chunk);
-            if !messages.is_empty() || started.elapsed() > LAST_WORDS {
+            if !messages.is_empty() || started.elapsed() > WORKING {
                 retries.note_progress();
             }
             if !messages.is_empty() {
@@ -138,7 +141,7 @@ impl Follower<'_> {
             if decoder.held_bytes() < LARGE_BYTES {
                 large_event = None;
             } else if large_event.is_none() {
-                large_event = Some(link.large_event.lock().await);
+                large_event = Some(shared.large_event.lock().await);
             }
         }
     }
@@ -146,18 +149,18 @@ impl Follower<'_> {
     /// Only our own server promises to say something at every ping.
     async fn next_chunk(&self, answer: &mut Answer) -> io::Result<Option<Bytes>> {
         let Answer { response, pool } = answer;
-        let lease = if self.link.is_resumable { self.link.limits.lease } else { Duration::MAX };
-        let last_words = async {
+        let lease = if self.shared.is_resumable { self.shared.limits.lease } else { Duration::MAX };
+        let ending_silence = async {
             self.ending.cancelled().await;
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(ENDING_SILENCE).await;
         };
         let frame = tokio::select! {
             biased;
             frame = timeout(lease, pool.while_in_use(response.body_mut().frame())) => frame,
-            () = last_words => return Ok(None),
+            () = ending_silence => return Ok(None),
         };
         let Ok(frame) = frame else {
-            self.link.abandon(pool);
+            self.shared.abandon(pool);
             return Err(silence(lease));
         };
         let frame = frame?.transpose().map_err(|error| root_cause(&error))?;
@@ -167,7 +170,7 @@ impl Follower<'_> {
     /// An empty id means that there is none to go on from.
     fn note_event(&mut self, id: &[u8]) {
         self.last_event = HeaderValue::from_bytes(id).ok().filter(|id| !id.is_empty());
-        if let Some(id) = self.last_event.clone().filter(|_| self.link.is_resumable) {
+        if let Some(id) = self.last_event.clone().filter(|_| self.shared.is_resumable) {
             self.receipts.note(&self.stream, id);
         }
     }

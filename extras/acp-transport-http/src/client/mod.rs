@@ -5,13 +5,13 @@ mod decoder;
 mod follow;
 mod hello;
 mod ledger;
-mod link;
 mod pool;
 mod post;
 mod queue;
 mod receipts;
 mod retries;
 mod run;
+mod shared;
 
 use std::io;
 
@@ -50,6 +50,6 @@ pub async fn transport(remote: &Remote, limits: &Limits) -> io::Result<Box<dyn T
         return Ok(Box::new(remote.transport(limits).await?));
     };
     let (transport, user) = channels::pair();
-    tokio::spawn(run::run(link::Link::new(dialer, limits)?, user));
+    tokio::spawn(run::run(shared::Shared::new(dialer, limits)?, user));
     Ok(Box::new(transport))
 }

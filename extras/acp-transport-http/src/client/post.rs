@@ -12,10 +12,10 @@ use http_body_util::{BodyExt, Limited};
 use hyper::header::HeaderValue;
 use hyper::{Method, StatusCode};
 
-use super::link::{Answer, Link};
 use super::pool::root_cause;
 use super::queue::{Kind, Post, Ticket};
 use super::retries::{Retries, lost};
+use super::shared::{Answer, Shared};
 use crate::wire::POST_NUMBER;
 
 /// A POST is given time to travel at this many bytes a second.
@@ -31,23 +31,23 @@ pub(super) enum Outcome {
 
 /// Fails when the connection does. Our own server knows a repeat by its ticket. To any other, a frame is
 /// sent again only if it cannot have arrived.
-pub(super) async fn post(link: &Link, post: Post, ticket: Ticket) -> io::Result<Outcome> {
-    let mut retries = Retries::new(link);
+pub(super) async fn post(shared: &Shared, post: Post, ticket: Ticket) -> io::Result<Outcome> {
+    let mut retries = Retries::new(shared);
     loop {
-        let mut request = link.request(Method::POST, post.session.as_ref(), post.frame.clone());
+        let mut request = shared.request(Method::POST, post.session.as_ref(), post.frame.clone());
         let mut patience = Duration::MAX;
-        if link.is_resumable {
+        if shared.is_resumable {
             let number = HeaderValue::try_from(format!("{}.{}", ticket.slot, ticket.number));
             request.headers_mut().insert(POST_NUMBER, number.map_err(io::Error::other)?);
             let travel = Duration::from_secs(post.frame.len() as u64 / SLOWEST);
             patience = retries.patience().saturating_add(travel);
         }
-        let failure = match link.send(request, patience).await {
+        let failure = match shared.send(request, patience).await {
             Ok(answer) if answer.response.status() == StatusCode::ACCEPTED => {
                 return Ok(Outcome::Accepted);
             }
-            Ok(answer) if answer.response.status().is_success() && !link.is_resumable => {
-                let body = read_body(link, answer).await?;
+            Ok(answer) if answer.response.status().is_success() && !shared.is_resumable => {
+                let body = read_body(shared, answer).await?;
                 let is_answer = Head::of_bytes(&body).is_some_and(|head| head.answered().is_some());
                 return Ok(if is_answer { Outcome::Answered(body) } else { Outcome::Accepted });
             }
@@ -55,13 +55,13 @@ pub(super) async fn post(link: &Link, post: Post, ticket: Ticket) -> io::Result<
                 let refused = Refused::read(&mut answer.response).await;
                 match refused.status.as_u16() {
                     401 | 403 => refused.into_dial_error(),
-                    400 | 413 | 414 | 415 | 422 | 431 => return stand_in(link, &post, refused),
-                    _ if link.is_resumable => refused.into_dial_error(),
+                    400 | 413 | 414 | 415 | 422 | 431 => return stand_in(shared, &post, refused),
+                    _ if shared.is_resumable => refused.into_dial_error(),
                     404 | 410 => DialError::Final(io::Error::other(refused)),
-                    _ => return stand_in(link, &post, refused),
+                    _ => return stand_in(shared, &post, refused),
                 }
             }
-            Err(failure) if failure.may_have_arrived && !link.is_resumable => {
+            Err(failure) if failure.may_have_arrived && !shared.is_resumable => {
                 DialError::Final(failure.cause)
             }
             Err(failure) => DialError::Passing(failure.cause),
@@ -71,7 +71,7 @@ pub(super) async fn post(link: &Link, post: Post, ticket: Ticket) -> io::Result<
 }
 
 /// Sees to it that nobody waits for a frame that was refused.
-pub(super) fn stand_in(link: &Link, post: &Post, refused: Refused) -> io::Result<Outcome> {
+pub(super) fn stand_in(shared: &Shared, post: &Post, refused: Refused) -> io::Result<Outcome> {
     let head = Head::of(&refused.text).filter(|head| head.is_failure && head.method.is_none());
     let (is_error, answered) = (head.is_some(), head.and_then(|head| head.id));
     let error = Error::other(&refused);
@@ -88,11 +88,11 @@ pub(super) fn stand_in(link: &Link, post: &Post, refused: Refused) -> io::Result
             Outcome::Accepted
         }
         // It may have been a cancel, and nobody can be told that it is missing.
-        Kind::Other => return Err(lost(link, &io::Error::other(refused))),
+        Kind::Other => return Err(lost(shared, &io::Error::other(refused))),
     })
 }
 
-pub(super) async fn read_body(link: &Link, answer: Answer) -> io::Result<Bytes> {
-    let body = Limited::new(answer.response.into_body(), link.limits.frame_bytes).collect().await;
+pub(super) async fn read_body(shared: &Shared, answer: Answer) -> io::Result<Bytes> {
+    let body = Limited::new(answer.response.into_body(), shared.limits.frame_bytes).collect().await;
     Ok(body.map_err(|error| root_cause(&*error))?.to_bytes())
 }

@@ -13,8 +13,8 @@ use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::link::Link;
 use super::retries::Retries;
+use super::shared::Shared;
 use crate::sync::lock;
 use crate::wire::{LAST_EVENT_ID, StreamKey};
 
@@ -40,10 +40,10 @@ impl Receipts {
     }
 
     /// Sends them when the server asks, and all at every ping. Fails when the connection does.
-    pub(super) async fn send_all(&self, link: &Link) -> io::Result<Infallible> {
+    pub(super) async fn send_all(&self, shared: &Shared) -> io::Result<Infallible> {
         let mut last_sent = Instant::now();
         loop {
-            let until_ping = link.limits.ping.saturating_sub(last_sent.elapsed());
+            let until_ping = shared.limits.ping.saturating_sub(last_sent.elapsed());
             let is_asked = timeout(until_ping, self.asked.notified()).await.is_ok();
             let mut owed = lock(&self.owed).clone();
             if owed.is_empty() && !is_asked {
@@ -51,20 +51,20 @@ impl Receipts {
             }
             for (stream, last_event) in owed {
                 last_sent = Instant::now();
-                send(link, &stream, &last_event).await?;
+                send(shared, &stream, &last_event).await?;
                 lock(&self.owed).retain(|key, newest| *key != stream || *newest != last_event);
             }
         }
     }
 }
 
-async fn send(link: &Link, stream: &StreamKey, last_event: &HeaderValue) -> io::Result<()> {
-    let mut retries = Retries::new(link);
+async fn send(shared: &Shared, stream: &StreamKey, last_event: &HeaderValue) -> io::Result<()> {
+    let mut retries = Retries::new(shared);
     loop {
         // It has no message, but a firewall may insist on JSON.
-        let mut request = link.request(Method::POST, stream.as_ref(), Bytes::from_static(b"{}"));
+        let mut request = shared.request(Method::POST, stream.as_ref(), Bytes::from_static(b"{}"));
         request.headers_mut().insert(LAST_EVENT_ID, last_event.clone());
-        let failure = match link.send(request, retries.patience()).await {
+        let failure = match shared.send(request, retries.patience()).await {
             Ok(answer) if answer.response.status() == StatusCode::ACCEPTED => return Ok(()),
             Ok(mut answer) => Refused::read(&mut answer.response).await.into_dial_error(),
             Err(failure) => DialError::Passing(failure.cause),

@@ -7,12 +7,12 @@ use acp_core::resumable::{Attempts, DialError, Patience};
 use acp_core::{Runtime, TokioRuntime};
 use tokio::time::{Instant, sleep};
 
-use super::link::Link;
+use super::shared::Shared;
 
 /// The failures of one request, or of one stream. A resumable connection waits for its server as a
 /// WebSocket does, and any other for a lease.
 pub(super) struct Retries<'a> {
-    link: &'a Link,
+    shared: &'a Shared,
     started: Instant,
     attempts: Attempts,
     failing_since: Option<Instant>,
@@ -20,9 +20,9 @@ pub(super) struct Retries<'a> {
 }
 
 impl<'a> Retries<'a> {
-    pub(super) fn new(link: &'a Link) -> Self {
+    pub(super) fn new(shared: &'a Shared) -> Self {
         Self {
-            link,
+            shared,
             started: Instant::now(),
             attempts: Attempts::default(),
             failing_since: None,
@@ -33,9 +33,9 @@ impl<'a> Retries<'a> {
     /// How long the next attempt may wait for a response. A first one must be given up while there is
     /// still time for another within the server's lease. Later ones may have to open a socket first.
     pub(super) fn patience(&self) -> Duration {
-        let limits = &self.link.limits;
+        let limits = &self.shared.limits;
         match self.failing_since {
-            None if self.link.is_resumable => limits.lease,
+            None if self.shared.is_resumable => limits.lease,
             _ => limits.lease.max(limits.handshake),
         }
     }
@@ -44,19 +44,19 @@ impl<'a> Retries<'a> {
     pub(super) async fn pause(&mut self, failure: DialError) -> io::Result<()> {
         let cause = match failure {
             DialError::Passing(cause) => cause,
-            DialError::Final(cause) => return Err(lost(self.link, &cause)),
+            DialError::Final(cause) => return Err(lost(self.shared, &cause)),
         };
         // A proxy may cut any stream now and then, and that is nothing to tell a user.
         let is_down = self.failing_since.is_some() || cause.kind() == io::ErrorKind::TimedOut;
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
-        let (limits, is_resumable) = (&self.link.limits, self.link.is_resumable);
+        let (limits, is_resumable) = (&self.shared.limits, self.shared.is_resumable);
         if is_resumable && let Err(end) = Patience::new(limits).check(failing_for) {
-            return Err(lost(self.link, &io::Error::new(end.kind(), format!("{end}; {cause}"))));
+            return Err(lost(self.shared, &io::Error::new(end.kind(), format!("{end}; {cause}"))));
         }
         if self.attempts.is_deserted(&cause, limits.lease, self.started.elapsed())
             || (!is_resumable && failing_for >= limits.lease)
         {
-            return Err(lost(self.link, &cause));
+            return Err(lost(self.shared, &cause));
         }
         tracing::debug!(%cause, "a request has failed, and will be made again");
         self.count(is_resumable && is_down);
@@ -80,7 +80,7 @@ impl<'a> Retries<'a> {
         if std::mem::replace(&mut self.is_counted, is_failing) != is_failing {
             let change =
                 |count: &mut usize| *count = if is_failing { *count + 1 } else { *count - 1 };
-            self.link.failing.send_modify(change);
+            self.shared.failing.send_modify(change);
         }
     }
 }
@@ -91,8 +91,8 @@ impl Drop for Retries<'_> {
     }
 }
 
-pub(super) fn lost(link: &Link, cause: &io::Error) -> io::Error {
+pub(super) fn lost(shared: &Shared, cause: &io::Error) -> io::Error {
     let message =
-        format!("the connection was lost and cannot be resumed: {}: {cause}", link.address());
+        format!("the connection was lost and cannot be resumed: {}: {cause}", shared.address());
     io::Error::new(cause.kind(), message)
 }

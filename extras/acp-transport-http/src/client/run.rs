@@ -20,10 +20,10 @@ use super::channels::User;
 use super::follow::{Arrived, Follower};
 use super::hello::greet;
 use super::ledger::{Arrival, Ledger};
-use super::link::Link;
 use super::post::{Outcome, post};
 use super::queue::{Kind, Post, Queue, Ticket};
 use super::receipts::Receipts;
+use super::shared::Shared;
 use crate::wire::StreamKey;
 
 /// How long the server has for the DELETE. Without one, it ends the connection by itself in time.
@@ -33,13 +33,13 @@ const END_OF_REPLAY: Duration = Duration::from_secs(2);
 
 type Input = mpsc::Sender<io::Result<Vec<Inbound>>>;
 
-pub(super) async fn run(mut link: Link, user: User) {
+pub(super) async fn run(mut shared: Shared, user: User) {
     let User { mut frames, input, left, running: _running } = user;
-    let greeted = left.run_until_cancelled(greet_until_connected(&mut link, &mut frames, &input));
+    let greeted = left.run_until_cancelled(greet_until_connected(&mut shared, &mut frames, &input));
     let mut outcome = greeted.await.unwrap_or(Ok(()));
-    if link.is_connected() {
+    if shared.is_connected() {
         let (receipts, (arrived, arrivals)) = (Receipts::default(), mpsc::channel(1));
-        let connection = Connection::new(&link, &receipts, arrived);
+        let connection = Connection::new(&shared, &receipts, arrived);
         outcome = connection.run(&mut frames, &input, arrivals, &left).await;
     }
     drop(frames);
@@ -49,22 +49,22 @@ pub(super) async fn run(mut link: Link, user: User) {
         }
     });
     let delete = async {
-        if link.is_connected() {
-            link.send(link.request(Method::DELETE, None, Bytes::new()), DELETING).await.ok();
+        if shared.is_connected() {
+            shared.send(shared.request(Method::DELETE, None, Bytes::new()), DELETING).await.ok();
         }
     };
     tokio::join!(report, delete);
 }
 
 async fn greet_until_connected(
-    link: &mut Link,
+    shared: &mut Shared,
     frames: &mut mpsc::Receiver<String>,
     input: &Input,
 ) -> io::Result<()> {
-    while !link.is_connected()
+    while !shared.is_connected()
         && let Some(frame) = frames.recv().await
     {
-        if let Some(answer) = greet(link, frame.into()).await? {
+        if let Some(answer) = greet(shared, frame.into()).await? {
             input.send(Ok(vec![Inbound::Frame(answer)])).await.ok();
         }
     }
@@ -72,7 +72,7 @@ async fn greet_until_connected(
 }
 
 struct Connection<'a> {
-    link: &'a Link,
+    shared: &'a Shared,
     receipts: &'a Receipts,
     ledger: Ledger,
     queue: Queue,
@@ -97,12 +97,12 @@ struct Stream {
 }
 
 impl<'a> Connection<'a> {
-    fn new(link: &'a Link, receipts: &'a Receipts, arrived: mpsc::Sender<Arrived>) -> Self {
-        let most = link.limits.requests.max(link.limits.sessions).saturating_mul(2);
+    fn new(shared: &'a Shared, receipts: &'a Receipts, arrived: mpsc::Sender<Arrived>) -> Self {
+        let most = shared.limits.requests.max(shared.limits.sessions).saturating_mul(2);
         let mut connection = Self {
-            link,
+            shared,
             receipts,
-            ledger: Ledger::new(link.is_resumable, most),
+            ledger: Ledger::new(shared.is_resumable, most),
             queue: Queue::default(),
             posts: FuturesUnordered::new(),
             streams: HashMap::new(),
@@ -125,9 +125,9 @@ impl<'a> Connection<'a> {
         mut arrivals: mpsc::Receiver<Arrived>,
         left: &CancellationToken,
     ) -> io::Result<()> {
-        let (link, mut failing) = (self.link, self.link.failing.subscribe());
-        let mut receipts = pin!(self.receipts.send_all(link));
-        let mut out_of_time = pin!(left.cancelled().then(|()| sleep(link.limits.settle)));
+        let (shared, mut failing) = (self.shared, self.shared.failing.subscribe());
+        let mut receipts = pin!(self.receipts.send_all(shared));
+        let mut out_of_time = pin!(left.cancelled().then(|()| sleep(shared.limits.settle)));
         let mut has_sent_all = false;
         loop {
             self.start_what_is_due();
@@ -151,7 +151,7 @@ impl<'a> Connection<'a> {
                     let batch = std::mem::take(&mut self.inbox);
                     room.map(|room| room.send(Ok(batch))).ok();
                 }
-                Err(cause) = &mut receipts, if link.is_resumable && is_open => self.end(Err(cause)),
+                Err(cause) = &mut receipts, if shared.is_resumable && is_open => self.end(Err(cause)),
                 Some(ended) = self.followers.next() => ended.into_iter().for_each(|it| self.end(it)),
                 Ok(()) = failing.changed(), if is_open && self.inbox.is_empty() => {
                     self.report_link(*failing.borrow_and_update() > 0);
@@ -185,10 +185,10 @@ impl<'a> Connection<'a> {
         while let Some((next, ticket)) = self.queue.start() {
             let stream =
                 self.streams.get(&next.session).filter(|_| matches!(next.kind, Kind::Request(_)));
-            let (link, opened) = (self.link, stream.map(|stream| stream.opened.clone()));
+            let (shared, opened) = (self.shared, stream.map(|stream| stream.opened.clone()));
             self.posts.push(Box::pin(async move {
                 OptionFuture::from(opened.map(CancellationToken::cancelled_owned)).await;
-                (ticket, post(link, next, ticket).await)
+                (ticket, post(shared, next, ticket).await)
             }));
         }
     }
@@ -196,7 +196,7 @@ impl<'a> Connection<'a> {
     fn open_stream(&mut self, stream: StreamKey) {
         let (opened, unneeded) = (CancellationToken::new(), CancellationToken::new());
         let follower = Follower {
-            link: self.link,
+            shared: self.shared,
             receipts: self.receipts,
             last_event: None,
             stream: stream.clone(),

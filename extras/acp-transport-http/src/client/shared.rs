@@ -27,7 +27,7 @@ use crate::wire::{EVENT_STREAM, JSON, SESSION_ID};
 const SHORT_IDLE: Duration = Duration::from_secs(4);
 const LONG_IDLE: Duration = Duration::from_secs(60);
 
-pub(super) struct Link {
+pub(super) struct Shared {
     /// With the shorter lease of a resumable connection, if it is one.
     pub(super) limits: Limits,
     pub(super) is_resumable: bool,
@@ -48,7 +48,7 @@ pub(super) struct Answer {
     pub(super) pool: Arc<Pool>,
 }
 
-impl Link {
+impl Shared {
     pub(super) fn new(dialer: Dialer, limits: &Limits) -> io::Result<Self> {
         let mut headers = dialer.headers().clone();
         offer_resumption(&mut headers, limits)?;
