@@ -1,6 +1,7 @@
 //! Reading one stream, over as many responses as that takes.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use acp_core::resumable::DialError;
@@ -11,11 +12,11 @@ use http_body_util::BodyExt;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, StatusCode};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::decoder::{Decoded, Decoder};
-use super::pool::root_cause;
+use super::pool::{Failure, root_cause};
 use super::receipts::Receipts;
 use super::retries::{Retries, lost};
 use super::shared::{Answer, Shared, silence};
@@ -26,6 +27,9 @@ const LARGE_BYTES: usize = 1 << 20;
 /// Once the connection is ending, a stream that is silent for so long is taken to have said all.
 const ENDING_SILENCE: Duration = Duration::from_secs(1);
 
+/// A proxy may hold a response's head until its body starts, which on other servers is with a comment after
+/// 15 seconds.
+const FIRST_BYTE: Duration = Duration::from_secs(50);
 /// A stream that has lasted for so long has worked, even if it had nothing to say.
 const WORKING: Duration = Duration::from_secs(1);
 
@@ -92,8 +96,18 @@ impl Follower<'_> {
     async fn open(&self, retries: &Retries<'_>) -> Result<Answer, DialError> {
         let mut request = self.shared.request(Method::GET, self.stream.as_ref(), Bytes::new());
         request.headers_mut().extend(self.last_event.clone().map(|id| (LAST_EVENT_ID, id)));
-        let sent = self.shared.send(request, retries.patience()).await;
-        let mut answer = sent.map_err(|failure| DialError::Passing(failure.cause))?;
+        let is_resumable = self.shared.is_resumable;
+        let sent =
+            self.shared.send(request, if is_resumable { retries.patience() } else { FIRST_BYTE });
+        let mut answer = sent.await.map_err(|Failure { cause, may_have_arrived }| {
+            if is_resumable || !may_have_arrived || cause.kind() != io::ErrorKind::TimedOut {
+                return DialError::Passing(cause);
+            }
+            DialError::Final(io::Error::new(
+                cause.kind(),
+                format!("{cause}; a proxy may be buffering its streams"),
+            ))
+        })?;
         let response = &mut answer.response;
         if response.status() == StatusCode::OK
             && lists_type(response.headers(), CONTENT_TYPE, EVENT_STREAM)
@@ -134,7 +148,10 @@ impl Follower<'_> {
                 let comment = String::from_utf8_lossy(comment);
                 match comment.split_once(' ').unwrap_or((&comment, "")) {
                     (ACKNOWLEDGE, _) => self.receipts.ask(),
-                    (LAST, reason) => return End::Last(reason.chars().take(200).collect()),
+                    (LAST, reason) => {
+                        shared.is_closed_by_server.store(true, Ordering::Relaxed);
+                        return End::Last(reason.chars().take(200).collect());
+                    }
                     _ => {}
                 }
             }
@@ -152,7 +169,8 @@ impl Follower<'_> {
         let lease = if self.shared.is_resumable { self.shared.limits.lease } else { Duration::MAX };
         let ending_silence = async {
             self.ending.cancelled().await;
-            tokio::time::sleep(ENDING_SILENCE).await;
+            let will_end = self.shared.is_closed_by_server.load(Ordering::Relaxed);
+            sleep(if will_end { self.shared.limits.lease } else { ENDING_SILENCE }).await;
         };
         let frame = tokio::select! {
             biased;

@@ -36,7 +36,7 @@ async fn exchange(shared: &mut Shared, frame: Bytes) -> io::Result<Option<Bytes>
             return Err(io::Error::other(refused));
         }
         let kind = call.and_then(|(_, id)| id).map_or(Kind::Other, Kind::Request);
-        return Ok(match stand_in(shared, &Post { frame, session: None, kind }, refused)? {
+        return Ok(match stand_in(shared, &Post::new(frame, None, kind), refused)? {
             Outcome::Answered(answer) => Some(answer),
             Outcome::Accepted | Outcome::Replaced(_) => None,
         });

@@ -3,11 +3,14 @@
 //! A client's transport is also given frames as plain text, by a conformance check for instance, so there
 //! is no machine to ask. It reads the [head](Head) of each, and never the whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
 
+use acp_core::Error;
 use acp_core::rpc::{self, Head, Message};
-use acp_core::types::{Method, RequestId, SessionId, SessionNotification, SessionUpdate};
+use acp_core::types::{
+    Method, Patch, RequestId, SessionId, SessionNotification, SessionUpdate, StateUpdate,
+};
 use bytes::Bytes;
 use memchr::memmem::Finder;
 
@@ -18,19 +21,37 @@ use crate::wire::{StreamKey, can_have_stream};
 const UPDATE: &[u8] = br#"{"jsonrpc":"2.0","method":"session/update","#;
 static SUBAGENT_TAG: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""subagent_update""#));
 
+const UNFIT_ID: &str = "sessionId: over HTTP this server needs it in a header, so it must be printable ASCII of at most 1 KiB";
+/// So many subagents keep their streams, unless more are running. On HTTP/1.1 each is a socket.
+const SUBAGENT_STREAMS: usize = 64;
+
 pub(super) struct Ledger {
     /// Our requests that have not been answered, if they open or name a session.
     calls: HashMap<RequestId, Call>,
     /// The sessions of the server's, since some servers want them named again with the answer.
     callbacks: BTreeMap<RequestId, SessionId>,
-    /// Each with its root, if it is a subagent.
-    open: HashMap<SessionId, Option<SessionId>>,
+    open: HashSet<SessionId>,
+    /// Those that have streams. The one that was last heard of is at the back.
+    subagents: VecDeque<Subagent>,
     /// The sessions that may have come to need a stream, or ceased to.
     changed: Vec<SessionId>,
     /// Our own server keeps a subagent on its root's stream, and a load's answer behind its replay.
     is_own_server: bool,
     most: usize,
     markers: u64,
+}
+
+struct Subagent {
+    id: SessionId,
+    root: SessionId,
+    is_running: bool,
+}
+
+pub(super) enum Need {
+    Stream,
+    /// Its stream stays, if it has one, until its requests are answered.
+    Answer,
+    Nothing,
 }
 
 struct Call {
@@ -62,22 +83,44 @@ pub(super) enum Arrival {
 impl Ledger {
     /// It keeps track of at most `most` callbacks, and as many subagents.
     pub(super) fn new(is_own_server: bool, most: usize) -> Self {
-        let (calls, callbacks, open, changed) = Default::default();
-        Self { calls, callbacks, open, changed, is_own_server, most, markers: 0 }
+        let (calls, callbacks, open, subagents, changed) = Default::default();
+        Self { calls, callbacks, open, subagents, changed, is_own_server, most, markers: 0 }
     }
 
-    pub(super) fn address(&mut self, frame: String) -> Post {
-        let (session, kind) = match Head::of(&frame) {
-            Some(head @ Head { method: Some(_), .. }) => self.note_call(head),
-            Some(Head { id: Some(id), .. }) => (self.callbacks.remove(&id), Kind::Response(id)),
-            _ => (None, Kind::Other),
-        };
-        Post { frame: frame.into(), session, kind }
+    /// The error is the answer to a request that cannot be sent.
+    pub(super) fn address(&mut self, frame: String) -> Result<Post, String> {
+        let (mut session, mut follows, mut kind) = (None, None, Kind::Other);
+        match Head::of(&frame) {
+            Some(head @ Head { method: Some(_), .. }) => {
+                session = head.session();
+                let unfit = session.take_if(|session| !can_have_stream(session));
+                match &head.id {
+                    Some(id) if unfit.is_some() && !self.is_own_server => {
+                        return Err(rpc::failure(id, &Error::invalid_params(UNFIT_ID)));
+                    }
+                    Some(id) => {
+                        self.note_call(id, &head, &session);
+                        kind = Kind::Request(id.clone());
+                    }
+                    None => follows = self.session_of_withdrawn(&head),
+                }
+            }
+            Some(Head { id: Some(id), .. }) => {
+                (session, kind) = (self.callbacks.remove(&id), Kind::Response(id))
+            }
+            _ => {}
+        }
+        let post = Post::new(frame.into(), session, kind);
+        Ok(Post { lane: follows.or(post.lane), ..post })
     }
 
-    fn note_call(&mut self, head: Head<'_>) -> (Option<SessionId>, Kind) {
-        let session = head.session().filter(can_have_stream);
-        let Some(id) = head.id else { return (session, Kind::Other) };
+    /// A `$/cancel_request` names no session, but must not pass its request.
+    fn session_of_withdrawn(&self, head: &Head<'_>) -> Option<SessionId> {
+        head.method.as_ref().filter(|method| *method == Method::CancelRequest.name())?;
+        self.calls.get(&head.member("requestId")?.parse().ok()?)?.session.clone()
+    }
+
+    fn note_call(&mut self, id: &RequestId, head: &Head<'_>, session: &Option<SessionId>) {
         let purpose = match head.method.as_deref().and_then(Method::from_name) {
             Some(Method::SessionNew | Method::SessionFork) => Purpose::Create,
             Some(Method::SessionLoad) if !self.is_own_server => Purpose::Load,
@@ -88,10 +131,8 @@ impl Ledger {
             _ => Purpose::Other,
         };
         if session.is_some() || matches!(purpose, Purpose::Create) {
-            self.changed.extend(session.clone());
             self.calls.insert(id.clone(), Call { session: session.clone(), purpose });
         }
-        (session, Kind::Request(id))
     }
 
     pub(super) fn receive(&mut self, stream: &StreamKey, frame: Bytes) -> Arrival {
@@ -130,19 +171,17 @@ impl Ledger {
         match (purpose, session) {
             (Purpose::Marker(held), _) => return held.map_or(Arrival::Drop, Arrival::Deliver),
             _ if head.is_failure => {}
-            (Purpose::Create, _) => {
-                head.session().into_iter().for_each(|it| self.note_open(it, None))
-            }
+            (Purpose::Create, _) => head.session().into_iter().for_each(|it| self.note_open(it)),
             (Purpose::Load, Some(session)) if stream.is_none() => {
-                self.note_open(session.clone(), None);
+                self.note_open(session.clone());
                 return self.hold_behind_replay(session, frame.clone());
             }
-            (Purpose::Load | Purpose::Use, Some(session)) => self.note_open(session, None),
+            (Purpose::Load | Purpose::Use, Some(session)) => self.note_open(session),
             (Purpose::End, Some(session)) => {
-                let has_ended = |id: &SessionId, root: &mut Option<SessionId>| {
-                    *root.as_ref().unwrap_or(id) == session
-                };
-                self.changed.extend(self.open.extract_if(has_ended).map(|(id, _)| id));
+                self.open.remove(&session);
+                let its_own = self.subagents.iter().filter(|subagent| subagent.root == session);
+                self.changed.extend(its_own.map(|subagent| subagent.id.clone()));
+                self.subagents.retain(|subagent| subagent.root != session);
             }
             _ => {}
         }
@@ -160,11 +199,7 @@ impl Ledger {
         };
         let call = Call { session: Some(session.clone()), purpose: Purpose::Marker(Some(answer)) };
         self.calls.insert(id.clone(), call);
-        Arrival::Await(Post {
-            frame: frame.into(),
-            session: Some(session),
-            kind: Kind::Request(id),
-        })
+        Arrival::Await(Post::new(frame.into(), Some(session), Kind::Request(id)))
     }
 
     /// For a server that does not answer those requests: the answers that wait for them.
@@ -186,25 +221,51 @@ impl Ledger {
         if let Ok(Message::Notification { params, .. }) = Message::parse(frame)
             && let Ok(SessionNotification { session_id: parent, update, .. }) = params.parse()
             && let SessionUpdate::SubagentUpdate(child) = update
-            && self.open.len() < self.most
+            && can_have_stream(&child.session_id)
         {
-            let root = self.open.get(&parent).cloned().flatten().unwrap_or(parent);
-            self.note_open(child.session_id, Some(root));
+            let root = self
+                .subagents
+                .iter()
+                .find(|it| it.id == parent)
+                .map_or(parent, |it| it.root.clone());
+            let place = self.subagents.iter().position(|it| it.id == child.session_id);
+            let was_running =
+                place.and_then(|it| self.subagents.remove(it)).is_some_and(|it| it.is_running);
+            let is_running = match child.state {
+                Patch::Set(state) => !matches!(state, StateUpdate::Idle(_)),
+                _ => was_running,
+            };
+            self.changed.push(child.session_id.clone());
+            self.subagents.push_back(Subagent { id: child.session_id, root, is_running });
+            self.forget_a_subagent_if_many();
         }
     }
 
-    fn note_open(&mut self, session: SessionId, root: Option<SessionId>) {
-        if can_have_stream(&session) && !self.open.contains_key(&session) {
-            self.changed.push(session.clone());
-            self.open.insert(session, root);
+    /// The protocol never says that a subagent is gone. One that is announced again gets its stream back.
+    fn forget_a_subagent_if_many(&mut self) {
+        let count = self.subagents.len();
+        let mut older = self.subagents.iter().take(count.saturating_sub(SUBAGENT_STREAMS));
+        let place = older.position(|it| !it.is_running).or((count > self.most).then_some(0));
+        self.changed.extend(place.and_then(|place| self.subagents.remove(place)).map(|it| it.id));
+    }
+
+    fn note_open(&mut self, session: SessionId) {
+        if can_have_stream(&session) && self.open.insert(session.clone()) {
+            self.changed.push(session);
         }
     }
 
-    /// A session whose need may have changed, and whether it now needs a stream.
-    pub(super) fn next_change(&mut self) -> Option<(SessionId, bool)> {
+    /// A session whose need may have changed.
+    pub(super) fn next_change(&mut self) -> Option<(SessionId, Need)> {
         let session = self.changed.pop()?;
-        let is_needed = self.open.contains_key(&session)
-            || self.calls.values().any(|call| call.session.as_ref() == Some(&session));
-        Some((session, is_needed))
+        let need =
+            if self.open.contains(&session) || self.subagents.iter().any(|it| it.id == session) {
+                Need::Stream
+            } else if self.calls.values().any(|call| call.session.as_ref() == Some(&session)) {
+                Need::Answer
+            } else {
+                Need::Nothing
+            };
+        Some((session, need))
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use acp_core::{BoxFuture, Limits};
 use acp_transport_ws::extend::{Dialer, Duplex};
 use bytes::Bytes;
+use h2::Reason;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::rt::{Read, ReadBufCursor, Write};
@@ -60,7 +61,7 @@ impl Pool {
         let response = response.map_err(|cause| Failure { cause, may_have_arrived: true })?;
         response.map_err(|error| Failure {
             cause: root_cause(&error),
-            may_have_arrived: !error.is_connect(),
+            may_have_arrived: !error.is_connect() && !was_turned_away(&error),
         })
     }
 
@@ -72,12 +73,27 @@ impl Pool {
     }
 }
 
+/// An HTTP/2 server says which requests it has not looked at. nginx does so at every thousandth, when it has
+/// had enough of a socket.
+fn was_turned_away(error: &(dyn Error + 'static)) -> bool {
+    causes(error).filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|cause| {
+        let is_farewell = cause.is_go_away() && cause.reason() == Some(Reason::NO_ERROR);
+        cause.is_remote() && (is_farewell || cause.reason() == Some(Reason::REFUSED_STREAM))
+    })
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
 /// hyper's own messages name only the step that has failed.
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> io::Error {
-    let mut chain = std::iter::successors(Some(error), |error| (*error).source());
-    match chain.clone().find_map(|cause| cause.downcast_ref::<io::Error>()) {
+    match causes(error).find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+            io::Error::new(cause.kind(), "the socket was closed in the middle of a response")
+        }
         Some(cause) => io::Error::new(cause.kind(), cause.to_string()),
-        None => io::Error::other(chain.by_ref().last().unwrap_or(error).to_string()),
+        None => io::Error::other(causes(error).last().unwrap_or(error).to_string()),
     }
 }
 

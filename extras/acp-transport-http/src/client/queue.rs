@@ -16,7 +16,15 @@ pub(super) struct Post {
     pub(super) frame: Bytes,
     /// The session that its header names.
     pub(super) session: Option<SessionId>,
+    /// The frames of one lane are posted in order. Each session has one, and so have the frames of none.
+    pub(super) lane: Option<SessionId>,
     pub(super) kind: Kind,
+}
+
+impl Post {
+    pub(super) fn new(frame: Bytes, session: Option<SessionId>, kind: Kind) -> Self {
+        Self { frame, lane: session.clone(), session, kind }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,12 +42,10 @@ pub(super) struct Ticket {
     pub(super) number: u64,
 }
 
-/// A session's frames are posted one after the other, and different sessions' side by side. A frame of no
-/// session may bear on any, as a login or a `$/cancel_request` does, so nothing passes it in either direction.
+/// Lanes go side by side, so a large prompt delays no other session's cancel.
 #[derive(Default)]
 pub(super) struct Queue {
     posts: VecDeque<(Post, Option<Ticket>)>,
-    bytes: usize,
     busy_slots: [bool; POST_SLOTS],
     last_number: u64,
 }
@@ -51,11 +57,12 @@ impl Queue {
 
     /// One frame that is larger than the bound must not keep a cancel for another session out.
     pub(super) fn has_room(&self) -> bool {
-        self.posts.len() < MOST_FRAMES && (self.bytes < MOST_BYTES || self.posts.len() == 1)
+        let lengths = self.posts.iter().map(|(post, _)| post.frame.len());
+        let (all, largest) = (lengths.clone().sum::<usize>(), lengths.max().unwrap_or(0));
+        self.posts.len() < MOST_FRAMES && all - largest < MOST_BYTES
     }
 
     pub(super) fn push(&mut self, post: Post) {
-        self.bytes += post.frame.len();
         self.posts.push_back((post, None));
     }
 
@@ -72,24 +79,15 @@ impl Queue {
     pub(super) fn finish(&mut self, ticket: Ticket) -> Option<Post> {
         let place = self.posts.iter().position(|(_, its)| *its == Some(ticket))?;
         let (post, _) = self.posts.remove(place)?;
-        self.bytes -= post.frame.len();
         self.busy_slots[ticket.slot] = false;
         Some(post)
     }
 
     fn first_ready(&self) -> Option<usize> {
-        let mut sessions_ahead = HashSet::new();
-        for (place, (post, ticket)) in self.posts.iter().enumerate() {
-            let is_waiting = ticket.is_none();
-            match &post.session {
-                None => return (is_waiting && place == 0).then_some(place),
-                Some(session) if is_waiting && !sessions_ahead.contains(session) => {
-                    return Some(place);
-                }
-                Some(session) => _ = sessions_ahead.insert(session),
-            }
-        }
-        None
+        let mut lanes_ahead = HashSet::new();
+        self.posts
+            .iter()
+            .position(|(post, ticket)| lanes_ahead.insert(&post.lane) && ticket.is_none())
     }
 }
 
@@ -98,13 +96,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sessions_go_side_by_side_and_nothing_passes_a_frame_of_none() {
+    fn lanes_go_side_by_side_and_each_in_order() {
         let mut queue = Queue::default();
-        for frame in ["a1", "a2", "b1", "-", "c1"] {
-            let session = (frame != "-").then(|| frame[..1].into());
-            queue.push(Post { frame: frame.into(), session, kind: Kind::Other });
+        for frame in ["a1", "a2", "-1", "-2", "a3", "b1"] {
+            let session = (!frame.starts_with('-')).then(|| frame[..1].into());
+            queue.push(Post::new(frame.into(), session, Kind::Other));
         }
-        for expected in [&["a1", "b1"][..], &["a2"], &["-"], &["c1"]] {
+        for expected in [&["a1", "-1", "b1"][..], &["a2", "-2"], &["a3"]] {
             let started: Vec<_> = std::iter::from_fn(|| queue.start()).collect();
             assert_eq!(started.iter().map(|(post, _)| &post.frame).collect::<Vec<_>>(), expected);
             started.into_iter().for_each(|(_, ticket)| drop(queue.finish(ticket)));

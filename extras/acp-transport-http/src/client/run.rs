@@ -13,13 +13,13 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use hyper::Method;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::channels::User;
 use super::follow::{Arrived, Follower};
 use super::hello::greet;
-use super::ledger::{Arrival, Ledger};
+use super::ledger::{Arrival, Ledger, Need};
 use super::post::{Outcome, post};
 use super::queue::{Kind, Post, Queue, Ticket};
 use super::receipts::Receipts;
@@ -28,6 +28,9 @@ use crate::wire::StreamKey;
 
 /// How long the server has for the DELETE. Without one, it ends the connection by itself in time.
 const DELETING: Duration = Duration::from_secs(2);
+/// How long requests wait for their stream. Its reader may be there although a proxy holds the response back,
+/// and every server keeps output until it has one.
+const OPENING: Duration = Duration::from_secs(2);
 /// After so long a silence, a replay is taken to be over even if its marker has no answer.
 const END_OF_REPLAY: Duration = Duration::from_secs(2);
 
@@ -93,6 +96,7 @@ struct Connection<'a> {
 
 struct Stream {
     opened: CancellationToken,
+    awaited_until: Instant,
     _needed: DropGuard,
 }
 
@@ -143,7 +147,10 @@ impl<'a> Connection<'a> {
                 biased;
                 Some((ticket, outcome)) = self.posts.next() => self.finish_post(ticket, outcome),
                 frame = frames.recv(), if takes_frames => match frame {
-                    Some(frame) if is_open => self.queue.push(self.ledger.address(frame)),
+                    Some(frame) if is_open => match self.ledger.address(frame) {
+                        Ok(post) => self.queue.push(post),
+                        Err(refusal) => self.inbox.push(Inbound::Frame(refusal.into())),
+                    },
                     Some(_) => {}
                     None => has_sent_all = true,
                 },
@@ -174,26 +181,34 @@ impl<'a> Connection<'a> {
         if self.outcome.is_some() {
             return;
         }
-        while let Some((session, is_needed)) = self.ledger.next_change() {
-            let key = Some(session);
-            match (is_needed, self.streams.contains_key(&key)) {
-                (true, false) => self.open_stream(key),
-                (false, true) => drop(self.streams.remove(&key)),
-                _ => {}
+        while let Some((session, need)) = self.ledger.next_change() {
+            match need {
+                Need::Stream => _ = self.open_stream(Some(session)),
+                Need::Answer => {}
+                Need::Nothing => _ = self.streams.remove(&Some(session)),
             }
         }
         while let Some((next, ticket)) = self.queue.start() {
-            let stream =
-                self.streams.get(&next.session).filter(|_| matches!(next.kind, Kind::Request(_)));
-            let (shared, opened) = (self.shared, stream.map(|stream| stream.opened.clone()));
+            let opened = (matches!(next.kind, Kind::Request(_)) && next.session.is_some())
+                .then(|| self.await_stream(&next.session));
+            let shared = self.shared;
             self.posts.push(Box::pin(async move {
-                OptionFuture::from(opened.map(CancellationToken::cancelled_owned)).await;
+                OptionFuture::from(opened).await;
                 (ticket, post(shared, next, ticket).await)
             }));
         }
     }
 
-    fn open_stream(&mut self, stream: StreamKey) {
+    /// A session that is not open gets its stream only now, so that a thousand deletes do not open a thousand.
+    fn await_stream(&mut self, key: &StreamKey) -> impl Future + use<> {
+        let Stream { opened, awaited_until, .. } = self.open_stream(key.clone());
+        timeout_at(*awaited_until, opened.clone().cancelled_owned())
+    }
+
+    fn open_stream(&mut self, stream: StreamKey) -> &Stream {
+        if self.streams.contains_key(&stream) {
+            return &self.streams[&stream];
+        }
         let (opened, unneeded) = (CancellationToken::new(), CancellationToken::new());
         let follower = Follower {
             shared: self.shared,
@@ -204,8 +219,13 @@ impl<'a> Connection<'a> {
             opened: opened.clone(),
             ending: self.ending.clone(),
         };
-        self.streams.insert(stream, Stream { opened, _needed: unneeded.clone().drop_guard() });
-        self.followers.push(Box::pin(unneeded.run_until_cancelled_owned(follower.run())));
+        let awaited_until = Instant::now() + OPENING;
+        self.followers.push(Box::pin(unneeded.clone().run_until_cancelled_owned(follower.run())));
+        self.streams.entry(stream).or_insert(Stream {
+            opened,
+            awaited_until,
+            _needed: unneeded.drop_guard(),
+        })
     }
 
     fn receive(&mut self, stream: &StreamKey, message: Inbound) {
@@ -226,7 +246,7 @@ impl<'a> Connection<'a> {
             Ok(Outcome::Accepted) => {}
             Ok(Outcome::Answered(answer)) => self.receive(&session, Inbound::Frame(answer)),
             Ok(Outcome::Replaced(frame)) => {
-                self.queue.push(Post { frame: frame.into(), session, kind: Kind::Other });
+                self.queue.push(Post::new(frame.into(), session, Kind::Other));
             }
             Err(cause) => self.end(Err(cause)),
         }

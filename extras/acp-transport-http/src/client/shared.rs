@@ -1,6 +1,7 @@
 //! What all requests of one connection share: their headers, their cookies and their sockets.
 
 use std::io;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ pub(super) struct Shared {
     pub(super) failing: watch::Sender<usize>,
     /// The right to gather a large event. With one at a time, many streams cannot fill the memory.
     pub(super) large_event: tokio::sync::Mutex<()>,
+    /// Whether the server has ended a stream as its last, and so will end all when they are written.
+    pub(super) is_closed_by_server: AtomicBool,
     connector: Connector,
     headers: HeaderMap,
     cookies: Mutex<Cookies>,
@@ -59,6 +62,7 @@ impl Shared {
             is_resumable: false,
             failing: watch::Sender::new(0),
             large_event: Default::default(),
+            is_closed_by_server: false.into(),
             connector,
             cookies: Cookies::new(&headers).into(),
             headers,

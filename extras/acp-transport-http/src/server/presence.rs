@@ -52,7 +52,9 @@ async fn attend(connection: &Connection) {
             () = left => continue,
         }
         let verdict = connection.with(|state| {
-            if state.hello.is_some() || (state.streams.has_reader() && !connection.is_resumable) {
+            // A client that has been told of the end makes no more requests.
+            let must_speak = connection.is_resumable && state.phase == Phase::Open;
+            if state.hello.is_some() || (state.streams.has_reader() && !must_speak) {
                 state.last_sign_of_life = Instant::now();
             }
             let verdict = lease.judge(state.last_sign_of_life);

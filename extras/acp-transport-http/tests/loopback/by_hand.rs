@@ -88,6 +88,10 @@ impl Service for Gateway {
         tokio::spawn(self.1.clone().serve(far, TokioRuntime::current(), Peer::local()));
         self.0.relay(client, near, TokioRuntime::current(), peer).await.map_err(io::Error::other)
     }
+
+    async fn drain(&self) {
+        self.0.drain().await;
+    }
 }
 
 pub(crate) async fn start(

@@ -131,3 +131,52 @@ async fn a_server_that_is_not_one_of_acp_is_named_as_such() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_request_is_posted_although_a_proxy_holds_its_streams_head_back() {
+    let (mut server, connection, own) = Scripted::connect(client()).await;
+    let created = server.answer(None, &own, json!({ "sessionId": "s" }));
+    let session = tokio::join!(connection.new_session("/"), created).0.unwrap();
+    let _held = server.next("GET", Some("s")).await;
+    session.prompt("go").await.unwrap();
+    assert_eq!(server.next("POST", Some("s")).await.frame["method"], "session/prompt");
+}
+
+#[tokio::test]
+async fn a_cancel_passes_a_slow_request_of_no_session() {
+    let (mut server, connection, own) = Scripted::connect(client()).await;
+    let (session, _events) = server.session(&connection, &own).await;
+    let turn = session.prompt("go").await.unwrap();
+    server.next("POST", Some("s")).await.accept();
+    let cancel = async {
+        let _slow = server.next("POST", None).await;
+        turn.cancel();
+        server.next("POST", Some("s")).await.frame
+    };
+    tokio::select! {
+        opened = connection.new_session("/") => panic!("{opened:?}"),
+        cancel = cancel => assert_eq!(cancel["method"], "session/cancel"),
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_no_header_can_name_is_refused_at_once() {
+    let (_server, connection, _own) = Scripted::connect(client()).await;
+    let error = connection.load_session("séance", "/").await.unwrap_err();
+    assert!(error.message().contains("printable ASCII"), "{error}");
+}
+
+#[tokio::test]
+async fn of_many_subagents_the_oldest_that_is_not_running_loses_its_stream() {
+    let (mut server, connection, own) = Scripted::connect(client()).await;
+    let (_session, events) = server.session(&connection, &own).await;
+    let mut streams = Vec::new();
+    for number in 0..66 {
+        let (id, state) = (number.to_string(), if number == 0 { "running" } else { "idle" });
+        let news = json!({ "sessionUpdate": "subagent_update", "sessionId": id, "state": { "state": state } });
+        events.send(update("s", news)).await;
+        streams.push(server.next("GET", Some(&id)).await.stream());
+    }
+    streams[1].0.closed().await;
+    assert!(!streams[0].0.is_closed() && !streams[2].0.is_closed());
+}

@@ -55,9 +55,8 @@ async fn a_gateway_cancels_a_turn_that_nobody_reads_only_when_it_holds_up_anothe
     client.prompt(&flooded, &format!("flood {FLOOD}")).await;
     let said = echo_until_flood_waits(&client, &other, &facts).await;
     let (texts, answer) = events.until_answer(&format!("flood {FLOOD}")).await;
-    assert!(
-        said < FLOOD / 3 && texts.len() == said && answer["result"]["stopReason"] == "cancelled"
-    );
+    assert_eq!(answer["result"]["stopReason"], "cancelled");
+    assert!(texts.len() < FLOOD / 3 && texts.len() >= said, "{} of {said}", texts.len());
 }
 
 #[tokio::test]

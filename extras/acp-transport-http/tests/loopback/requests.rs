@@ -148,3 +148,11 @@ async fn small_bodies_that_never_end_count_against_their_principal_alone() {
     }
     user(&url, "bob").await.unwrap();
 }
+
+#[tokio::test]
+async fn our_client_deletes_more_sessions_at_once_than_it_may_have_streams() {
+    let connection =
+        user(&start(false, |limits| limits.sessions = 4).await.0, "ann").await.unwrap();
+    let deletes = (0..100).map(|number| connection.delete_session(number.to_string()));
+    futures_util::future::try_join_all(deletes).await.unwrap();
+}
