@@ -163,9 +163,9 @@ mod tests {
 
     #[test]
     fn every_spelling_of_the_standard_is_read_and_an_unfinished_event_is_not() {
-        let stream = "\u{FEFF}data:a\r\n\r\n: hello\nretry: 5\nevent: message\rdata:  b\rdata\rid: 7\r\r\
+        let stream = "\u{FEFF}data:a\r\ndata:z\r\n\r\n: hello\nretry: 5\nevent: message\rdata:  b\rdata\rid: 7\r\r\
                       id: 8\ndata:\n\nid: 9\ndata: c\n";
-        let expected = (vec![Some("a".into()), Some(" b\n".into())], Some("8".into()));
+        let expected = (vec![Some("a\nz".into()), Some(" b\n".into())], Some("8".into()));
         for chunk_bytes in 1..=stream.len() {
             assert_eq!(read(stream, chunk_bytes, 100), expected, "{chunk_bytes}");
         }

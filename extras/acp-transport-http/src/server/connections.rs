@@ -43,7 +43,11 @@ impl Connections {
     }
 
     pub(super) fn is_delivering(&self) -> bool {
-        lock(&self.by_id).values().any(|it| it.with(|state| state.streams.is_delivering()))
+        lock(&self.by_id).values().any(|connection| {
+            connection.with(|state| {
+                state.streams.is_delivering(connection.is_resumable && state.absence.is_none())
+            })
+        })
     }
 
     /// An id is no credential: to any other principal, the connection does not exist.

@@ -163,8 +163,13 @@ impl Streams {
         self.all.values().any(|entry| entry.stream.reader.is_some())
     }
 
-    pub(super) fn is_delivering(&self) -> bool {
-        self.all.values().any(|it| it.stream.reader.is_some() && it.stream.unwritten_cost() > 0)
+    /// If `expects_readers`, a stream that has none counts too, since the streams of a client that is back are
+    /// opened one by one.
+    pub(super) fn is_delivering(&self, expects_readers: bool) -> bool {
+        self.all.values().any(|Entry { stream, .. }| match stream.reader {
+            Some(_) => stream.unwritten_cost() > 0,
+            None => expects_readers && stream.backlog.cost() > 0,
+        })
     }
 
     pub(super) fn written_bytes(&self) -> u64 {
