@@ -1,18 +1,23 @@
-//! `bench-client TURNS PROMPT PROGRAM`: the counterpart of `sdk-peer client`, with the same output.
+//! `bench-client TURNS PROMPT (URL | PROGRAM)`: the counterpart of `sdk-peer client`, with the same output.
 
 use std::time::Instant;
 
 use acp_core::client::{Client, Event};
 use acp_core::types::StopReason;
+use acp_transport_http::{Key, Remote, connect};
 use acp_transport_stdio::{Program, spawn};
 use anyhow::{Context, bail, ensure};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let [turns, prompt, program] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
-        bail!("TURNS PROMPT PROGRAM")
+    let [turns, prompt, target] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        bail!("TURNS PROMPT (URL | PROGRAM)")
     };
-    let agent = spawn(Client::new("bench", "0"), Program::new(program)).await?;
+    let client = Client::new("bench", "0");
+    let agent = match target.contains("://") {
+        true => connect(client, &Remote::new(target)?.key(&Key::require_env()?)?).await?,
+        false => spawn(client, Program::new(target)).await?,
+    };
     let mut session = agent.new_session("/").await?;
     let (start, mut bytes) = (Instant::now(), 0);
     for _ in 0..turns.parse()? {

@@ -79,6 +79,10 @@ impl Process {
         Client::new(Wire::websocket(&self.address, buffer_bytes)?)
     }
 
+    pub(crate) fn http_url(&self) -> String {
+        format!("http://{}/acp", self.address)
+    }
+
     pub(crate) fn connect_on_http(&self) -> Result<Client> {
         Client::new(Wire::http(&self.address, false)?)
     }

@@ -47,7 +47,7 @@ pub(crate) fn comparisons(options: &Options) -> Result<()> {
         let (process, mut client) = it.pipes()?;
         stream(&mut client, chunks).and_then(|_| Ok(process.memory("VmHWM")? / 1024.0))
     };
-    let rows: [(&str, Kind, Measure); 13] = [
+    let rows: [(&str, Kind, Measure); 15] = [
         ("Stream on stdio, chunks/s", Kind::WithFloor, &|it| stream(&mut it.pipes()?.1, chunks)),
         ("Echo over 64 sessions, turns/s", Kind::WithFloor, &|it| {
             pipelined(&mut it.pipes()?.1, many)
@@ -79,6 +79,12 @@ pub(crate) fn comparisons(options: &Options) -> Result<()> {
         ("Peak while streaming, MiB", Kind::Memory, &peak),
         ("Client reading a stream, chunks/s", Kind::Client, &|it| client_role(it, 1, chunks)),
         ("Client on one core, turns/s", Kind::Client, &|it| pinned(|| client_role(it, some, 1))),
+        ("Client reading a stream on HTTP, chunks/s", Kind::Client, &|it| {
+            client_on_http(it, 1, chunks)
+        }),
+        ("Client on HTTP on one core, turns/s", Kind::Client, &|it| {
+            pinned(|| client_on_http(it, some, 1))
+        }),
     ];
     println!(
         "| Workload | This library | Official SDK | Ratio | Floor |\n| --- | ---: | ---: | ---: | ---: |"

@@ -1,6 +1,7 @@
 //! What is measured. A rate is for each second.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -151,9 +152,19 @@ pub(crate) fn cancel_latencies(client: &mut Client, count: usize) -> Result<Vec<
 
 /// Has `client` run turns against the floor, and returns how many chunks of 64 bytes it took each second.
 pub(crate) fn client_role(client: &Program, turns: usize, chunks: usize) -> Result<f64> {
+    client_against(&Program::built("bench-floor").0[0], client, turns, chunks)
+}
+
+/// The same against `test-agent` on HTTP.
+pub(crate) fn client_on_http(client: &Program, turns: usize, chunks: usize) -> Result<f64> {
+    let server = Program::test_agent().listen()?;
+    client_against(server.http_url().as_ref(), client, turns, chunks)
+}
+
+fn client_against(agent: &OsStr, client: &Program, turns: usize, chunks: usize) -> Result<f64> {
     let output = client
         .with([turns.to_string(), format!("/stream {chunks} 64")])
-        .with(Program::built("bench-floor").0)
+        .with([agent])
         .command()
         .output()?;
     let printed = String::from_utf8(output.stdout)?;
