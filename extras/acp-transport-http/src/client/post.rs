@@ -44,6 +44,7 @@ pub(super) async fn post(shared: &Shared, post: Post, ticket: Ticket) -> io::Res
         }
         let failure = match shared.send(request, patience).await {
             Ok(answer) if answer.response.status() == StatusCode::ACCEPTED => {
+                retries.note_answer();
                 return Ok(Outcome::Accepted);
             }
             Ok(answer) if answer.response.status().is_success() && !shared.is_resumable => {

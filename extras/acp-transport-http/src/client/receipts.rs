@@ -65,7 +65,10 @@ async fn send(shared: &Shared, stream: &StreamKey, last_event: &HeaderValue) -> 
         let mut request = shared.request(Method::POST, stream.as_ref(), Bytes::from_static(b"{}"));
         request.headers_mut().insert(LAST_EVENT_ID, last_event.clone());
         let failure = match shared.send(request, retries.patience()).await {
-            Ok(answer) if answer.response.status() == StatusCode::ACCEPTED => return Ok(()),
+            Ok(answer) if answer.response.status() == StatusCode::ACCEPTED => {
+                retries.note_answer();
+                return Ok(());
+            }
             Ok(mut answer) => Refused::read(&mut answer.response).await.into_dial_error(),
             Err(failure) => DialError::Passing(failure.cause),
         };

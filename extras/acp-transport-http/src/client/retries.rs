@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use acp_core::resumable::{Attempts, DialError, Patience};
 use acp_core::{Runtime, TokioRuntime};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::shared::Shared;
 
@@ -16,18 +16,11 @@ pub(super) struct Retries<'a> {
     started: Instant,
     attempts: Attempts,
     failing_since: Option<Instant>,
-    is_counted: bool,
 }
 
 impl<'a> Retries<'a> {
     pub(super) fn new(shared: &'a Shared) -> Self {
-        Self {
-            shared,
-            started: Instant::now(),
-            attempts: Attempts::default(),
-            failing_since: None,
-            is_counted: false,
-        }
+        Self { shared, started: Instant::now(), attempts: Attempts::default(), failing_since: None }
     }
 
     /// How long the next attempt may wait for a response. A first one must be given up while there is
@@ -59,8 +52,14 @@ impl<'a> Retries<'a> {
             return Err(lost(self.shared, &cause));
         }
         tracing::debug!(%cause, "a request has failed, and will be made again");
-        self.count(is_resumable && is_down);
-        sleep(self.attempts.next_pause(TokioRuntime::current().random())).await;
+        let pause = self.attempts.next_pause(TokioRuntime::current().random());
+        if is_resumable && is_down {
+            self.set_away(true);
+            // When any request gets through, the others need not wait.
+            timeout(pause, self.shared.is_away.subscribe().wait_for(|is_away| !is_away)).await.ok();
+        } else {
+            sleep(pause).await;
+        }
         Ok(())
     }
 
@@ -68,7 +67,7 @@ impl<'a> Retries<'a> {
     pub(super) fn note_answer(&mut self) {
         self.failing_since = None;
         self.attempts.note_answer();
-        self.count(false);
+        self.set_away(false);
     }
 
     /// A stream has worked for some time.
@@ -76,18 +75,10 @@ impl<'a> Retries<'a> {
         self.attempts = Attempts::default();
     }
 
-    fn count(&mut self, is_failing: bool) {
-        if std::mem::replace(&mut self.is_counted, is_failing) != is_failing {
-            let change =
-                |count: &mut usize| *count = if is_failing { *count + 1 } else { *count - 1 };
-            self.shared.failing.send_modify(change);
-        }
-    }
-}
-
-impl Drop for Retries<'_> {
-    fn drop(&mut self) {
-        self.count(false);
+    fn set_away(&self, is_away: bool) {
+        self.shared
+            .is_away
+            .send_if_modified(|was_away| std::mem::replace(was_away, is_away) != is_away);
     }
 }
 

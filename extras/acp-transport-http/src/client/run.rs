@@ -129,7 +129,7 @@ impl<'a> Connection<'a> {
         mut arrivals: mpsc::Receiver<Arrived>,
         left: &CancellationToken,
     ) -> io::Result<()> {
-        let (shared, mut failing) = (self.shared, self.shared.failing.subscribe());
+        let (shared, mut is_away) = (self.shared, self.shared.is_away.subscribe());
         let mut receipts = pin!(self.receipts.send_all(shared));
         let mut out_of_time = pin!(left.cancelled().then(|()| sleep(shared.limits.settle)));
         let mut has_sent_all = false;
@@ -160,8 +160,8 @@ impl<'a> Connection<'a> {
                 }
                 Err(cause) = &mut receipts, if shared.is_resumable && is_open => self.end(Err(cause)),
                 Some(ended) = self.followers.next() => ended.into_iter().for_each(|it| self.end(it)),
-                Ok(()) = failing.changed(), if is_open && self.inbox.is_empty() => {
-                    self.report_link(*failing.borrow_and_update() > 0);
+                Ok(()) = is_away.changed(), if is_open && self.inbox.is_empty() => {
+                    self.report_link(*is_away.borrow_and_update());
                 }
                 Some((stream, messages)) = arrivals.recv(), if self.inbox.is_empty() => {
                     messages.into_iter().for_each(|message| self.receive(&stream, message));

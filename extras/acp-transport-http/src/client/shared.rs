@@ -32,8 +32,8 @@ pub(super) struct Shared {
     /// With the shorter lease of a resumable connection, if it is one.
     pub(super) limits: Limits,
     pub(super) is_resumable: bool,
-    /// How many of its requests are failing. The link counts as down while there are any.
-    pub(super) failing: watch::Sender<usize>,
+    /// Whether the link is down: a request keeps failing, and none has succeeded since.
+    pub(super) is_away: watch::Sender<bool>,
     /// The right to gather a large event. With one at a time, many streams cannot fill the memory.
     pub(super) large_event: tokio::sync::Mutex<()>,
     /// Whether the server has ended a stream as its last, and so will end all when they are written.
@@ -60,7 +60,7 @@ impl Shared {
         Ok(Self {
             limits: limits.clone(),
             is_resumable: false,
-            failing: watch::Sender::new(0),
+            is_away: watch::Sender::new(false),
             large_event: Default::default(),
             is_closed_by_server: false.into(),
             connector,
