@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use acp_core::BoxFuture;
@@ -28,6 +29,8 @@ use crate::wire::StreamKey;
 
 /// How long the server has for the DELETE. Without one, it ends the connection by itself in time.
 const DELETING: Duration = Duration::from_secs(2);
+/// How long streams are still read after the connection has failed.
+const READING_ON: Duration = Duration::from_secs(2);
 /// How long requests wait for their stream. Its reader may be there although a proxy holds the response back,
 /// and every server keeps output until it has one.
 const OPENING: Duration = Duration::from_secs(2);
@@ -132,6 +135,8 @@ impl<'a> Connection<'a> {
         let (shared, mut is_away) = (self.shared, self.shared.is_away.subscribe());
         let mut receipts = pin!(self.receipts.send_all(shared));
         let mut out_of_time = pin!(left.cancelled().then(|()| sleep(shared.limits.settle)));
+        let ending = self.ending.clone();
+        let mut has_ended_long_ago = pin!(ending.cancelled().then(|()| sleep(READING_ON)).fuse());
         let mut has_sent_all = false;
         loop {
             self.start_what_is_due();
@@ -171,6 +176,7 @@ impl<'a> Connection<'a> {
                     self.replays_end_at = None;
                     self.inbox.extend(self.ledger.release_answers().map(Inbound::Frame));
                 }
+                () = &mut has_ended_long_ago => self.stop_reading_if_failed(),
                 () = &mut out_of_time => return Ok(()),
             }
         }
@@ -199,7 +205,7 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// A session that is not open gets its stream only now, so that a thousand deletes do not open a thousand.
+    /// A session that is not open gets its stream only now, so that requests which wait in the queue hold no socket.
     fn await_stream(&mut self, key: &StreamKey) -> impl Future + use<> {
         let Stream { opened, awaited_until, .. } = self.open_stream(key.clone());
         timeout_at(*awaited_until, opened.clone().cancelled_owned())
@@ -256,6 +262,14 @@ impl<'a> Connection<'a> {
         if std::mem::replace(&mut self.is_reported_away, is_away) != is_away {
             let away = LinkState::Away { silent_for: Duration::ZERO };
             self.inbox.push(Inbound::Link(if is_away { away } else { LinkState::Back }));
+        }
+    }
+
+    /// The server knows nothing of a failure on our side, and its turns would talk on for ever.
+    fn stop_reading_if_failed(&mut self) {
+        let is_closed = self.shared.is_closed_by_server.load(Ordering::Relaxed);
+        if matches!(self.outcome, Some(Err(_))) && !is_closed {
+            self.followers.clear();
         }
     }
 

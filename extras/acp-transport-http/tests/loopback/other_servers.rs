@@ -180,3 +180,15 @@ async fn of_many_subagents_the_oldest_that_is_not_running_loses_its_stream() {
     streams[1].0.closed().await;
     assert!(!streams[0].0.is_closed() && !streams[2].0.is_closed());
 }
+
+#[tokio::test]
+async fn a_refused_cancel_ends_the_connection_although_its_turn_talks_on() {
+    let (mut server, connection, own) = Scripted::connect(client()).await;
+    let (session, events) = server.session(&connection, &own).await;
+    session.prompt("go").await.unwrap().cancel();
+    server.next("POST", Some("s")).await.accept();
+    server.next("POST", Some("s")).await.respond(StatusCode::BAD_GATEWAY);
+    let talk = async { while events.0.send(Ok(":\n\n".into())).await.is_ok() {} };
+    assert!(tokio::join!(connection.closed(), talk).0.message().contains("502"));
+    server.next("DELETE", None).await;
+}
