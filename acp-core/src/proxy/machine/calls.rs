@@ -130,7 +130,7 @@ impl Machine {
 
     /// Sends a request that was admitted to the other peer.
     pub(super) fn forward(&mut self, from: Side, id: &RequestId, frame: String) -> Result<()> {
-        let session = self.session_of_request(from, id);
+        let session = self.stream_of_request(from, id);
         let stage = self.connection_mut(from.other()).send_request(id, session.as_ref(), frame)?;
         if let Some(request) = self.connection_mut(from).rpc.served_mut(id) {
             request.stage = stage;
@@ -138,8 +138,9 @@ impl Machine {
         Ok(())
     }
 
-    fn session_of_request(&mut self, from: Side, id: &RequestId) -> Option<SessionId> {
-        self.connection_mut(from).rpc.served_mut(id)?.session.clone()
+    fn stream_of_request(&mut self, from: Side, id: &RequestId) -> Option<SessionId> {
+        let session = self.connection_mut(from).rpc.served_mut(id)?.session.clone();
+        self.stream_of(|| session.filter(|_| from == Side::Agent))
     }
 
     /// Fails if the budget has no room for it.
@@ -182,7 +183,7 @@ impl Machine {
         frame: String,
     ) {
         let id = cancel.request_id.clone();
-        let session = self.session_of_request(from, &id);
+        let session = self.stream_of_request(from, &id);
         let stage = self.connection_mut(from).rpc.served_mut(&id).map(|request| {
             request.is_withdrawn = true;
             request.stage

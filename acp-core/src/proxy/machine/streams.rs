@@ -11,13 +11,15 @@ use crate::proxy::side::Side;
 use crate::streams::Pace;
 
 impl Machine {
-    /// The session on whose stream a frame goes that the agent has addressed to `named`. It is called
-    /// only if the client has such streams.
+    /// The session on whose stream a frame of the agent's goes. `named` is called only if the client has such
+    /// streams. A session that the client has closed or does not know yet has none that it reads.
     pub(super) fn stream_of(&self, named: impl FnOnce() -> Option<SessionId>) -> Option<SessionId> {
-        let session = self.client.rpc.outbox.is_routing().then(named)??;
-        match self.sessions.contains_key(&session) {
-            true => Some(session),
-            false => self.subagents.root(&session).cloned().or(Some(session)),
+        let is_read = |session: &SessionId| {
+            self.sessions.contains_key(session) || self.client.has_request(|it| it.is_in(session))
+        };
+        match self.client.rpc.outbox.is_routing().then(named)?? {
+            session if is_read(&session) => Some(session),
+            subagent => self.subagents.root(&subagent).filter(|root| is_read(root)).cloned(),
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use acp_core::agent::Peer;
 use acp_core::proxy::Proxy;
 use acp_core::transport::{Transport, in_memory};
+use acp_core::types::Json;
 use acp_core::{TokioRuntime, async_trait};
 use acp_transport_http::Service;
 use http_body_util::BodyExt;
@@ -39,7 +40,7 @@ impl Drop for Running {
     }
 }
 
-/// Takes `flood COUNT`, `child` and `wait`, and echoes anything else.
+/// Takes `flood COUNT`, `child`, `note SESSION` and `wait`, and echoes anything else.
 pub(crate) fn commanded(limits: &Limits) -> (AgentServer, Arc<Facts>) {
     let facts = Arc::new(Facts::default());
     let seen = facts.clone();
@@ -56,6 +57,10 @@ pub(crate) fn commanded(limits: &Limits) -> (AgentServer, Arc<Facts>) {
                 }
                 ["child"] => {
                     _ = turn.subagent("Child", async |it: Turn| it.say("hi").await).await?
+                }
+                ["note", session] => {
+                    let params = Json::new(&json!({ "sessionId": session }))?;
+                    turn.session().client().notify_raw("_note", &params).await?;
                 }
                 ["wait"] => {
                     let _running = Running(facts);

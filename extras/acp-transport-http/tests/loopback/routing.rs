@@ -100,3 +100,20 @@ async fn a_closed_session_that_nobody_reads_is_answered_for_on_the_connections_s
         () = delete => {}
     }
 }
+
+#[tokio::test]
+async fn what_is_said_of_a_closed_session_goes_on_the_connections_stream() {
+    for is_gateway in [false, true] {
+        let (client, mut own) = ByHand::connect(&start(is_gateway, |_| {}).await.0, false).await;
+        let (speaker, other) =
+            (client.new_session(&mut own).await, client.new_session(&mut own).await);
+        let (mut events, note) = (client.open_session(&other).await, format!("note {other}"));
+        client.prompt(&speaker, &note).await;
+        assert_eq!(events.next().await["method"], "_note");
+
+        client.call("close", "session/close", json!({ "sessionId": other })).await;
+        events.until_answer("close").await;
+        client.prompt(&speaker, &note).await;
+        assert_eq!(own.next().await["method"], "_note");
+    }
+}

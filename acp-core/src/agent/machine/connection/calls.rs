@@ -53,6 +53,7 @@ impl Connection {
     fn push_own(&mut self, frame: String) {
         let outbox = &mut self.rpc.outbox;
         let session = outbox.is_routing().then(|| Head::of(&frame)?.session()).flatten();
+        let session = session.filter(|session| self.routes.contains_key(session));
         outbox.push_in(session.as_ref(), frame, Class::Call);
     }
 
