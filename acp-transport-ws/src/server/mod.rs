@@ -116,8 +116,8 @@ impl Server {
 
     /// Refuses new connections and new turns, and returns when no turn is running, or after `time`.
     /// Connections can still be resumed, and one whose link has just gone down is waited for until its
-    /// [lease](Limits::lease) ends, since it may lack an answer. So is a client that is still
-    /// reading a stream of events. [`shut_down`](Self::shut_down) comes next.
+    /// [lease](Limits::lease) ends, since it may lack an answer. A client that is reading a
+    /// stream of events is waited for as long as it makes progress. [`shut_down`](Self::shut_down) comes next.
     pub async fn drain(&self, time: Duration) {
         self.connections.close();
         let drained = async {

@@ -42,12 +42,8 @@ impl Connections {
         budget.account(principal, NAME, most)
     }
 
-    pub(super) fn is_delivering(&self) -> bool {
-        lock(&self.by_id).values().any(|connection| {
-            connection.with(|state| {
-                state.streams.is_delivering(connection.is_resumable && state.absence.is_none())
-            })
-        })
+    pub(super) fn any(&self, is_meant: impl Fn(&Connection) -> bool) -> bool {
+        lock(&self.by_id).values().any(|connection| is_meant(connection))
     }
 
     /// An id is no credential: to any other principal, the connection does not exist.

@@ -77,7 +77,7 @@ impl HttpTransport for StreamableHttp {
     }
 
     fn is_delivering(&self) -> bool {
-        self.connections.is_delivering()
+        self.connections.any(presence::is_delivering)
     }
 }
 

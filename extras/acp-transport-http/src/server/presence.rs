@@ -121,13 +121,11 @@ pub(super) async fn let_readers_finish(connection: &Connection) {
         }
     };
     let stalled = async {
-        let written = || connection.with(|state| state.streams.written_bytes());
-        loop {
-            let before = written();
-            sleep(connection.limits.lease).await;
-            if written() == before {
-                return;
-            }
+        let mut patience = longest_pause(connection);
+        while !patience.is_zero() {
+            sleep(patience).await;
+            let still_for = connection.with(|state| state.streams.last_progress.elapsed());
+            patience = longest_pause(connection).saturating_sub(still_for);
         }
     };
     let stopped = connection.standing.stopped().then(|()| sleep(connection.limits.settle));
@@ -137,6 +135,19 @@ pub(super) async fn let_readers_finish(connection: &Connection) {
         () = stopped => {}
     }
     connection.abandon(None);
+}
+
+/// Whether a client is on its way to getting output that it lacks. A drain waits for that.
+pub(super) fn is_delivering(connection: &Connection) -> bool {
+    connection.with(|state| {
+        state.streams.last_progress.elapsed() < longest_pause(connection)
+            && state.streams.is_delivering(connection.is_resumable && state.absence.is_none())
+    })
+}
+
+/// A slow reader shows progress only when the buffers on the way to it have room for a whole chunk.
+fn longest_pause(connection: &Connection) -> Duration {
+    connection.limits.lease.saturating_mul(4)
 }
 
 pub(super) fn note_lost_reader(connection: &Connection, state: &mut State) {

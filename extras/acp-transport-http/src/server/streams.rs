@@ -9,6 +9,7 @@ use acp_core::streams::{Pace, Route};
 use acp_core::types::SessionId;
 use acp_transport_ws::Refusal;
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::memory::Memory;
 use super::refusal;
@@ -28,8 +29,8 @@ pub(super) struct Streams {
     news: BTreeMap<SessionId, Pace>,
     blocking: Option<Blocking>,
     last_ticket: u64,
-    /// Of events, on all streams together.
-    written_bytes: u64,
+    /// When a stream last got a reader, or gave one an event.
+    pub(super) last_progress: Instant,
     memory: Memory,
 }
 
@@ -95,7 +96,7 @@ impl Streams {
             news: BTreeMap::new(),
             blocking: None,
             last_ticket: 0,
-            written_bytes: 0,
+            last_progress: Instant::now(),
             memory,
         }
     }
@@ -172,10 +173,6 @@ impl Streams {
         })
     }
 
-    pub(super) fn written_bytes(&self) -> u64 {
-        self.written_bytes
-    }
-
     pub(super) fn holds_needed_memory(&self) -> bool {
         self.memory.is_needed_by_others()
     }
@@ -193,7 +190,7 @@ impl Streams {
         if key.as_ref().is_some_and(|session| !can_have_stream(session)) {
             return Err(refusal::BAD_SESSION_ID);
         }
-        self.last_ticket += 1;
+        (self.last_ticket, self.last_progress) = (self.last_ticket + 1, Instant::now());
         let (ticket, is_resumable) = (self.last_ticket, self.is_resumable);
         self.entry(key.clone()).ok_or(refusal::TOO_MANY_STREAMS)?;
         let mut opened = Ok(ticket);
@@ -234,7 +231,7 @@ impl Streams {
             spare_bytes.into_iter().for_each(|bytes| stream.backlog.keep_last(bytes));
         });
         if has_moved {
-            self.written_bytes += chunk.len() as u64;
+            self.last_progress = Instant::now();
             self.blocking.iter_mut().for_each(|it| it.is_still &= it.stream != *key);
         }
         if chunk.is_empty() { Poll::Pending } else { Poll::Ready(Some(chunk.into())) }

@@ -61,6 +61,18 @@ async fn a_drain_waits_until_a_turn_has_been_read() {
 }
 
 #[tokio::test]
+async fn a_drain_does_not_wait_for_a_reader_that_has_stopped() {
+    let (server, _) = server_of(true, short_lease);
+    let (client, mut own) = ByHand::connect(&run(&server, LOOPBACK).await, false).await;
+    let session = client.new_session(&mut own).await;
+    let mut events = client.open_session(&session).await;
+    client.prompt(&session, "flood 1400").await;
+    events.next().await;
+    server.drain(Duration::MAX).await;
+    assert_eq!(server.connections(), 1);
+}
+
+#[tokio::test]
 async fn a_delete_cancels_the_turns() {
     let (url, facts) = start(false, |_| {}).await;
     let (client, mut own) = ByHand::connect(&url, false).await;
