@@ -229,8 +229,9 @@ impl Ledger {
                 .find(|it| it.id == parent)
                 .map_or(parent, |it| it.root.clone());
             let place = self.subagents.iter().position(|it| it.id == child.session_id);
+            // Until it is said to be idle, it may be at work.
             let was_running =
-                place.and_then(|it| self.subagents.remove(it)).is_some_and(|it| it.is_running);
+                place.and_then(|it| self.subagents.remove(it)).is_none_or(|it| it.is_running);
             let is_running = match child.state {
                 Patch::Set(state) => !matches!(state, StateUpdate::Idle(_)),
                 _ => was_running,

@@ -172,8 +172,8 @@ async fn of_many_subagents_the_oldest_that_is_not_running_loses_its_stream() {
     let (_session, events) = server.session(&connection, &own).await;
     let mut streams = Vec::new();
     for number in 0..66 {
-        let (id, state) = (number.to_string(), if number == 0 { "running" } else { "idle" });
-        let news = json!({ "sessionUpdate": "subagent_update", "sessionId": id, "state": { "state": state } });
+        let (id, state) = (number.to_string(), (number > 0).then(|| json!({ "state": "idle" })));
+        let news = json!({ "sessionUpdate": "subagent_update", "sessionId": id, "state": state });
         events.send(update("s", news)).await;
         streams.push(server.next("GET", Some(&id)).await.stream());
     }
