@@ -1,6 +1,7 @@
 //! Trying a request again, and giving the connection up.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use acp_core::resumable::{Attempts, DialError, Patience};
@@ -15,7 +16,8 @@ pub(super) struct Retries<'a> {
     shared: &'a Shared,
     started: Instant,
     attempts: Attempts,
-    failing_since: Option<Instant>,
+    /// With the connection's count of successes at that time.
+    failing_since: Option<(Instant, u64)>,
 }
 
 impl<'a> Retries<'a> {
@@ -39,9 +41,13 @@ impl<'a> Retries<'a> {
             DialError::Passing(cause) => cause,
             DialError::Final(cause) => return Err(lost(self.shared, &cause)),
         };
-        // A proxy may cut any stream now and then, and that is nothing to tell a user.
-        let is_down = self.failing_since.is_some() || cause.kind() == io::ErrorKind::TimedOut;
-        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        // A proxy may cut any stream now and then, or refuse one request while others pass. That is nothing to
+        // tell a user.
+        let is_repeated = self.failing_since.is_some() || cause.kind() == io::ErrorKind::TimedOut;
+        let successes = self.shared.successes.load(Ordering::Relaxed);
+        let (since, successes_then) =
+            *self.failing_since.get_or_insert((Instant::now(), successes));
+        let (failing_for, is_down) = (since.elapsed(), is_repeated && successes == successes_then);
         let (limits, is_resumable) = (&self.shared.limits, self.shared.is_resumable);
         if is_resumable && let Err(end) = Patience::new(limits).check(failing_for) {
             return Err(lost(self.shared, &io::Error::new(end.kind(), format!("{end}; {cause}"))));
@@ -67,6 +73,7 @@ impl<'a> Retries<'a> {
     pub(super) fn note_answer(&mut self) {
         self.failing_since = None;
         self.attempts.note_answer();
+        self.shared.successes.fetch_add(1, Ordering::Relaxed);
         self.set_away(false);
     }
 

@@ -1,7 +1,7 @@
 //! What all requests of one connection share: their headers, their cookies and their sockets.
 
 use std::io;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub(super) struct Shared {
     pub(super) is_resumable: bool,
     /// Whether the link is down: a request keeps failing, and none has succeeded since.
     pub(super) is_away: watch::Sender<bool>,
+    /// How many requests have succeeded.
+    pub(super) successes: AtomicU64,
     /// The right to gather a large event. With one at a time, many streams cannot fill the memory.
     pub(super) large_event: tokio::sync::Mutex<()>,
     /// Whether the server has ended a stream as its last, and so will end all when they are written.
@@ -61,6 +63,7 @@ impl Shared {
             limits: limits.clone(),
             is_resumable: false,
             is_away: watch::Sender::new(false),
+            successes: 0.into(),
             large_event: Default::default(),
             is_closed_by_server: false.into(),
             connector,
