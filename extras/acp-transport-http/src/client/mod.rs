@@ -2,6 +2,8 @@
 
 mod channels;
 mod decoder;
+#[cfg(test)]
+mod decoder_tests;
 mod follow;
 mod hello;
 mod ledger;
