@@ -1,7 +1,7 @@
 //! Which session each frame belongs to, and which sessions need a stream.
 //!
 //! A client's transport is also given frames as plain text, by a conformance check for instance, so there
-//! is no machine to ask. It reads the [head](Head) of each, and never the whole.
+//! is no machine to ask. It reads the [head](Head) of each, and the whole only of one that tells of a subagent.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
