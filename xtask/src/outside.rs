@@ -43,12 +43,14 @@ impl EchoCrate {
 
 /// The git builds see only what is committed.
 pub(crate) fn run() -> Result<()> {
-    let (packages, builds, installed) =
-        (cargo::target("packages")?, cargo::target("outside")?, tempfile::tempdir()?);
+    let (builds, installed) = (cargo::target("outside")?, tempfile::tempdir()?);
+    // Cargo unpacks a version only once for each folder that it packages in, so in a folder that was used
+    // before, our crates would be verified against each other's old sources.
+    let packages = tempfile::tempdir()?;
     let unpublished = "--exclude xtask --exclude acp-bench --exclude acp-examples --exclude acp-guides --exclude acp-*-agent";
     cargo::run(
         cargo(&format!("package --quiet --workspace --locked {unpublished} --target-dir"))
-            .arg(&packages),
+            .arg(packages.path()),
     )?;
     let url = format!("file://{}", repo::path("").display());
     let mut install = cargo("install --quiet --debug --locked acp-tools --git");
@@ -56,7 +58,7 @@ pub(crate) fn run() -> Result<()> {
         install.arg(&url).arg("--root").arg(installed.path()).arg("--target-dir").arg(&builds),
     )?;
 
-    let unpacked = |name| packages.join(format!("package/{name}-{VERSION}"));
+    let unpacked = |name| packages.path().join(format!("package/{name}-{VERSION}"));
     let patches = ["acp-types", "acp-core", "acp-transport-stdio"]
         .map(|name| format!("{name} = {{ path = {:?} }}\n", unpacked(name)));
     let from_packages = EchoCrate::new(
