@@ -19,6 +19,8 @@ mod sample;
 #[cfg(feature = "schemars")]
 mod schema;
 mod unknown;
+#[cfg(feature = "v2")]
+pub mod v2;
 mod version;
 mod wire;
 

@@ -1,7 +1,5 @@
 //! The method table.
 
-use std::fmt;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -72,18 +70,34 @@ macro_rules! table {
             pub const fn result_type(self) -> Option<&'static str> {
                 match self { $(Self::$variant => table!(@result $($result)?),)* }
             }
+
+            /// Whether it is answered. Otherwise it is a notification.
+            pub const fn is_request(self) -> bool {
+                self.result_type().is_some()
+            }
         }
 
-        $(table!(@impl $name $params $($result)?);)*
+        impl std::fmt::Display for Method {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
     };
     (@result) => { None };
     (@result $result:ident) => { Some(stringify!($result)) };
-    (@impl $name:literal $params:ident) => {
+}
+
+/// Ties each type of params to its method.
+macro_rules! calls {
+    ($($variant:ident $name:literal $direction:ident ($params:ident) $(-> $result:ident)?;)*) => {
+        $(calls!(@one $name $params $($result)?);)*
+    };
+    (@one $name:literal $params:ident) => {
         impl Notification for $params {
             const METHOD: &'static str = $name;
         }
     };
-    (@impl $name:literal $params:ident $result:ident) => {
+    (@one $name:literal $params:ident $result:ident) => {
         impl Request for $params {
             const METHOD: &'static str = $name;
             type Response = $result;
@@ -91,22 +105,13 @@ macro_rules! table {
     };
 }
 
+#[cfg(feature = "v2")]
+pub(crate) use {calls, table};
+
 with_methods!(table);
+with_methods!(calls);
 
 impl Request for SteeringRequest {
     const METHOD: &'static str = "_session/steering";
     type Response = SteeringResponse;
-}
-
-impl Method {
-    /// Whether it is answered. Otherwise it is a notification.
-    pub const fn is_request(self) -> bool {
-        self.result_type().is_some()
-    }
-}
-
-impl fmt::Display for Method {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
 }

@@ -29,6 +29,7 @@ macro_rules! samples {
 samples! {
     bool => any::<bool>();
     i64 => any::<i64>();
+    u16 => 1..=u16::MAX;
     u32 => any::<u32>();
     u64 => any::<u64>();
     f64 => any::<i16>().prop_map(|eighths| f64::from(eighths) / 8.0);

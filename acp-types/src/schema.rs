@@ -7,11 +7,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::{Json, Meta};
 
+/// The `shared` types are those of another version, which these definitions may refer to.
 macro_rules! definitions {
-    ($($name:ident $text:literal)*) => {
+    (shared [$($shared:ident)*] $($name:ident $text:literal)*) => {
         fn register(name: &str, generator: &mut schemars::SchemaGenerator) -> Option<schemars::Schema> {
             match name {
                 $(stringify!($name) => Some(generator.subschema_for::<$name>()),)*
+                $(stringify!($shared) => Some(generator.subschema_for::<$shared>()),)*
                 _ => None,
             }
         }
@@ -22,7 +24,7 @@ macro_rules! definitions {
             }
 
             fn schema_id() -> std::borrow::Cow<'static, str> {
-                concat!("acp_types::", stringify!($name)).into()
+                std::any::type_name::<Self>().into()
             }
 
             fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {

@@ -13,8 +13,10 @@ use crate::wire::{self, Decode, Decoded, Repair};
 pub struct ProtocolVersion(pub u16);
 
 impl ProtocolVersion {
-    /// The version that these types describe.
+    /// The version that the types at this crate's root describe.
     pub const V1: Self = Self(1);
+    /// The version that is in preview. Its types are behind the feature `v2`.
+    pub const V2: Self = Self(2);
 }
 
 impl fmt::Display for ProtocolVersion {

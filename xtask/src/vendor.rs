@@ -14,6 +14,7 @@ use crate::repo::{self, Mode};
 pub(crate) const BASELINE: &str = "schemas/schema.json";
 pub(crate) const CURRENT: &str = "schemas/current.json";
 pub(crate) const UNSTABLE: &str = "schemas/unstable.json";
+pub(crate) const V2: &str = "schemas/v2.json";
 /// What agents use and no schema defines. This one is written by hand.
 pub(crate) const UNOFFICIAL: &str = "schemas/unofficial.json";
 
@@ -43,7 +44,9 @@ pub(crate) fn run(mode: Mode) -> Result<()> {
         schema.sort_all_objects();
         mode.file(file, &format!("{schema:#}\n"))
     };
-    let [stable, unstable] = published(["schema.json", "schema.unstable.json"])?;
+    let [stable, unstable, v2] =
+        published(["v1/schema.json", "v1/schema.unstable.json", "v2/schema.json"])?;
+    write(V2, format!("the v2 schema of {PACKAGE}"), v2)?;
     write(BASELINE, format!("schema v{BASELINE_VERSION}"), baseline())?;
     write(CURRENT, format!("the stable v1 schema of {PACKAGE}"), stable)?;
     write(UNSTABLE, format!("part of the unstable v1 schema of {PACKAGE}"), excerpt(&unstable)?)
@@ -68,7 +71,7 @@ pub(crate) fn without_keywords(mut schema: Value, is_unwanted: fn(&str) -> bool)
     schema
 }
 
-/// The definitions in each of the npm package's `files` for version 1.
+/// The definitions in each of the npm package's `files`.
 fn published<const N: usize>(files: [&str; N]) -> Result<[Value; N]> {
     let folder = tempfile::tempdir()?;
     let run = |program, arguments: &[&str]| -> Result<Value> {
@@ -81,7 +84,7 @@ fn published<const N: usize>(files: [&str; N]) -> Result<[Value; N]> {
 
     let mut all = files.map(|_| Value::Null);
     for (file, definitions) in files.iter().zip(&mut all) {
-        let schema = run("tar", &["-xzOf", archive, &format!("package/schema/v1/{file}")])?;
+        let schema = run("tar", &["-xzOf", archive, &format!("package/schema/{file}")])?;
         *definitions = without_keywords(schema, |keyword| keyword == "description")["$defs"].take();
     }
     Ok(all)

@@ -171,6 +171,7 @@ scalars! {
     String, "a string", Scalar::Str(text) => Some(text.into());
     PathBuf, "a path", Scalar::Str(text) => Some(text.into());
     i64, "a 64-bit integer", Scalar::Integer(value) => value.try_into().ok();
+    u16, "an unsigned 16-bit integer", Scalar::Integer(value) => value.try_into().ok();
     u32, "an unsigned 32-bit integer", Scalar::Integer(value) => value.try_into().ok();
     u64, "an unsigned 64-bit integer", Scalar::Integer(value) => value.try_into().ok();
 }

@@ -2,11 +2,13 @@
 
 use std::cell::Cell;
 use std::fmt::Debug;
+use std::sync::LazyLock;
 
 use acp_types::*;
 use agent_client_protocol_schema::v1 as makers;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use schemars::transform::{RecursiveTransform, Transform};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -27,6 +29,7 @@ fn for_values<T: Arbitrary>(test: impl Fn(T)) {
 
 const BASELINE: &str = include_str!("../../../schemas/schema.json");
 const CURRENT: &str = include_str!("../../../schemas/current.json");
+const V2: &str = include_str!("../../../schemas/v2.json");
 
 /// A vendored schema, made to stand for its definition of `T`.
 fn vendored<T: schemars::JsonSchema>(text: &str) -> Option<Value> {
@@ -70,6 +73,47 @@ macro_rules! each_type {
 }
 
 include!("all_types.rs");
+
+/// The schema of version 2 without its bounds on values, which are the sender's to keep: ranges, least
+/// lengths, and ids that are not null.
+static V2_SHAPES: LazyLock<String> = LazyLock::new(|| {
+    let bounds = ["minItems", "minLength", "minimum", "maximum"];
+    let mut schema: schemars::Schema = serde_json::from_str(V2).unwrap();
+    let mut unbind = RecursiveTransform(|schema: &mut schemars::Schema| {
+        bounds.iter().for_each(|keyword| drop(schema.remove(*keyword)));
+    });
+    unbind.transform(&mut schema);
+    let mut schema = schema.to_value();
+    schema["$defs"]["RequestId"] = json!({ "type": ["integer", "string", "null"] });
+    schema.to_string()
+});
+
+fn fits_version_2_and_reads_back<T>()
+where
+    T: Arbitrary + Debug + PartialEq + Serialize + DeserializeOwned + schemars::JsonSchema,
+{
+    let validator = vendored::<T>(&V2_SHAPES).map(|it| jsonschema::validator_for(&it).unwrap());
+    for_values(|value: T| {
+        let tree = serde_json::to_value(&value).unwrap();
+        // The few types that the schema leaves unnamed are checked as parts of others.
+        assert!(validator.as_ref().is_none_or(|validator| validator.is_valid(&tree)), "{tree}");
+        assert_eq!(serde_json::from_str::<T>(&tree.to_string()).unwrap(), value);
+    });
+}
+
+macro_rules! each_v2_type {
+    ($($name:ident)*) => {
+        #[allow(non_snake_case)]
+        mod fits_version_2_and_reads_back {
+            $(#[test]
+            fn $name() {
+                super::fits_version_2_and_reads_back::<acp_types::v2::$name>();
+            })*
+        }
+    };
+}
+
+include!("v2_types.rs");
 
 /// Drops the members whose presence makes no difference to a reader.
 fn essence(value: Value) -> Value {

@@ -24,7 +24,8 @@ pub(super) fn write(item: &syn::ItemEnum, shape: &Shape, docs: &mut TypeDocs) ->
             (values.iter().collect(), Some((UNKNOWN, unknown, "UnknownValue")))
         }
         Shape::Tagged { variants, untagged, .. } => {
-            let absorbs = policy::ABSORBS_UNKNOWN_TAGS.contains(&&*name.to_string());
+            let absorbs =
+                untagged.is_some() && policy::ABSORBS_UNKNOWN_TAGS.contains(&&*name.to_string());
             let rest = (!absorbs).then_some((UNKNOWN, unknown, "UnknownVariant"));
             (variants.iter().chain(untagged).collect(), rest)
         }

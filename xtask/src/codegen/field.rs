@@ -7,6 +7,9 @@ use super::origin::Origin;
 use super::policy;
 use super::shape::{expect_keywords, reference, referent};
 
+/// Marks a member as a patch, where the name of its type would not tell the versions apart.
+pub(super) const PATCH_MARK: &str = "x-patch";
+
 pub(super) struct Field {
     pub(super) wire_name: String,
     /// The member's type, reduced to what typify reads correctly.
@@ -17,7 +20,7 @@ pub(super) struct Field {
     pub(super) repair: Repair,
     /// Whether null clears the value and absence keeps it.
     pub(super) is_patch: bool,
-    /// Whether the schema rules out an empty string.
+    /// Whether the schema rules out an empty string or list.
     pub(super) is_never_empty: bool,
     pub(super) origin: Origin,
 }
@@ -91,10 +94,12 @@ impl Field {
         } else {
             Repair::Within
         };
-        let is_patch =
-            policy::PATCHES.contains(&key) || (policy::UPSERTS.contains(&owner) && !required);
-        let is_never_empty = schema.get("minLength").is_some();
-        ensure!(!is_never_empty || schema["minLength"] == 1, "a `minLength` other than 1");
+        let is_patch = policy::PATCHES.contains(&key)
+            || schema[PATCH_MARK] == true
+            || (policy::UPSERTS.contains(&owner) && !required);
+        let least = schema.get("minLength").or(schema.get("minItems"));
+        ensure!(least.is_none_or(|least| least == 1), "a least length other than 1");
+        let is_never_empty = least.is_some();
         let schema = if nullable || (presence == Presence::Omittable && !is_collection) {
             json!({ "anyOf": [plain, { "type": "null" }] })
         } else {
@@ -120,9 +125,12 @@ pub(super) fn reduce(key: &str, schema: &Value) -> Result<(Value, bool)> {
         "additionalProperties",
         "allOf",
         "anyOf",
+        "contentEncoding",
         "default",
         "format",
         "items",
+        "maximum",
+        "minItems",
         "minLength",
         "minimum",
         "type",

@@ -24,6 +24,7 @@ pub(super) const HAND_WRITTEN: &[&str] = &["ErrorCode", "ProtocolVersion", "Requ
 pub(super) const SPLIT: &[(&str, &str, &str)] = &[
     ("CreateElicitationRequest", "mode", "ElicitationMode"),
     ("CreateElicitationResponse", "action", "ElicitationAction"),
+    ("DiffChange", "operation", "DiffOperation"),
     ("ElicitationFormMode", "scope", "ElicitationScope"),
     ("ElicitationUrlMode", "scope", "ElicitationScope"),
     ("SessionConfigOption", "kind", "SessionConfigKind"),
@@ -41,6 +42,7 @@ pub(super) const INLINE_VARIANTS: &[(&str, &str)] = &[
     ("ElicitationAction.decline", "ElicitationDeclineAction"),
     ("RequestPermissionOutcome.cancelled", "CancelledPermissionOutcome"),
     ("SessionConfigValue.boolean", "BooleanConfigValue"),
+    ("SessionConfigValue.id", "SelectConfigValue"),
     ("SessionConfigValue.value_id", "SelectConfigValue"),
 ];
 
@@ -67,14 +69,17 @@ pub(super) const STRICT: &[&str] = &[
     "NewSessionRequest.systemPrompt",
     "ReadTextFileRequest.limit",
     "ReadTextFileRequest.line",
+    "RequestPermissionRequest.subject",
     "RequestPermissionRequest.toolCall",
     "ResumeSessionRequest.additionalDirectories",
     "ResumeSessionRequest.mcpServers",
+    "ResumeSessionRequest.replayFrom",
     "ResumeSessionRequest.systemPrompt",
 ];
 
 /// Lists that are the point of their message. Any other list may be absent or null.
 pub(super) const ESSENTIAL_LISTS: &[&str] = &[
+    "Diff.changes",
     "PromptRequest.prompt",
     "RequestPermissionRequest.options",
     "SteeringRequest.prompt",
@@ -112,5 +117,40 @@ pub(super) const SECRETS: &[&str] = &[
 /// Whether a string field, or a list of strings, holds file paths.
 pub(super) fn is_path(field: &str) -> bool {
     field == "McpServerStdio.command"
-        || [".path", ".cwd", ".additionalDirectories"].iter().any(|name| field.ends_with(name))
+        || [".path", ".oldPath", ".cwd", ".additionalDirectories"]
+            .iter()
+            .any(|name| field.ends_with(name))
+}
+
+/// What holds for version 2 alone. The lists above hold for both versions.
+pub(crate) mod v2 {
+    /// Definitions that only give a name to a string or to free-form JSON. Version 1 has those inline.
+    pub(crate) const INLINED: &[&str] =
+        &["AbsolutePath", "ErrorData", "MediaType", "SessionListCursor"];
+
+    /// As [`UPSERTS`](super::UPSERTS).
+    pub(crate) const UPSERTS: &[&str] = &[
+        "AgentMessage",
+        "AgentThought",
+        "SessionInfoUpdate",
+        "TerminalUpdate",
+        "ToolCallUpdate",
+        "UsageUpdate",
+        "UserMessage",
+    ];
+
+    /// Types that differ by so little that version 1's keeps the difference among its unknown members. A
+    /// second one would double every type that holds it.
+    pub(crate) const SHARED_ANYWAY: &[&str] = &[
+        // It gains `_meta`.
+        "CancelledPermissionOutcome",
+        // It may be any JSON, which fits no field that a form can have.
+        "ElicitationContentValue",
+        // Its `type` and `properties` become required, and were always written.
+        "ElicitationSchema",
+        // It gains `icons`.
+        "ResourceLink",
+        // It loses `pattern`.
+        "StringPropertySchema",
+    ];
 }

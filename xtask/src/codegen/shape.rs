@@ -106,10 +106,10 @@ fn shape(name: &str, schema: &Value, queue: &mut Vec<(String, Value)>) -> Result
     if policy::HAND_WRITTEN.contains(&name) {
         return Ok(Shape::HandWritten);
     }
-    expect_keywords(
-        schema,
-        &["type", "properties", "required", "oneOf", "anyOf", "discriminator"],
-    )?;
+    // These rule values out, and leave the type as it is.
+    let narrowing = ["if", "then", "maxLength", "minLength", "propertyNames"];
+    let shaping = ["type", "properties", "required", "oneOf", "anyOf", "discriminator"];
+    expect_keywords(schema, &[&shaping[..], &narrowing].concat())?;
     let alternatives = schema["oneOf"].as_array().or(schema["anyOf"].as_array());
     let origin = Origin::of(schema);
     match (schema["type"].as_str(), alternatives) {
@@ -181,7 +181,7 @@ fn variant(
 ) -> Result<Variant> {
     expect_keywords(
         schema,
-        &["type", "title", "properties", "required", "allOf", "items", "format"],
+        &["type", "title", "properties", "required", "allOf", "items", "format", "minItems"],
     )?;
     let mut members = schema["properties"].as_object().cloned().unwrap_or_default();
     members.retain(|member, _| Some(&**member) != tag);
