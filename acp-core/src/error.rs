@@ -213,6 +213,10 @@ impl Error {
         Self::cancelled("the request was cancelled")
     }
 
+    pub(crate) fn tool_cancelled() -> Self {
+        Self::cancelled("the user has cancelled the tool call")
+    }
+
     pub(crate) fn turn_is_over() -> Self {
         Self::cancelled("the turn is over")
     }

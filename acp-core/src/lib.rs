@@ -15,6 +15,7 @@ mod paths;
 mod peer;
 mod protocol;
 pub mod proxy;
+mod recent;
 pub mod resumable;
 pub mod rpc;
 mod runtime;
@@ -24,6 +25,7 @@ pub mod store;
 pub mod streams;
 mod sync;
 mod telemetry;
+mod terminals;
 mod timers;
 pub mod transport;
 
@@ -40,6 +42,7 @@ pub use self::runtime::TokioRuntime;
 pub use self::runtime::{BoxFuture, Runtime};
 #[cfg(feature = "secrets")]
 pub use self::secrets::Secrets;
+pub use self::terminals::{RunningTerminal, Terminals};
 
 /// The environment variable from which programs take a server's key. No child inherits it.
 pub const AUTH_KEY_VARIABLE: &str = "ACP_AUTH_KEY";

@@ -1,8 +1,6 @@
 //! Turns what a tool call holds into content that an editor shows.
 
-use std::collections::BTreeMap;
-
-use acp_types::{Diff, Json, ToolCallContent};
+use acp_types::{Diff, ToolCallContent};
 
 use crate::history::diff;
 
@@ -12,48 +10,16 @@ const WHOLE_PREVIEW_BYTES: usize = 256 << 10;
 /// A way to make a tool call's content smaller.
 pub(super) type Reduction = fn(&mut Vec<ToolCallContent>);
 
-/// `text` as a Markdown code block that nothing in it can close.
-pub(super) fn code_block(text: &str) -> ToolCallContent {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(3.max(longest_run + 1));
-    format!("{fence}\n{}\n{fence}", text.strip_suffix('\n').unwrap_or(text)).into()
-}
-
-/// A tool's input for a person to read, unless there is none. Each member of an object gets a line,
-/// and a string is written out rather than escaped.
-pub(super) fn input(input: &Json) -> Option<ToolCallContent> {
-    let plain = |value: &Json| value.parse::<String>().unwrap_or_else(|_| value.to_string());
-    let text = match input.parse::<BTreeMap<String, Json>>() {
-        _ if matches!(input.as_str(), "null" | "{}" | "[]") => return None,
-        Ok(members) => {
-            // Further lines are indented, so that none can pass for another member.
-            let lines = members
-                .iter()
-                .map(|(name, value)| format!("{name}: {}", plain(value)).replace('\n', "\n    "));
-            lines.collect::<Vec<_>>().join("\n")
-        }
-        Err(_) => plain(input),
-    };
-    let mut visible = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        if reorders || (c.is_control() && !matches!(c, '\n' | '\t')) {
-            visible.extend(c.escape_default());
-        } else {
-            visible.push(c);
-        }
-    }
-    Some(code_block(&visible))
-}
-
 /// A change as a question shows it. All that is added is there, since that is what gets approved.
 pub(super) fn preview(mut whole: Diff) -> Diff {
-    let is_large = |old: &&String| old.len().max(whole.new_text.len()) > WHOLE_PREVIEW_BYTES;
-    if let Some(old) = whole.old_text.as_ref().filter(is_large) {
-        let (old, new) = diff::around_changes(old, &whole.new_text);
-        (whole.old_text, whole.new_text) = (Some(abridged(old)), new.to_owned());
-    }
-    whole
+    let is_large = |old: &mut String| old.len().max(whole.new_text.len()) > WHOLE_PREVIEW_BYTES;
+    let Some(old) = whole.old_text.take_if(is_large) else { return whole };
+    let new = std::mem::take(&mut whole.new_text);
+    let excerpt =
+        diff::excerpts(&whole, (&old, &new), vec![diff::around_changes(&old, &new)]).next();
+    let mut excerpt = excerpt.unwrap_or(whole);
+    excerpt.old_text = excerpt.old_text.as_deref().map(abridged);
+    excerpt
 }
 
 /// Nobody reads all of a long text that is about to go, and the question must fit in a frame.
@@ -70,21 +36,5 @@ pub(super) fn omit_diffs(content: &mut Vec<ToolCallContent>) {
         if let ToolCallContent::Diff(diff) = item {
             *item = format!("The change to {:?} is too large to show.", diff.path).into();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_input_is_shown_whole_and_cannot_leave_its_block() {
-        let shown = |json: &str| input(&json.parse().unwrap());
-        assert_eq!(
-            shown(r#"{"text":"a\npath: b\r```","count":123456789012345678901}"#),
-            Some("````\ncount: 123456789012345678901\ntext: a\n    path: b\\r```\n````".into())
-        );
-        assert_eq!(shown(r#"["rm","-r"]"#), Some("```\n[\"rm\",\"-r\"]\n```".into()));
-        assert_eq!(shown("{}"), None);
     }
 }

@@ -9,7 +9,7 @@ use futures_channel::oneshot;
 use futures_util::future::select;
 
 use super::shared::LocalFiles;
-use super::tool_effect::{self, UnconfirmedWrite};
+use super::tool_effect::{self, UnconfirmedWrite, Unstoppable};
 use super::turn::Turn;
 use super::{display, edit};
 use crate::error::{Error, ErrorKind, Result};
@@ -151,6 +151,7 @@ impl Files<'_> {
     /// lasts until the write is over even if the caller is dropped. Until the write starts, dropping
     /// the caller calls it off.
     async fn change(self, path: PathBuf, change: Change) -> Result<Diff> {
+        let _step = self.checked(Unstoppable::begin()).await?;
         let (turn, arrival) = (self.0.clone(), self.0.file_arrivals().join());
         let (unconfirmed, (_caller, dropped)) = (UnconfirmedWrite::new(), oneshot::channel::<()>());
         let changed = self.0.run_to_its_end(async move {

@@ -3,7 +3,7 @@ use std::fmt;
 use acp_types::*;
 
 use super::login::Callback;
-use super::machine::{Fence, Ticket};
+use super::machine::{Fence, Session, Ticket};
 use super::session::{Context, SessionHandle};
 use super::shown_terminals;
 use crate::error::{ErrorKind, Result};
@@ -121,7 +121,7 @@ impl Replay {
 
     /// Sends the next update, waiting while the client is behind. Fails once the load is answered.
     pub async fn send(&self, update: impl Into<SessionUpdate>) -> Result<()> {
-        self.send_from(None, update.into()).await
+        self.send_in(Context::default(), update.into()).await
     }
 
     /// As [`send`](Self::send), for a subagent that an earlier update has announced.
@@ -130,28 +130,26 @@ impl Replay {
         subagent: &SessionId,
         update: impl Into<SessionUpdate>,
     ) -> Result<()> {
-        self.send_from(Some(subagent), update.into()).await
+        self.send_in(Context { speaker: Some(subagent), ..Context::default() }, update.into()).await
     }
 
-    async fn send_from(
-        &self,
-        speaker: Option<&SessionId>,
-        mut update: SessionUpdate,
-    ) -> Result<()> {
-        shown_terminals::remove_terminals(&mut update);
-        let context = Context { speaker, meta: None };
+    async fn send_in(&self, context: Context<'_>, mut update: SessionUpdate) -> Result<()> {
+        shown_terminals::remove_terminals(&mut update, || {
+            self.session.shared.read(Session::is_being_joined)
+        });
         self.session.send_update(Fence::Replay(self.ticket), update, context).await
     }
 
     /// An entry can outgrow a frame, as when a tool call's updates add up. One such entry must not
     /// make the whole session impossible to load.
-    pub(super) async fn send_stored(&self, Entry { speaker, update }: Entry) -> Result<()> {
+    pub(super) async fn send_stored(&self, Entry { speaker, update, place }: Entry) -> Result<()> {
         const NOTE: &str = "[This is too large to show.]";
         let outline = match &update {
             SessionUpdate::ToolCall(call) => Some((call.tool_call_id.clone(), call.status.clone())),
             _ => None,
         };
-        let send = |update| self.send_from(speaker.as_ref(), update);
+        let send =
+            |update| self.send_in(Context { speaker: speaker.as_ref(), meta: None, place }, update);
         match (send(update).await, outline) {
             (Err(error), Some((id, status))) if error.kind() == ErrorKind::Limit => {
                 let mut call = ToolCall::new(id, NOTE);

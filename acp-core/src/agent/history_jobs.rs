@@ -1,12 +1,13 @@
 //! What a session's jobs ask of the store, or of the agent's own history.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use acp_types::*;
 
 use super::history::Replay;
 use super::list::delete_unused;
-use super::machine::Outcome;
+use super::machine::{Outcome, PromptKeys};
 use super::server::{AgentServer, History};
 use super::shared::{SharedSession, StoreClaim};
 use crate::error::{Error, Result};
@@ -148,6 +149,24 @@ impl SessionHistory<'_> {
         store.watch(&id, epoch, Arc::new(watcher));
         self.session.replace_claim(Some(StoreClaim { store, id, epoch }));
         Ok(())
+    }
+
+    pub(super) async fn read_keys(
+        &self,
+        epoch: Epoch,
+        mut entries: Range<u64>,
+    ) -> Result<PromptKeys> {
+        let (id, mut keys) = (self.session.id(), PromptKeys::default());
+        while !entries.is_empty() {
+            let page = self.in_time(self.store()?.replay(&id, epoch, entries.start)).await?;
+            if page.is_empty() {
+                break;
+            }
+            page.iter()
+                .zip(&mut entries)
+                .for_each(|(entry, number)| keys.note_entry(number, entry));
+        }
+        Ok(keys)
     }
 
     pub(super) async fn replay(&self, stored: Option<(Epoch, u64)>, replay: Replay) -> Result<()> {

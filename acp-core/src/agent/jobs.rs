@@ -213,6 +213,9 @@ impl RunningJob {
                 self.while_wanted(Box::pin(history.copy(*source, *record, epoch))).await?,
             ),
             Job::Claim(seals) => history.claim(seals).await?,
+            Job::ReadKeys(epoch, entries) => {
+                Outcome::Keys(self.while_wanted(Box::pin(history.read_keys(epoch, entries))).await?)
+            }
             Job::Replay(stored) => {
                 let replay = Replay { session: handle()?, ticket: self.ticket };
                 self.while_wanted(Box::pin(history.replay(stored, replay)))

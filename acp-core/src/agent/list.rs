@@ -44,7 +44,8 @@ pub(super) async fn list(
             }
             page
         }
-        _ => return Err(Error::method_not_found(ListSessionsRequest::METHOD)),
+        // Version 2 promises a list, even of an agent that has none.
+        _ => ListSessionsResponse::new([]),
     };
     let capabilities = &server.shared.config.hello.agent_capabilities.session_capabilities;
     if capabilities.additional_directories.is_none() {

@@ -17,6 +17,7 @@ mod history;
 mod history_jobs;
 mod jobs;
 mod list;
+mod local_terminal;
 mod login;
 pub mod machine;
 mod relay;

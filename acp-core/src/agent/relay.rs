@@ -18,7 +18,11 @@ impl SessionHandle {
     /// it, a relative path starts at the session's `cwd`, and a choice that is listed twice counts once.
     pub async fn relay(&self, notification: SessionNotification) -> Result<()> {
         let SessionNotification { session_id, update, meta, .. } = notification;
-        let context = Context { speaker: self.subagent_named(&session_id), meta: meta.as_ref() };
+        let context = Context {
+            speaker: self.subagent_named(&session_id),
+            meta: meta.as_ref(),
+            ..Context::default()
+        };
         self.send_update(self.fence, self.mend(self.fence, context, update), context).await
     }
 
@@ -52,7 +56,11 @@ impl Turn {
     pub async fn relay(&self, notification: SessionNotification) -> Result<()> {
         let (session, SessionNotification { session_id, update, meta, .. }) =
             (self.session(), notification);
-        let context = Context { speaker: session.subagent_named(&session_id), meta: meta.as_ref() };
+        let context = Context {
+            speaker: session.subagent_named(&session_id),
+            meta: meta.as_ref(),
+            ..Context::default()
+        };
         self.update_in(context, session.mend(self.fence, context, update)).await
     }
 

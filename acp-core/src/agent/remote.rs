@@ -19,6 +19,7 @@ pub struct RemoteAccess {
     commands: Vec<Vec<String>>,
     variables: Vec<String>,
     hosts: Vec<String>,
+    runs_commands: bool,
 }
 
 impl RemoteAccess {
@@ -32,6 +33,15 @@ impl RemoteAccess {
     #[must_use]
     pub fn allow_root(mut self, folder: impl Into<PathBuf>) -> Self {
         self.roots.push(folder.into());
+        self
+    }
+
+    /// Lets a remote client's turns start [local terminals](super::AgentServer::local_terminals), in the
+    /// [allowed folders](Self::allow_root). That is where a command starts: it can reach all that this process can.
+    #[cfg(feature = "v2")]
+    #[must_use]
+    pub fn allow_terminals(mut self) -> Self {
+        self.runs_commands = true;
         self
     }
 
@@ -55,6 +65,14 @@ impl RemoteAccess {
     pub fn allow_mcp_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.push(host.into());
         self
+    }
+
+    pub(crate) fn check_terminals(&self) -> Result<()> {
+        if self.runs_commands {
+            Ok(())
+        } else {
+            Err(refusal("this machine's programs", "allow_terminals"))
+        }
     }
 
     pub(crate) fn check_server(&self, server: &McpServer) -> Result<()> {

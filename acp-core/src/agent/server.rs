@@ -81,6 +81,7 @@ impl AgentServer {
             config: Arc::new(config),
             sessions: Mutex::default(),
             local_files: None,
+            local_terminals: None,
             remote_access: Box::new(|_| Arc::default()),
             is_draining: false.into(),
             file_order: FileOrder::default(),
@@ -169,6 +170,23 @@ impl AgentServer {
             history.set_title.is_some(),
         ];
         self.with_history(History::Own(history), serves)
+    }
+
+    /// Also serves [version 2](acp_types::v2) of the protocol, to each client that asks for it. **That
+    /// version is a preview**, so what this sends may change in any release.
+    ///
+    /// The handlers stay as they are. Such a client has no files or terminals, so give the server
+    /// [`local_files`](Self::local_files) and [`local_terminals`](Self::local_terminals) if they use any.
+    /// It must be able to list and resume, so a server without a history gets a [`MemoryStore`](crate::store::MemoryStore).
+    #[cfg(feature = "v2")]
+    #[must_use]
+    pub fn protocol_v2(mut self) -> Self {
+        self.config().serve_v2();
+        if matches!(self.history, History::None) {
+            self.store(crate::store::MemoryStore::new())
+        } else {
+            self
+        }
     }
 
     /// Serves `session/fork` from the agent's history. The protocol has not made this stable.
@@ -345,6 +363,15 @@ impl AgentServer {
     #[must_use]
     pub fn local_files(mut self, files: impl ReadFiles + WriteFiles) -> Self {
         self.shared.local_files = Some(Arc::new(files));
+        self
+    }
+
+    /// What [`Turn::terminal`](super::Turn::terminal) uses for a client of [version 2](Self::protocol_v2),
+    /// which only shows commands. The crate `acp-workspace` has a backend for local processes.
+    #[cfg(feature = "v2")]
+    #[must_use]
+    pub fn local_terminals(mut self, terminals: impl crate::Terminals) -> Self {
+        self.shared.local_terminals = Some(Arc::new(terminals));
         self
     }
 

@@ -14,7 +14,7 @@ use crate::files::Roots;
 use crate::history::diff;
 use crate::history::updates::tool_content;
 use crate::peer::Principal;
-use crate::protocol::event::News;
+use crate::protocol::event::{News, Place};
 use crate::sync::lock;
 
 /// An open session, during turns and between them.
@@ -34,6 +34,7 @@ pub struct SessionHandle {
 pub(super) struct Context<'a> {
     pub(super) speaker: Option<&'a SessionId>,
     pub(super) meta: Option<&'a Meta>,
+    pub(super) place: Place,
 }
 
 impl ClientHandle {
@@ -184,10 +185,10 @@ impl SessionHandle {
         &self,
         fence: Fence,
         mut update: SessionUpdate,
-        Context { speaker, meta }: Context<'_>,
+        Context { speaker, meta, place }: Context<'_>,
     ) -> Result<()> {
         let send = |machine: &mut Session, update: &SessionUpdate| {
-            machine.send_news(fence, News { speaker, meta, ..update.into() }, true)
+            machine.send_news(fence, News { speaker, meta, place, ..update.into() }, true)
         };
         self.send_reducing(&mut update, &[diff::trim_all, display::omit_diffs], send).await
     }

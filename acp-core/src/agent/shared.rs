@@ -32,6 +32,7 @@ use crate::rpc::Reply;
 use crate::runtime::{BoxFuture, Runtime};
 use crate::store::{Epoch, SessionStore};
 use crate::sync::{lock, notify_all, wait_for};
+use crate::terminals::Terminals;
 
 /// A server, as its sessions and handles see it. The server itself knows the agent, which is given
 /// those handles, so they reach it only through this.
@@ -57,6 +58,7 @@ pub(super) struct SharedServer {
     pub(super) budget: Budget,
     pub(super) sessions: Mutex<HashMap<(Principal, SessionId), Arc<SharedSession>>>,
     pub(super) local_files: Option<Arc<dyn LocalFiles>>,
+    pub(super) local_terminals: Option<Arc<dyn Terminals>>,
     pub(super) remote_access: AccessOf,
     /// Whether prompts are refused, because the server is shutting down.
     pub(super) is_draining: AtomicBool,

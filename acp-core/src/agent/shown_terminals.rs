@@ -11,9 +11,11 @@ use futures_channel::oneshot;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
-use super::display;
-use crate::history::updates::{terminal_of, tool_content};
+use super::local_terminal::LocalTerminal;
+use crate::history::updates::tool_content;
+use crate::protocol::content::terminal_of;
 use crate::protocol::ongoing::tool_status;
+use crate::protocol::{markdown, marks};
 
 /// The terminals that one turn has created.
 #[derive(Debug, Default)]
@@ -28,6 +30,8 @@ struct Screen {
     state: State,
     /// The latest output that was fetched.
     output: Option<String>,
+    /// The command, if it runs on the agent's machine.
+    local: Option<LocalTerminal>,
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +51,7 @@ pub(super) enum Release {
     /// No tool call shows it, so nothing is kept.
     Unseen,
     /// Updates that name it wait until `done` is dropped.
-    Shown { lacks_output: bool, done: oneshot::Sender<()> },
+    Shown { lacks_output: bool, local: Option<LocalTerminal>, done: oneshot::Sender<()> },
 }
 
 #[derive(Clone, Debug)]
@@ -57,17 +61,21 @@ struct ShowingCall {
 }
 
 fn output_content(output: Option<&str>) -> ToolCallContent {
-    output.map_or("The command's output was not kept.".into(), display::code_block)
+    output.map_or("The command's output was not kept.".into(), markdown::code_block)
 }
 
 /// Makes an update fit for a load, when no terminal is left. Where the output was kept, a later
 /// update has it.
-pub(super) fn remove_terminals(update: &mut SessionUpdate) {
+///
+/// In a turn that `is_joined`, a command on the agent's machine goes on, and is shown to the new client.
+pub(super) fn remove_terminals(update: &mut SessionUpdate, is_joined: impl Fn() -> bool) {
     let Some((call, _)) = tool_call_of(update) else { return };
     for item in tool_content(update).into_iter().flatten() {
         // Adapters that run commands themselves give such a terminal the call's own id, and send
         // its output in `_meta`. That replays as it is.
-        if terminal_of(item).is_some_and(|terminal| terminal.as_str() != call.as_str()) {
+        if terminal_of(item).is_some_and(|terminal| terminal.as_str() != call.as_str())
+            && !(marks::is_agents_terminal(item) && is_joined())
+        {
             *item = output_content(None);
         }
     }
@@ -85,8 +93,8 @@ impl ShowingCall {
 }
 
 impl ShownTerminals {
-    pub(super) fn note_created(&mut self, id: TerminalId) {
-        self.terminals.insert(id, Screen::default());
+    pub(super) fn note_created(&mut self, id: TerminalId, local: Option<LocalTerminal>) {
+        self.terminals.insert(id, Screen { local, ..Screen::default() });
     }
 
     pub(super) fn note_exit(&mut self, id: &TerminalId) {
@@ -143,6 +151,7 @@ impl ShownTerminals {
         let is_ours = |item| terminal_of(item).is_some_and(|id| self.terminals.contains_key(id));
         match tool_content(update) {
             Some(content) if content.iter().any(is_ours) => {
+                self.mark_local(content);
                 self.calls.insert(id, ShowingCall { content: content.clone(), has_ended });
                 self.replace_released(content);
             }
@@ -164,17 +173,30 @@ impl ShownTerminals {
             State::Releasing(_) | State::Released => return None,
         };
         if !is_shown {
-            *screen = Screen { state: State::Released, output: None };
+            *screen = Screen { state: State::Released, ..Screen::default() };
             return Some(Release::Unseen);
         }
         let (done, releasing) = oneshot::channel();
         screen.state = State::Releasing(releasing.shared());
-        Some(Release::Shown { lacks_output, done })
+        Some(Release::Shown { lacks_output, local: screen.local.take(), done })
+    }
+
+    fn mark_local(&self, content: &mut [ToolCallContent]) {
+        for item in content {
+            if let ToolCallContent::Terminal(terminal) = item
+                && self
+                    .terminals
+                    .get(&terminal.terminal_id)
+                    .is_some_and(|screen| screen.local.is_some())
+            {
+                marks::add(&mut terminal.meta, marks::AGENTS_TERMINAL);
+            }
+        }
     }
 
     fn replace_released(&self, content: &mut [ToolCallContent]) {
         for item in content {
-            if let Some(Screen { state: State::Releasing(_) | State::Released, output }) =
+            if let Some(Screen { state: State::Releasing(_) | State::Released, output, .. }) =
                 terminal_of(item).and_then(|id| self.terminals.get(id))
             {
                 *item = output_content(output.as_deref());
@@ -189,7 +211,11 @@ impl ShownTerminals {
         output: Option<String>,
     ) -> Vec<SessionUpdate> {
         if let Some(screen) = self.terminals.get_mut(id) {
-            *screen = Screen { state: State::Released, output: output.or(screen.output.take()) };
+            *screen = Screen {
+                state: State::Released,
+                output: output.or(screen.output.take()),
+                local: None,
+            };
         }
         let showing = self.calls.iter().filter(|(_, call)| call.shows(id));
         let updates = showing.map(|(call_id, call)| {

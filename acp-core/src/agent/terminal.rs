@@ -1,19 +1,22 @@
-//! Commands that run in the client's terminal.
+//! Commands that run in a terminal: the client's, or under version 2 the agent's own.
 
 use std::path::PathBuf;
 use std::pin::pin;
 
 use acp_types::*;
+use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 
 use super::branch::Branch;
+use super::local_terminal::LocalTerminal;
 use super::machine::{ConnectionId, Session};
 use super::shared::AwaitedAnswer;
 use super::shown_terminals::Release;
 use super::tool_effect;
 use super::turn::{Turn, parse_reply};
 use crate::error::{Error, Result};
-use crate::sync::lock;
+use crate::sync::{lock, until};
+use crate::terminals::exit_response;
 
 /// A command for [`Turn::terminal`].
 #[derive(Clone, Debug)]
@@ -52,12 +55,27 @@ impl Command {
 
 impl Turn {
     /// Starts `command` in a terminal of the client's, and returns without waiting for it.
+    ///
+    /// A client of version 2 has none. The command then runs in one of the server's `local_terminals`,
+    /// starting within the session's folders, and the client is shown its output and can stop it.
     pub async fn terminal(&self, command: Command) -> Result<Terminal> {
         let Command(mut request) = command;
         request.session_id = self.session_id().clone();
         request.cwd = Some(self.session().roots().resolve(request.cwd.unwrap_or_default()));
         request.output_byte_limit.get_or_insert(self.limits().terminal_output_bytes as u64);
         tool_effect::note_further_work();
+        if self.session().attachment.client().conduct().has_agent_terminals {
+            let started =
+                until(self.stopped(), Box::pin(LocalTerminal::start(self, request))).await;
+            let (id, local, branch) = self.session().yielding(started).await?;
+            self.shown_terminals().note_created(id.clone(), Some(local.clone()));
+            return Ok(Terminal {
+                turn: self.clone(),
+                id,
+                host: Host::Agent { local, _branch: branch },
+                branch: None,
+            });
+        }
         let mut host = None;
         let note_host = |machine: &Session| {
             host = machine.owner().map(|(attachment, _)| attachment.client().connection());
@@ -65,8 +83,8 @@ impl Turn {
         };
         let created = self.call_after(note_host, CreateTerminalRequest::METHOD, request);
         let CreateTerminalResponse { terminal_id: id, .. } = created.await?;
-        self.shown_terminals().note_created(id.clone());
-        Ok(Terminal { turn: self.clone(), id, host, branch: None })
+        self.shown_terminals().note_created(id.clone(), None);
+        Ok(Terminal { turn: self.clone(), id, host: Host::Client(host), branch: None })
     }
 
     /// Releases the terminals whose handles have outlived the handler.
@@ -83,9 +101,12 @@ impl Turn {
         // Taken first, so that the turn cannot end between the release and the task.
         let hold = self.hold();
         let answer = session.ask_client_now(|machine| machine.release_terminal(&id, wants_output));
-        let Release::Shown { done, .. } = release else { return };
+        let Release::Shown { done, local, .. } = release else { return };
         drop(self.run_to_its_end(async move {
-            let output = hold.last_output(answer).await;
+            let output = match local {
+                Some(local) => local.kill().then(|_| local.output()).await.ok().map(|it| it.output),
+                None => hold.last_output(answer).await,
+            };
             let mut shown = hold.shown_terminals();
             // Still under this lock, so that a later update of the call is also recorded later.
             for update in shown.finish_release(&id, output) {
@@ -118,14 +139,24 @@ impl Turn {
 pub struct Terminal {
     turn: Turn,
     id: TerminalId,
-    /// The connection that it was created on.
-    host: Option<ConnectionId>,
+    host: Host,
     /// What `turn` is, once the terminal is in the background.
     branch: Option<Branch>,
 }
 
+/// Where a command runs.
+#[derive(Debug)]
+enum Host {
+    /// With the connection that it was created on.
+    Client(Option<ConnectionId>),
+    Agent {
+        local: LocalTerminal,
+        _branch: Branch,
+    },
+}
+
 impl Terminal {
-    /// The id that the client gave it.
+    /// The id that the client knows it by.
     pub fn id(&self) -> &TerminalId {
         &self.id
     }
@@ -133,8 +164,13 @@ impl Terminal {
     /// The output so far, with the exit status once there is one.
     pub async fn output(&self) -> Result<TerminalOutputResponse> {
         let had_exited = self.turn.shown_terminals().has_exited(&self.id);
-        let request = TerminalOutputRequest::new(self.turn.session_id(), &self.id);
-        let response = self.call(request).await?;
+        let response = match &self.host {
+            Host::Client(host) => {
+                self.call(*host, TerminalOutputRequest::new(self.turn.session_id(), &self.id))
+                    .await?
+            }
+            Host::Agent { local, .. } => self.while_running(local.output()).await?,
+        };
         let is_complete = had_exited || response.exit_status.is_some();
         self.turn.shown_terminals().note_output(&self.id, &response.output, is_complete);
         Ok(response)
@@ -142,8 +178,13 @@ impl Terminal {
 
     /// Waits for the command to end, with no deadline.
     pub async fn wait(&self) -> Result<WaitForTerminalExitResponse> {
-        let request = WaitForTerminalExitRequest::new(self.turn.session_id(), &self.id);
-        let response = self.call(request).await?;
+        let response = match &self.host {
+            Host::Client(host) => {
+                self.call(*host, WaitForTerminalExitRequest::new(self.turn.session_id(), &self.id))
+                    .await?
+            }
+            Host::Agent { local, .. } => exit_response(self.while_running(local.wait()).await?),
+        };
         self.turn.shown_terminals().note_exit(&self.id);
         Ok(response)
     }
@@ -155,8 +196,10 @@ impl Terminal {
     ///
     /// If the turn is over.
     pub fn put_in_background(&mut self) -> Result<()> {
-        let branch =
-            self.turn.branch_off(|machine, branch| machine.move_terminal(&self.id, branch))?;
+        let branch = self.turn.branch_off(|machine, branch| match &self.host {
+            Host::Client(_) => machine.move_terminal(&self.id, branch),
+            Host::Agent { local, .. } => machine.release_dependent(local.branch()),
+        })?;
         *branch.turn().shown_terminals() = self.turn.shown_terminals().split_off(&self.id);
         (self.turn, self.branch) = (branch.turn().clone(), Some(branch));
         Ok(())
@@ -164,11 +207,21 @@ impl Terminal {
 
     /// Ends the command. Its output stays readable.
     pub async fn kill(&self) -> Result<()> {
-        self.call(KillTerminalRequest::new(self.turn.session_id(), &self.id)).await.map(drop)
+        match &self.host {
+            Host::Client(host) => self
+                .call(*host, KillTerminalRequest::new(self.turn.session_id(), &self.id))
+                .await
+                .map(drop),
+            Host::Agent { local, .. } => self.while_running(local.kill()).await,
+        }
     }
 
-    async fn call<R: Request>(&self, params: R) -> Result<R::Response> {
-        let (ticket, id, host) = (self.turn.shared.ticket, &self.id, self.host);
+    async fn while_running<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.turn.session().yielding(until(self.turn.stopped(), work).await).await
+    }
+
+    async fn call<R: Request>(&self, host: Option<ConnectionId>, params: R) -> Result<R::Response> {
+        let (ticket, id) = (self.turn.shared.ticket, &self.id);
         let is_there = move |machine: &Session| {
             if machine.host_of(id) != host && machine.is_wanted(ticket) {
                 return Err(Error::disconnected("the terminal has gone with its client"));
@@ -182,7 +235,7 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         let host = self.turn.session().shared.read(|machine| machine.host_of(&self.id));
-        if host.is_none() || host == self.host {
+        if host.is_none() || matches!(self.host, Host::Client(own) if own == host) {
             self.turn.release_terminal(self.id.clone());
         }
     }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use acp_types::*;
 use serde::Serialize;
 
-use super::display;
 use super::machine::{Answer, Session};
 use super::tool_output::ToolOutput;
 use super::turn::Turn;
 use crate::error::{Error, Result};
 use crate::history::diff;
 use crate::history::updates::tool_content;
+use crate::protocol::markdown;
 
 /// Describes a tool call before it is announced with [`Turn::tool_call`].
 #[derive(Debug)]
@@ -117,7 +117,7 @@ impl Turn {
     }
 
     /// Announces a tool call, [asks](ToolCallHandle::ask), and [runs](Approved::run) it if allowed.
-    /// `None` means that it was denied.
+    /// `None` means that it was denied, or that the user has stopped it.
     pub async fn run_tool<T, F>(
         &self,
         tool: Tool,
@@ -127,7 +127,10 @@ impl Turn {
         F: Future<Output = Result<T>>,
     {
         match self.tool_call(tool).await?.ask().await? {
-            Permission::Allowed(approved) => approved.run(run).await.map(Some),
+            Permission::Allowed(approved) => match approved.run(run).await {
+                Err(error) if error == Error::tool_cancelled() => Ok(None),
+                result => result.map(Some),
+            },
             Permission::Denied => Ok(None),
         }
     }
@@ -279,7 +282,7 @@ impl ToolCallHandle {
     fn to_show(&self) -> ToolCall {
         let mut call = ToolCall::clone(&self.call);
         if call.content.is_empty() {
-            call.content.extend(call.raw_input.as_ref().and_then(display::input));
+            call.content.extend(call.raw_input.as_ref().and_then(markdown::input));
         }
         call
     }
@@ -292,6 +295,10 @@ impl Approved {
     /// process's. At a cancel its future is dropped, on whichever task this runs, before `cancelled`
     /// is answered. It is then reported as failed, unless the last thing that it did was to write
     /// through [`Turn::files`] and that write succeeds.
+    ///
+    /// A client of version 2 can also cancel this call alone. The future is then dropped once no write
+    /// or blocking job of its own is under way, and the error is of kind [`Cancelled`](crate::ErrorKind::Cancelled).
+    /// A handler that returns that error ends its turn as cancelled.
     pub async fn run<T, F: Future<Output = Result<T>>>(
         self,
         tool: impl FnOnce(ToolOutput) -> F,

@@ -7,11 +7,16 @@
 //! named in a thread-local for as long as its future is being polled.
 
 use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use acp_types::ToolCallId;
+use futures_util::FutureExt;
 
 use super::turn::Turn;
+use crate::error::{Error, Result};
 use crate::sync::{lock, with_local};
 
 thread_local! {
@@ -27,6 +32,10 @@ struct Progress {
     unconfirmed: usize,
     /// Whether the last thing that the tool did was to write or to return `Ok`.
     is_at_end: bool,
+    /// How many steps are under way that would go on if the tool were dropped.
+    unstoppable: usize,
+    /// Whether the user has cancelled this call alone.
+    is_cancelled: bool,
 }
 
 impl Progress {
@@ -45,8 +54,34 @@ impl ToolEffect {
         with_local(&POLLED_TOOL, self, tool)
     }
 
+    /// Runs `tool` until `cancel` has come and no step is under way that could not be stopped. A tool
+    /// whose last step was such a one so ends with its own result, and is not said to have done nothing.
+    pub(super) async fn until_cancelled<T>(
+        &self,
+        cancel: impl Future<Output = ()>,
+        tool: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let (progress, mut cancel, mut tool) = (&self.0.2, pin!(cancel.fuse()), pin!(tool));
+        let must_stop = || {
+            let progress = lock(progress);
+            progress.is_cancelled && progress.unstoppable == 0
+        };
+        poll_fn(|cx| {
+            if cancel.as_mut().poll(cx).is_ready() {
+                lock(progress).is_cancelled = true;
+            }
+            if !must_stop()
+                && let Poll::Ready(result) = tool.as_mut().poll(cx)
+            {
+                return Poll::Ready(result);
+            }
+            if must_stop() { Poll::Ready(Err(Error::tool_cancelled())) } else { Poll::Pending }
+        })
+        .await
+    }
+
     pub(super) fn note_success(&self) {
-        self.update(|progress| *progress = Progress { unconfirmed: 0, is_at_end: true });
+        self.update(|progress| (progress.unconfirmed, progress.is_at_end) = (0, true));
     }
 
     /// Tells the session whenever the verdict changes.
@@ -70,6 +105,29 @@ pub(super) fn note_further_work() {
     }
 }
 
+/// A step of the tool that makes this, if a tool does, which would go on if that were dropped.
+pub(super) struct Unstoppable(Option<ToolEffect>);
+
+impl Unstoppable {
+    /// Fails if the user has cancelled the tool.
+    pub(super) fn begin() -> Result<Self> {
+        let tool = POLLED_TOOL.with_borrow(Clone::clone);
+        if let Some(mut progress) = tool.as_ref().map(|tool| lock(&tool.0.2)) {
+            if progress.is_cancelled {
+                return Err(Error::tool_cancelled());
+            }
+            progress.unstoppable += 1;
+        }
+        Ok(Self(tool))
+    }
+}
+
+impl Drop for Unstoppable {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|tool| lock(&tool.0.2).unstoppable -= 1);
+    }
+}
+
 /// A write of the tool that makes this, if a tool does.
 pub(super) struct UnconfirmedWrite(Option<ToolEffect>);
 
@@ -77,7 +135,7 @@ impl UnconfirmedWrite {
     pub(super) fn new() -> Self {
         let tool = POLLED_TOOL.with_borrow(Clone::clone);
         if let Some(tool) = &tool {
-            tool.update(|it| *it = Progress { unconfirmed: it.unconfirmed + 1, is_at_end: true });
+            tool.update(|it| (it.unconfirmed, it.is_at_end) = (it.unconfirmed + 1, true));
         }
         Self(tool)
     }

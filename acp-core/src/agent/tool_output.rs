@@ -7,15 +7,17 @@ use std::time::Duration;
 use acp_types::*;
 use futures_util::future::select;
 
-use super::machine::Session;
+use super::machine::{Session, Ticket};
 use super::terminal::Terminal;
 use super::tool_effect::ToolEffect;
 use super::turn::Turn;
 use super::work::Hold;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::event::News;
+use crate::protocol::ongoing::cancelled;
 use crate::sync::{lock, until};
 
-/// The protocol sends all of a call's content with each change. So after this many changes, text waits
+/// Version 1 sends all of a call's content with each change. So after this many changes, text waits
 /// until it makes up a quarter of them, which keeps the cost of a burst in proportion to its length.
 const CHANGES_SENT_SINGLY: usize = 16;
 const LONGEST_TEXT_DELAY: Duration = Duration::from_millis(100);
@@ -51,10 +53,32 @@ impl Shown {
     }
 }
 
+/// Lets the client cancel a tool call by itself, until this is dropped.
+struct CancelOffer<'a> {
+    turn: &'a Turn,
+    ticket: Ticket,
+}
+
+impl<'a> CancelOffer<'a> {
+    /// `None` if the client's version has no such thing.
+    fn new(turn: &'a Turn, tool: &ToolCallId) -> Option<Self> {
+        let session = turn.session();
+        let offer =
+            || session.shared.with(|machine| machine.offer_tool_cancel(turn.shared.ticket, tool));
+        session.attachment.client().conduct().cancels_parts.then(|| Self { turn, ticket: offer() })
+    }
+}
+
+impl Drop for CancelOffer<'_> {
+    fn drop(&mut self) {
+        self.turn.session().shared.with(|machine| machine.withdraw_cancel_offer(self.ticket));
+    }
+}
+
 impl ToolOutput {
     /// Adds text, a [`Diff`] or other content to what the call shows.
     ///
-    /// The protocol sends all of it again each time. So once there is much, texts that come in quick
+    /// Version 1 of the protocol sends all of it again each time. So once there is much, texts that come in quick
     /// succession go out together, within a tenth of a second.
     pub async fn show(&self, content: impl Into<ToolCallContent>) -> Result<()> {
         let waiting = lock(&self.shown).add(content.into());
@@ -98,8 +122,11 @@ impl ToolOutput {
         let (turn, hold) = (&self.turn, self.turn.hold());
         let effect = ToolEffect::new(turn.clone(), self.id.clone());
         let status = |status| ToolCallUpdate::new(&self.id).with_status(status);
+        let offer = CancelOffer::new(turn, &self.id);
         let result = until(turn.stopped(), async {
-            turn.update(status(ToolCallStatus::InProgress)).await?;
+            let running = status(ToolCallStatus::InProgress).into();
+            let news = News { offers_cancel: offer.is_some(), ..News::from(&running) };
+            turn.session().send(|machine| machine.send_news(turn.fence, news, false)).await?;
             // The store must have all that led to this, and must still call the session ours.
             let session = &turn.session().shared;
             let mark = session.with(Session::flush);
@@ -108,9 +135,16 @@ impl ToolOutput {
             if turn.is_cancelled() {
                 return Err(turn.stopped().await);
             }
-            effect.watch(async { tool(self.clone()).await }).await
+            let taken = async {
+                match &offer {
+                    Some(offer) => session.stopped(offer.ticket).await,
+                    None => std::future::pending().await,
+                }
+            };
+            effect.until_cancelled(taken, effect.watch(async { tool(self.clone()).await })).await
         });
         let result = result.await;
+        drop(offer);
         let ending = match &result {
             Ok(_) => {
                 effect.note_success();
@@ -118,6 +152,7 @@ impl ToolOutput {
             }
             // The turn reports it, once it knows what has become of the tool's writes.
             Err(error) if error.kind() == ErrorKind::Cancelled && turn.is_cancelled() => None,
+            Err(error) if *error == Error::tool_cancelled() => Some(status(cancelled())),
             Err(error) => {
                 lock(&self.shown).add(error.to_string().into());
                 Some(status(ToolCallStatus::Failed).with_content(self.take_content().0))

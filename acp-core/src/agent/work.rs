@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use tracing::Instrument;
 
 use super::machine::Fence;
+use super::tool_effect::Unstoppable;
 use super::turn::{Cleanup, Turn};
 use crate::error::{Error, Result};
 use crate::sync::{guarded, lock, until};
@@ -144,6 +145,7 @@ impl Turn {
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
+        let _step = self.session().yielding(Unstoppable::begin()).await?;
         let (hold, (sender, receiver)) = (self.hold(), oneshot::channel());
         // Registered work may block while the turn settles, to save what it has.
         let outlasts_turn = matches!(self.fence, Fence::Hold(_)) && hold.is_counted;

@@ -7,7 +7,6 @@ use super::connection::Connection;
 use super::machine::ClientMachine;
 use super::running::Running;
 use super::shared::{AgentHandle, Handlers};
-use super::terminals::Terminals;
 use crate::agent::AgentServer;
 use crate::driver::DriverHandle;
 use crate::error::Result;
@@ -16,6 +15,7 @@ use crate::files::{ReadFiles, WriteFiles};
 use crate::limits::Limits;
 use crate::peer::Peer;
 use crate::runtime::Runtime;
+use crate::terminals::Terminals;
 use crate::transport::{self, Flow, Tap, Transport};
 
 /// A client's configuration. What it advertises follows from the handlers that it is given.

@@ -37,6 +37,8 @@ pub use self::machine::{Origin, WholeRequest};
 pub use self::permission::PermissionRequest;
 pub use self::session::{Session, SessionHandle, TurnHandle};
 pub use self::shared::AgentHandle;
-pub use self::terminals::{RunningTerminal, Terminals};
+
 pub use self::unasked::UnaskedChanges;
 pub use self::view::{Author, Compaction, DirectedMessage, Entry, Message, SessionView, Subagent};
+#[doc(no_inline)]
+pub use crate::terminals::{RunningTerminal, Terminals};

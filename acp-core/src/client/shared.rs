@@ -16,7 +16,7 @@ use super::machine::{
     CallId, Callback, CallbackId, ClientMachine, Command, Encoder, Event, Response, SessionEvent,
     SessionKey,
 };
-use super::terminals::{TerminalTable, Terminals};
+use super::terminals::TerminalTable;
 use super::writes::Writes;
 use crate::driver::DriverHandle;
 use crate::error::{Error, Result};
@@ -24,6 +24,7 @@ use crate::extensions::{Extensions, check_own_name};
 use crate::files::{ReadFiles, Roots, WriteFiles};
 use crate::rpc::{CustomCall, Reply};
 use crate::sync::{lock, notify_all, wait_for};
+use crate::terminals::Terminals;
 
 /// The user's code. None of it runs under the lock.
 #[derive(Clone, Default)]

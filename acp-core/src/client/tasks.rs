@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::machine::{Callback, CallbackId, Response};
 use super::shared::{AgentHandle, Shared, Task};
-use super::terminals::{RunningTerminal, TerminalTable};
+use super::terminals::TerminalTable;
 use super::writes::Ticket;
 use crate::driver::DriverHandle;
 use crate::error::{Error, ErrorKind, Result};
@@ -17,6 +17,7 @@ use crate::file_order::FileKeys;
 use crate::files::Roots;
 use crate::runtime::BoxFuture;
 use crate::sync::{guarded, lock};
+use crate::terminals::{RunningTerminal, exit_response};
 
 /// Called in the order of the agent's frames. What must keep that order is done here, before the
 /// task is spawned.
@@ -82,12 +83,7 @@ fn serve(
         }
         Callback::WaitForTerminal(terminal) => {
             let terminal = terminals.get(&terminal);
-            withdrawable!({
-                let status = terminal?.wait().await?;
-                let mut response = WaitForTerminalExitResponse::new();
-                (response.exit_code, response.signal) = (status.exit_code, status.signal);
-                Ok(response)
-            })
+            withdrawable!(terminal?.wait().await.map(exit_response))
         }
         Callback::KillTerminal(terminal) => {
             let terminal = terminals.get(&terminal);

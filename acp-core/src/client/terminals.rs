@@ -3,41 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use acp_types::{CreateTerminalRequest, TerminalExitStatus, TerminalId, TerminalOutputResponse};
-use async_trait::async_trait;
+use acp_types::TerminalId;
 
 use crate::error::{Error, Result, quoted};
-use crate::files::Roots;
 use crate::limits::at_most;
 use crate::sync::lock;
-
-/// Starts commands. The crate `acp-workspace` has an implementation for local processes.
-///
-/// The library gives out the ids and keeps each to its session. It kills and drops a terminal when
-/// that is released, when its session ends and when the connection does.
-#[async_trait]
-pub trait Terminals: Send + Sync + 'static {
-    /// Starts a command without waiting for it. `request.cwd` and `request.output_byte_limit` are
-    /// always set.
-    async fn create(
-        &self,
-        roots: &Roots,
-        request: CreateTerminalRequest,
-    ) -> Result<Box<dyn RunningTerminal>>;
-}
-
-/// A command that was started. Dropping it must end the command.
-#[async_trait]
-pub trait RunningTerminal: Send + Sync + 'static {
-    /// The output so far, with the exit status once there is one.
-    async fn output(&self) -> Result<TerminalOutputResponse>;
-
-    /// Waits for the command to end.
-    async fn wait(&self) -> Result<TerminalExitStatus>;
-
-    /// Ends the command and keeps its output. Succeeds if it has ended already.
-    async fn kill(&self) -> Result<()>;
-}
+use crate::terminals::RunningTerminal;
 
 type Table = BTreeMap<TerminalId, Arc<dyn RunningTerminal>>;
 

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use acp_types::{Diff, ToolCallContent};
 
+use crate::protocol::excerpt::{LineCounter, first_lines, set_first_lines};
+
 /// A text up to this size stays whole, which gives an editor its line numbers.
 const WHOLE_BYTES: usize = 4 << 10;
 const CONTEXT_LINES: usize = 3;
@@ -28,15 +30,27 @@ pub(crate) fn trim_all(content: &mut Vec<ToolCallContent>) {
             ToolCallContent::Diff(mut diff) if is_large(&diff) => {
                 let old = diff.old_text.take().unwrap_or_default();
                 let new = std::mem::take(&mut diff.new_text);
-                content.extend(hunks(&old, &new).into_iter().map(|(old, new)| {
-                    let mut hunk = diff.clone().with_old_text(old);
-                    hunk.new_text = new.to_owned();
-                    hunk.into()
-                }));
+                content.extend(excerpts(&diff, (&old, &new), hunks(&old, &new)).map(Into::into));
             }
             other => content.push(other),
         }
     }
+}
+
+/// A copy of `diff`, which has no text, for each pair of `parts` of the texts `whole`.
+pub(crate) fn excerpts<'a>(
+    diff: &'a Diff,
+    whole: (&'a str, &'a str),
+    parts: Vec<(&'a str, &'a str)>,
+) -> impl Iterator<Item = Diff> {
+    let [old_line, new_line] = first_lines(diff);
+    let mut lines = (LineCounter::new(whole.0, old_line), LineCounter::new(whole.1, new_line));
+    parts.into_iter().map(move |(old, new)| {
+        let mut excerpt = diff.clone().with_old_text(old);
+        excerpt.new_text = new.to_owned();
+        set_first_lines(&mut excerpt, [lines.0.line_of(old), lines.1.line_of(new)]);
+        excerpt
+    })
 }
 
 /// The part of both texts from their first difference to their last, with context.

@@ -4,13 +4,14 @@
 //! | --- | --- |
 //! | An update | As the protocol writes it |
 //! | A subagent's update | `{"subagent": ID, "update": UPDATE}` |
+//! | The start of a prompt that has a retry key | `{"key": KEY, "update": UPDATE}` |
 //! | The end of a turn | `{"turnEnded": STOP_REASON}`, or `{"turnEnded": {"error": MESSAGE}}` |
 
 use acp_types::{PromptResponse, SessionId, SessionUpdate};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::protocol::event::News;
+use crate::protocol::event::{News, Place};
 use crate::protocol::turn_end::TurnEnd;
 
 /// An update, and the subagent that it is from, if any.
@@ -19,15 +20,23 @@ pub(crate) struct Entry {
     #[serde(rename = "subagent")]
     pub(crate) speaker: Option<SessionId>,
     pub(crate) update: SessionUpdate,
+    #[serde(skip)]
+    pub(crate) place: Place,
 }
 
+const KEYED: &str = r#"{"key":"#;
+
 impl Entry {
+    pub(crate) fn new(speaker: Option<SessionId>, update: SessionUpdate) -> Self {
+        Self { speaker, update, place: Place::default() }
+    }
+
     /// `None` if the line is damaged, or is the end of a turn.
     pub(crate) fn read(line: &str) -> Option<Self> {
-        if line.starts_with(r#"{"subagent":"#) {
+        if line.starts_with(r#"{"subagent":"#) || line.starts_with(KEYED) {
             return serde_json::from_str(line).ok();
         }
-        Some(Self { speaker: None, update: serde_json::from_str(line).ok()? })
+        Some(Self::new(None, serde_json::from_str(line).ok()?))
     }
 
     pub(crate) fn news(&self) -> News<'_> {
@@ -44,6 +53,15 @@ pub(crate) fn write_update(speaker: Option<&SessionId>, update: &SessionUpdate) 
         Some(id) => format!(r#"{{"subagent":{},"update":{}}}"#, write(id), write(update)),
         None => write(update),
     }
+}
+
+pub(crate) fn write_keyed(key: &str, update: &SessionUpdate) -> String {
+    format!(r#"{KEYED}{},"update":{}}}"#, write(&key), write(update))
+}
+
+/// Reads no further than the key, since the prompt may be large.
+pub(crate) fn read_key(line: &str) -> Option<String> {
+    String::deserialize(&mut serde_json::Deserializer::from_str(line.strip_prefix(KEYED)?)).ok()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,10 +6,11 @@ use std::ops::Range;
 use acp_types::*;
 
 use super::diff;
-use super::entry::{write_turn_end, write_update};
+use super::entry::{write_keyed, write_turn_end, write_update};
 use super::updates::{self, Text};
 use crate::error::Error;
-use crate::protocol::event::{Event, ToolKey};
+use crate::protocol::content::terminal_of;
+use crate::protocol::event::{Event, ToolKey, UserMessage, user_message_id};
 use crate::protocol::ongoing::is_open;
 use crate::store::{Batch, Record, Snapshot};
 
@@ -76,6 +77,7 @@ impl Journal {
                     .into_iter()
                     .for_each(|update| self.record_update(news.speaker, update));
             }
+            Event::Opened(_) | Event::Terminal { .. } | Event::Activity(_) => {}
             Event::TurnEnded(result) => {
                 self.serialize_changes();
                 // Those that are still open run in the background.
@@ -86,12 +88,17 @@ impl Journal {
         }
     }
 
-    fn record_message(&mut self, blocks: &[ContentBlock]) {
+    fn record_message(&mut self, UserMessage { content, place, mut key }: UserMessage<'_>) {
         // The id keeps two messages apart in a replay when no answer came between them.
-        let message = MessageId::from(format!("prompt-{}", self.length));
-        for block in blocks {
-            let chunk = ContentChunk::new(block.clone()).with_message_id(&message);
-            self.push(write_update(None, &SessionUpdate::UserMessageChunk(chunk)));
+        let message = user_message_id(place);
+        for block in content {
+            let chunk = SessionUpdate::UserMessageChunk(
+                ContentChunk::new(block.clone()).with_message_id(&message),
+            );
+            self.push(
+                key.take()
+                    .map_or_else(|| write_update(None, &chunk), |key| write_keyed(key, &chunk)),
+            );
         }
     }
 
@@ -148,7 +155,7 @@ impl Journal {
 
     /// A call that has ended is kept only while it shows a terminal, whose output is yet to come.
     fn keep_tool(&mut self, speaker: Option<&SessionId>, number: u64, call: ToolCall) {
-        let shows_terminal = call.content.iter().any(|item| updates::terminal_of(item).is_some());
+        let shows_terminal = call.content.iter().any(|item| terminal_of(item).is_some());
         if shows_terminal || call.status.as_ref().is_none_or(is_open) {
             let key = (speaker.cloned(), call.tool_call_id.clone());
             self.changed_tools.insert(key.clone());

@@ -6,13 +6,15 @@ use serde_json::{Map, Value, json};
 use crate::error::Result;
 use crate::store::Record;
 
-/// Stored as `{"values": {ID: VALUE}, "incomplete": BOOL}`. Each member may be absent.
+/// Stored as `{"values": {ID: VALUE}, "incomplete": BOOL, "firstKey": ENTRY}`. Each member may be absent.
 #[derive(Debug, Default)]
 pub(crate) struct SavedMetadata {
     /// The mode and the options.
     pub(crate) values: Vec<(SessionConfigId, SessionConfigValue)>,
     /// Whether the history lacks the end of some turn.
     pub(crate) is_incomplete: bool,
+    /// The first entry that has a retry key of this session's. A fork starts with those of its source.
+    pub(crate) first_key: Option<u64>,
 }
 
 impl SavedMetadata {
@@ -25,7 +27,7 @@ impl SavedMetadata {
             });
         // A turn that never ended in the store was cut off by a crash or a failed write.
         let is_incomplete = record.in_turn || notes["incomplete"] == true;
-        Ok(Self { values: values.collect(), is_incomplete })
+        Ok(Self { values: values.collect(), is_incomplete, first_key: notes["firstKey"].as_u64() })
     }
 
     pub(crate) fn write(&self) -> Json {
@@ -34,8 +36,11 @@ impl SavedMetadata {
         };
         let values: Map<_, _> =
             self.values.iter().map(|(option, value)| (option.to_string(), plain(value))).collect();
-        Json::new(&json!({ "values": values, "incomplete": self.is_incomplete }))
-            .unwrap_or_default()
+        let mut notes = json!({ "values": values, "incomplete": self.is_incomplete });
+        if let Some(entry) = self.first_key {
+            notes["firstKey"] = entry.into();
+        }
+        Json::new(&notes).unwrap_or_default()
     }
 }
 

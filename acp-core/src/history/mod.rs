@@ -6,6 +6,7 @@
 pub(crate) mod diff;
 pub(crate) mod entry;
 pub(crate) mod journal;
+pub(crate) mod keys;
 pub(crate) mod metadata;
 pub(crate) mod replay;
 pub(crate) mod updates;

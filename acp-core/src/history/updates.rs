@@ -14,13 +14,6 @@ pub(crate) fn tool_content(update: &mut SessionUpdate) -> Option<&mut Vec<ToolCa
     }
 }
 
-pub(crate) fn terminal_of(item: &ToolCallContent) -> Option<&TerminalId> {
-    match item {
-        ToolCallContent::Terminal(terminal) => Some(&terminal.terminal_id),
-        _ => None,
-    }
-}
-
 /// A piece of the agent's text that has nothing else to it, and so can be joined with the next.
 #[derive(Clone, Debug)]
 pub(crate) struct Text<T> {
@@ -100,7 +93,7 @@ impl Text<String> {
             Whole::Summary(id) => CompactionSummaryChunk::new(id, self.text).into(),
             Whole::SessionMessage(id) => SessionMessageChunk::new(id, self.text).into(),
         };
-        Entry { speaker: self.speaker, update }
+        Entry::new(self.speaker, update)
     }
 }
 

@@ -86,3 +86,16 @@ pub(crate) fn is_baseline(client: &ClientCapabilities) -> bool {
         || shows_compaction(client);
     !has_newer
 }
+
+/// The speaker, if `client` does not know of subagents and so hears it under the session's own id.
+pub(crate) fn hidden_speaker<'a>(
+    speaker: Option<&'a SessionId>,
+    client: &ClientCapabilities,
+) -> Option<&'a SessionId> {
+    speaker.filter(|_| client.subagents.is_none())
+}
+
+/// The id under which the tool call of a hidden subagent appears. Its own may be the session's too.
+pub(crate) fn tool_id(hidden: Option<&SessionId>, id: &ToolCallId) -> ToolCallId {
+    hidden.map_or_else(|| id.clone(), |subagent| format!("{subagent}/{id}").into())
+}

@@ -2,6 +2,7 @@
 
 use acp_types::*;
 
+use super::marks;
 use super::settings::check_unique;
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::files::Roots;
@@ -78,7 +79,11 @@ pub(crate) fn clean_title(title: &str) -> Result<String> {
 /// Whether the agent has advertised the transport that `server` needs.
 pub(crate) fn check_mcp_transport(server: &McpServer, agent: &AgentCapabilities) -> Result<()> {
     match server {
-        McpServer::Stdio(_) => Ok(()),
+        McpServer::Stdio(_)
+            if !marks::has(agent.mcp_capabilities.meta.as_ref(), marks::LACKS_STDIO) =>
+        {
+            Ok(())
+        }
         McpServer::Http(_) if agent.mcp_capabilities.http => Ok(()),
         McpServer::Sse(_) if agent.mcp_capabilities.sse => Ok(()),
         _ => Err(unadvertised(describe_mcp_server(server), server.tag())),
@@ -126,7 +131,30 @@ pub(crate) fn check_update(update: &SessionUpdate) -> Result<()> {
             plan: PlanUpdateContent::Markdown(plan), ..
         }) => plan.path.iter().try_for_each(|path| check_absolute("plan.path", path)),
         SessionUpdate::SubagentUpdate(subagent) => check_subagent(subagent),
+        #[cfg(feature = "v2")]
+        SessionUpdate::Unknown(carrier) if carrier.tag() == v2::CARRIER_TAG => {
+            check_carried(update)
+        }
         _ => Ok(()),
+    }
+}
+
+/// An update in the form of version 2 must not say what the library keeps track of.
+#[cfg(feature = "v2")]
+fn check_carried(carrier: &SessionUpdate) -> Result<()> {
+    use v2::SessionUpdate::*;
+    match carrier.to_v2() {
+        None => Err(Error::invalid_params("update: not one of version 2")),
+        Some(
+            update @ (StateUpdate(_)
+            | ReplayComplete(_)
+            | ConfigOptionUpdate(_)
+            | SubagentUpdate(_)),
+        ) => Err(Error::invalid_params(format!(
+            "update: `{}` cannot be sent in the form of version 2",
+            update.tag()
+        ))),
+        Some(_) => Ok(()),
     }
 }
 
@@ -139,6 +167,13 @@ fn check_subagent(subagent: &SubagentUpdate) -> Result<()> {
             roots.iter().try_for_each(|it| check_absolute("additionalDirectories", it))
         }
         _ => Ok(()),
+    }
+}
+
+pub(crate) fn terminal_of(item: &ToolCallContent) -> Option<&TerminalId> {
+    match item {
+        ToolCallContent::Terminal(terminal) => Some(&terminal.terminal_id),
+        _ => None,
     }
 }
 

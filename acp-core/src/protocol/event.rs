@@ -1,5 +1,7 @@
 //! The events of a session's log. They belong to no version of the protocol.
 
+use std::path::Path;
+
 use acp_types::*;
 
 use super::request::OpenKind;
@@ -8,11 +10,54 @@ use crate::error::Result;
 /// Something that has happened in a session. The journal keeps it, and a codec renders it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event<'a> {
-    TurnStarted(&'a [ContentBlock]),
+    /// A client has been given the session, and its history if it has asked for that.
+    Opened(Opened),
+    TurnStarted(UserMessage<'a>),
     /// The user has added a message to the running turn.
-    Steered(&'a [ContentBlock]),
+    Steered(UserMessage<'a>),
     Update(News<'a>),
+    /// News of a command that runs on the agent's machine. The history keeps only what a tool call shows
+    /// of it.
+    Terminal {
+        speaker: Option<&'a SessionId>,
+        id: &'a TerminalId,
+        news: TerminalNews<'a>,
+    },
+    /// The turn has begun to wait for the user, or goes on again.
+    Activity(Activity),
     TurnEnded(&'a Result<PromptResponse>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct UserMessage<'a> {
+    pub(crate) content: &'a [ContentBlock],
+    /// The number of its first entry in the history, from which its id is made.
+    pub(crate) place: u64,
+    /// What a retry of it is known by.
+    pub(crate) key: Option<&'a str>,
+}
+
+/// The id of the user's message that starts at `place`.
+pub(crate) fn user_message_id(place: u64) -> MessageId {
+    format!("prompt-{place}").into()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum TerminalNews<'a> {
+    /// It has no output yet. A client that joins is told this too, and then given the output again.
+    Started {
+        command: &'a str,
+        cwd: &'a Path,
+    },
+    Output(&'a str),
+    Exited(&'a TerminalExitStatus),
+}
+
+/// What a running turn is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Working,
+    Asking,
 }
 
 /// News for the client.
@@ -37,11 +82,24 @@ pub(crate) struct News<'a> {
     pub(crate) speaker: Option<&'a SessionId>,
     /// Of the notification. The history does not keep it.
     pub(crate) meta: Option<&'a Meta>,
+    pub(crate) place: Place,
+    /// Whether the tool call that it is about can be cancelled by itself, from now until it ends.
+    pub(crate) offers_cancel: bool,
+}
+
+/// Where an update stands in its session.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Place {
+    /// The number of its entry, if a store keeps the history. Live, that of the next entry.
+    pub(crate) entry: Option<u64>,
+    pub(crate) is_replayed: bool,
+    /// Whether the end of a turn, for which nothing is replayed, lies right before it.
+    pub(crate) follows_turn: bool,
 }
 
 impl<'a> From<Update<'a>> for News<'a> {
     fn from(update: Update<'a>) -> Self {
-        Self { update, speaker: None, meta: None }
+        Self { update, speaker: None, meta: None, place: Place::default(), offers_cancel: false }
     }
 }
 
@@ -71,7 +129,9 @@ pub(crate) struct Opened {
     pub(crate) kind: OpenKind,
     /// Whether the history lacks the end of some turn.
     pub(crate) is_incomplete: bool,
-    pub(crate) has_running_turn: bool,
+    pub(crate) has_replayed: bool,
+    /// Of the turn that it has joined, if one is running.
+    pub(crate) activity: Option<Activity>,
 }
 
 /// A request for the user's approval.

@@ -3,6 +3,8 @@
 
 use acp_types::*;
 
+const CANCELLED: &str = "cancelled";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Ongoing {
     Tool(ToolCallId),
@@ -54,7 +56,17 @@ pub(crate) fn tool_status(update: &SessionUpdate) -> Option<(&ToolCallId, Option
 }
 
 pub(crate) fn is_open(status: &ToolCallStatus) -> bool {
-    !matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed)
+    !matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed) && !is_cancelled(status)
+}
+
+/// The status of a call that the user has stopped. A client whose version lacks it is told that the call
+/// has failed.
+pub(crate) fn cancelled() -> ToolCallStatus {
+    Json::from(CANCELLED).parse().unwrap_or(ToolCallStatus::Failed)
+}
+
+pub(crate) fn is_cancelled(status: &ToolCallStatus) -> bool {
+    status.as_str() == CANCELLED
 }
 
 /// Whether a subagent is at work, if the update says.

@@ -18,8 +18,11 @@ pub(crate) enum ClientCall {
     Close(CloseSessionRequest),
     Delete(DeleteSessionRequest),
     Change(SessionId, Box<Change>),
-    Prompt(PromptRequest),
+    /// With the key that a retry of it has too.
+    Prompt(PromptRequest, Option<Box<str>>),
     Cancel(CancelNotification),
+    #[cfg_attr(not(feature = "v2"), expect(dead_code, reason = "only version 2 can ask for it"))]
+    CancelPart(SessionId, Part),
     Custom(CustomCall),
 }
 
@@ -31,7 +34,8 @@ impl ClientCall {
             | Self::Close(CloseSessionRequest { session_id, .. })
             | Self::Delete(DeleteSessionRequest { session_id, .. })
             | Self::Change(session_id, _)
-            | Self::Prompt(PromptRequest { session_id, .. })
+            | Self::CancelPart(session_id, _)
+            | Self::Prompt(PromptRequest { session_id, .. }, _)
             | Self::Cancel(CancelNotification { session_id, .. }) => Some(session_id.clone()),
             Self::Open(session, opening) => session.as_ref().or(opening.source.as_ref()).cloned(),
             Self::Custom(call) => Payload::new(call.params.as_str()).leading_session(),
@@ -55,9 +59,20 @@ impl ClientCall {
             | Self::Delete(DeleteSessionRequest { meta, .. }) => meta.as_ref(),
             Self::Change(_, change) => change.meta.as_ref(),
             Self::Open(_, opening) => opening.meta.as_ref(),
-            Self::Initialize(_) | Self::Prompt(_) | Self::Cancel(_) | Self::Custom(_) => None,
+            Self::Initialize(_)
+            | Self::Prompt(..)
+            | Self::Cancel(_)
+            | Self::CancelPart(..)
+            | Self::Custom(_) => None,
         }
     }
+}
+
+/// Something of a turn's that can be cancelled by itself.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    Tool(ToolCallId),
+    Terminal(TerminalId),
 }
 
 /// How a client opens a session.
@@ -66,7 +81,7 @@ impl ClientCall {
 pub enum OpenKind {
     /// `session/new`.
     New,
-    /// `session/load`: the history is replayed once the session is open.
+    /// `session/load`, or a resume that asks for the history. That is replayed once the session is open.
     Load,
     /// `session/resume`.
     Resume,
@@ -97,6 +112,11 @@ pub struct Opening {
     pub system_prompt: Option<SystemPrompt>,
     /// The request's `_meta`.
     pub meta: Option<Meta>,
+    /// Whether the client wants the history.
+    pub(crate) replays: bool,
+    /// The request's members that version 1 does not define.
+    #[cfg_attr(not(feature = "v2"), expect(dead_code, reason = "only version 2 has any"))]
+    pub(crate) unknown: UnknownMembers,
 }
 
 /// A new value for an option. The modes are an option too (CONF-9).
@@ -125,6 +145,6 @@ impl From<CustomCall> for ClientCall {
 
 impl From<PromptRequest> for ClientCall {
     fn from(params: PromptRequest) -> Self {
-        Self::Prompt(params)
+        Self::Prompt(params, None)
     }
 }

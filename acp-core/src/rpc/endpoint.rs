@@ -161,6 +161,15 @@ impl<P, S> Endpoint<P, S> {
         self.served.get_mut(id).map(|(note, _)| note)
     }
 
+    /// Hands over what a request counts as holding, for one whose params outlive its answer.
+    pub(crate) fn take_reservation(&mut self, id: &RequestId) -> Reservation {
+        let none = self.account.empty();
+        match self.served.get_mut(id) {
+            Some((_, reservation)) => std::mem::replace(reservation, none),
+            None => none,
+        }
+    }
+
     pub(crate) fn all_served(&self) -> impl Iterator<Item = (&RequestId, &S)> {
         self.served.iter().map(|(id, (note, _))| (id, note))
     }

@@ -5,7 +5,9 @@ use acp_types::*;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
 use crate::protocol::additions::merge_meta;
+use crate::protocol::codec::Version;
 use crate::protocol::settings::Settings;
+use crate::protocol::v1::V1;
 
 /// What an agent offers on every connection. Its machines share one.
 #[derive(Clone, Debug)]
@@ -26,6 +28,8 @@ pub struct AgentConfig {
     /// What is announced whenever a session is opened.
     pub(super) commands: Option<SessionUpdate>,
     pub(super) settings: Arc<Settings>,
+    /// The newest version that is served. Version 1 always is.
+    newest: &'static dyn Version,
 }
 
 /// Where an agent finds closed sessions.
@@ -65,6 +69,7 @@ impl AgentConfig {
             takes_steering: false,
             commands: None,
             settings: Arc::default(),
+            newest: &V1,
         }
     }
 
@@ -106,6 +111,18 @@ impl AgentConfig {
     pub fn accept_steering(&mut self) {
         let mark = Meta::new(&serde_json::json!({ "steering": { "supported": true } })).ok();
         (self.hello.meta, self.takes_steering) = (merge_meta(self.hello.meta.take(), mark), true);
+    }
+
+    /// Also serves [version 2](acp_types::v2) of the protocol, to a client that asks for it. That version
+    /// promises a list and a resume, so the agent should have a [history](Self::history).
+    #[cfg(feature = "v2")]
+    pub fn serve_v2(&mut self) {
+        self.newest = &crate::protocol::v2::V2;
+    }
+
+    /// The newest version that is no newer than `wanted`, or else the oldest (INIT-2).
+    pub(super) fn version_for(&self, wanted: ProtocolVersion) -> &'static dyn Version {
+        if wanted >= self.newest.conduct().number { self.newest } else { &V1 }
     }
 
     pub(super) fn has_terminal_login(&self) -> bool {

@@ -9,8 +9,8 @@ use acp_types::*;
 use crate::budget::Reservation;
 use crate::error::{Error, ErrorKind, Result};
 use crate::peer::Peer;
-use crate::protocol::request::{Change, Opening};
-use crate::protocol::v1::Codec;
+use crate::protocol::codec::{Codec, Conduct};
+use crate::protocol::request::{Change, Opening, Part};
 use crate::rpc::{self, Reply};
 use crate::telemetry;
 
@@ -42,9 +42,13 @@ impl ClientInfo {
         &self.peer
     }
 
-    /// The client's `initialize` request.
+    /// The client's `initialize` request. That of version 2 has been put in the shape of version 1.
     pub fn hello(&self) -> &InitializeRequest {
         &self.codec.hello
+    }
+
+    pub(crate) fn conduct(&self) -> &Conduct {
+        self.codec.conduct()
     }
 }
 
@@ -93,6 +97,8 @@ pub(super) enum ToSession {
     Steer(RequestId, Vec<ContentBlock>),
     /// `session/cancel`, for the session or perhaps for one of its subagents.
     Cancel(Box<CancelNotification>),
+    /// A request to cancel a tool call or a terminal of the session or subagent of this id.
+    CancelPart(RequestId, SessionId, Part),
     /// `$/cancel_request`.
     CancelRequest(RequestId),
     Answer {
@@ -120,10 +126,18 @@ pub(super) enum ToSession {
 #[derive(Debug)]
 pub(super) enum Operation {
     Open { attachment: Arc<Attachment>, checks_login: bool },
-    Prompt(PromptRequest),
+    Prompt(Prompt),
     Change(Box<Change>),
     Close,
     Delete { checks_login: bool },
+}
+
+#[derive(Debug)]
+pub(super) struct Prompt {
+    pub(super) request: PromptRequest,
+    pub(super) key: Option<Box<str>>,
+    /// Counts `request` for as long as its turn holds it, which may be long after its answer.
+    pub(super) reservation: Reservation,
 }
 
 impl SessionInput {
@@ -192,6 +206,8 @@ pub(super) enum ToConnection {
     NeedCredit(SessionId),
     /// The session has announced its first subagent.
     HasSubagents(SessionId),
+    /// Whether a subagent of the session has any part that can be cancelled.
+    StoppableSubagent(SessionId, bool),
     /// The session that this request opens has been given another id.
     Renamed(RequestId, Arc<Attachment>),
     Attached(Arc<Attachment>),

@@ -32,5 +32,6 @@ pub use self::message::{
     Attachment, CallId, ClientInfo, ConnectionId, SessionInput, SessionOutput,
 };
 pub use self::session::{Answer, Effect, Fence, Job, Outcome, SaveMark, Session, Ticket};
+pub use crate::history::keys::PromptKeys;
 pub use crate::protocol::event::Update;
 pub use crate::protocol::request::Opening;

@@ -15,7 +15,7 @@ mod listener;
 mod opening;
 mod questions;
 mod receive;
-mod recent;
+
 mod session;
 mod state;
 mod stream;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use acp_types::{Patch, SessionId, StateUpdate, SubagentUpdate};
 
 use super::ids::SessionKey;
-use super::recent::RecentIds;
 use crate::error::{Error, Result};
+use crate::recent::RecentIds;
 
 /// An id and a folder are kept for as long as their root is open, so their size must be bounded too.
 const KEPT_BYTES: usize = 4096;

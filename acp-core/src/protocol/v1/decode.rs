@@ -1,4 +1,5 @@
-//! Reads a client's calls.
+//! Reads a client's calls. That happens before the connection is looked at, so a later version finds its
+//! own methods among the custom ones, and its own members among the unknown ones.
 
 use acp_types::*;
 
@@ -23,6 +24,8 @@ impl Decode for ClientCall {
                     mcp_servers: $request.mcp_servers,
                     system_prompt: $request.system_prompt,
                     meta: $request.meta,
+                    replays: OpenKind::$kind == OpenKind::Load,
+                    unknown: $request.unknown,
                 })
             };
         }
@@ -80,7 +83,7 @@ impl Decode for ClientCall {
                     Box::new(Change { option, value, asked_as: AskedAs::Option, meta }),
                 )
             }
-            Method::SessionPrompt => Self::Prompt(params.parse()?),
+            Method::SessionPrompt => Self::Prompt(params.parse()?, None),
             Method::SessionCancel => Self::Cancel(params.parse()?),
             other => return Err(Error::method_not_found(other.name())),
         })

@@ -2,9 +2,9 @@
 
 mod baseline;
 mod cards;
-mod codec;
 mod decode;
 pub(crate) mod plain_forms;
-mod plain_text;
+mod presenter;
+mod version;
 
-pub(crate) use self::codec::Codec;
+pub(crate) use self::version::V1;

@@ -6,14 +6,20 @@
 //! | A subagent | A tool call that shows its text. Its own tool calls and notices appear as the session's |
 //! | A compaction, a plan in Markdown | A tool call that shows its text |
 //! | A plan with items | The session's one plan |
+//! | A terminal on the agent's machine | A tool call that shows its output |
+//! | A tool call that was cancelled | One that has failed |
 //! | A message between sessions | None |
 
 use acp_types::*;
 
 use super::baseline;
 use super::cards::{Cards, Change};
-use crate::protocol::capabilities::{is_baseline, shows_compaction, shows_notices};
-use crate::protocol::event::{News, Update};
+use crate::protocol::capabilities::{
+    hidden_speaker, is_baseline, shows_compaction, shows_notices, tool_id,
+};
+use crate::protocol::event::{News, TerminalNews, Update};
+use crate::protocol::marks::is_agents_terminal;
+use crate::protocol::ongoing::is_cancelled;
 
 /// What one client has been shown of one session.
 #[derive(Debug, Default)]
@@ -34,34 +40,28 @@ pub(crate) fn is_needed(news: News<'_>, client: &ClientCapabilities) -> bool {
 fn is_unadvertised(update: &SessionUpdate, client: &ClientCapabilities) -> bool {
     use SessionUpdate::*;
 
-    let shows_session = |content: &[ToolCallContent]| content.iter().any(is_session);
+    let lacks = |content: &[ToolCallContent], status: &Option<ToolCallStatus>| {
+        status.as_ref().is_some_and(is_cancelled)
+            || content.iter().any(|item| cannot_show(item, client))
+    };
     match update {
         Notice(_) => !shows_notices(client),
         CompactionUpdate(_) | CompactionSummaryChunk(_) => !shows_compaction(client),
         PlanUpdate(_) | PlanRemoved(_) => client.plan.is_none(),
-        _ if client.subagents.is_some() => false,
-        SubagentUpdate(_) | SessionMessage(_) | SessionMessageChunk(_) => true,
-        ToolCall(call) => shows_session(&call.content),
-        ToolCallUpdate(call) => call.content.as_deref().is_some_and(shows_session),
+        SubagentUpdate(_) | SessionMessage(_) | SessionMessageChunk(_) => {
+            client.subagents.is_none()
+        }
+        ToolCall(call) => lacks(&call.content, &call.status),
+        ToolCallUpdate(call) => lacks(call.content.as_deref().unwrap_or_default(), &call.status),
         _ => false,
     }
 }
 
-fn is_session(item: &ToolCallContent) -> bool {
-    matches!(item, ToolCallContent::Session(_))
-}
-
-/// The speaker, if `client` does not know of subagents and so hears it under the session's own id.
-pub(crate) fn hidden_speaker<'a>(
-    speaker: Option<&'a SessionId>,
-    client: &ClientCapabilities,
-) -> Option<&'a SessionId> {
-    speaker.filter(|_| client.subagents.is_none())
-}
-
-/// The id under which the tool call of a hidden subagent appears. Its own may be the session's too.
-pub(crate) fn tool_id(hidden: Option<&SessionId>, id: &ToolCallId) -> ToolCallId {
-    hidden.map_or_else(|| id.clone(), |subagent| format!("{subagent}/{id}").into())
+fn cannot_show(item: &ToolCallContent, client: &ClientCapabilities) -> bool {
+    match item {
+        ToolCallContent::Session(_) => client.subagents.is_none(),
+        _ => is_agents_terminal(item),
+    }
 }
 
 /// Leaves out of a question what `client` does not know.
@@ -71,21 +71,24 @@ pub(crate) fn simplify_question(
     client: &ClientCapabilities,
 ) {
     let call = &mut request.tool_call;
-    if client.subagents.is_none() {
-        hide_subagents(&mut call.tool_call_id, call.content.as_mut(), speaker);
-    }
+    simplify_call(&mut call.tool_call_id, call.content.as_mut(), &mut call.status, speaker, client);
     if is_baseline(client) {
         baseline::mend_question(request);
     }
 }
 
-fn hide_subagents(
+fn simplify_call(
     id: &mut ToolCallId,
     content: Option<&mut Vec<ToolCallContent>>,
+    status: &mut Option<ToolCallStatus>,
     speaker: Option<&SessionId>,
+    client: &ClientCapabilities,
 ) {
-    *id = tool_id(speaker, id);
-    content.into_iter().for_each(|content| content.retain(|item| !is_session(item)));
+    *id = tool_id(hidden_speaker(speaker, client), id);
+    content.into_iter().for_each(|content| content.retain(|item| !cannot_show(item, client)));
+    if status.as_ref().is_some_and(is_cancelled) {
+        *status = Some(ToolCallStatus::Failed);
+    }
 }
 
 impl PlainForms {
@@ -106,6 +109,27 @@ impl PlainForms {
         updates
     }
 
+    /// The update to send for news of a terminal on the agent's machine, if one is due.
+    pub(crate) fn of_terminal(
+        &mut self,
+        id: &TerminalId,
+        news: TerminalNews<'_>,
+    ) -> Option<SessionUpdate> {
+        let (card, mut change) = (format!("terminal:{id}").into(), Change::default());
+        match news {
+            TerminalNews::Output(text) => return self.cards.add_text(card, TERMINAL, text),
+            TerminalNews::Started { command, .. } => {
+                (change.title, change.text) = (Some(command.to_owned()), Some(String::new()));
+                change.status = Some(ToolCallStatus::InProgress);
+            }
+            TerminalNews::Exited(status) if status.exit_code == Some(0) => {
+                change.status = Some(ToolCallStatus::Completed)
+            }
+            TerminalNews::Exited(_) => change.status = Some(ToolCallStatus::Failed),
+        }
+        Some(self.cards.change(card, TERMINAL, change))
+    }
+
     fn simplify(
         &mut self,
         update: &SessionUpdate,
@@ -118,12 +142,24 @@ impl PlainForms {
             SessionUpdate::Notice(_) => update.clone(),
             SessionUpdate::ToolCall(call) => {
                 let mut call = call.clone();
-                hide_subagents(&mut call.tool_call_id, Some(&mut call.content), speaker);
+                simplify_call(
+                    &mut call.tool_call_id,
+                    Some(&mut call.content),
+                    &mut call.status,
+                    speaker,
+                    client,
+                );
                 call.into()
             }
             SessionUpdate::ToolCallUpdate(call) => {
                 let mut call = call.clone();
-                hide_subagents(&mut call.tool_call_id, call.content.as_mut(), speaker);
+                simplify_call(
+                    &mut call.tool_call_id,
+                    call.content.as_mut(),
+                    &mut call.status,
+                    speaker,
+                    client,
+                );
                 call.into()
             }
             SessionUpdate::SubagentUpdate(it) => {
@@ -162,6 +198,7 @@ impl PlainForms {
 }
 
 const SUBAGENT: &str = "Subagent";
+const TERMINAL: &str = "Terminal";
 const COMPACTION: &str = "Compact the conversation";
 
 fn subagent_card(id: &SessionId) -> ToolCallId {

@@ -4,17 +4,17 @@ use std::sync::{Arc, OnceLock};
 
 use acp_types::*;
 
-use super::state::{Connection, ConnectionEvent, ConnectionRequest, Served, Timer};
+use super::state::{Connection, ConnectionEvent, ConnectionRequest, Route, Served, Timer};
 use crate::agent::machine::config::LoginKind;
-use crate::agent::machine::message::{Attachment, ClientInfo, Operation, ToSession};
+use crate::agent::machine::message::{Attachment, ClientInfo, Operation, Prompt, ToSession};
 use crate::budget::Reservation;
 use crate::error::{Error, Result};
 use crate::limits::at_most;
-use crate::protocol::marks;
+use crate::protocol::codec::Codec;
 use crate::protocol::request::{ClientCall, Opening};
 use crate::protocol::settings::not_offered;
-use crate::protocol::v1::Codec;
-use crate::protocol::{capabilities, content};
+use crate::protocol::{content, marks};
+
 use crate::rpc::{CustomCall, Payload};
 
 /// A request up to this size is kept without being counted: the limits on connections and sessions
@@ -27,24 +27,38 @@ impl Connection {
         id: &RequestId,
         method: Option<Method>,
         bytes: usize,
-        call: Result<ClientCall>,
+        mut call: Result<ClientCall>,
     ) -> Result<()> {
+        let mut standard = method;
         if method != Some(Method::Initialize) {
-            self.client()?;
+            let version = self.client()?.codec.version;
             self.is_client_final = true;
+            call = version.read_request(id, &mut standard, call, &self.config.hello);
         }
-        let offered = &self.config.hello.agent_capabilities;
-        // A close is always served, since sessions that cannot be closed pile up.
-        if let Some(method) = method.filter(|method| *method != Method::SessionClose)
-            && capabilities::agent_lacks(method, offered).is_some()
+        if standard != method
+            && let Some(request) = self.rpc.served_mut(id)
         {
-            return Err(Error::method_not_found(method.name()));
+            request.method = standard;
+            let meta = call.as_ref().ok().and_then(ClientCall::meta);
+            request.extras.get_or_insert_default().meta = meta.cloned();
         }
         match call? {
             ClientCall::Initialize(hello) => self.initialize(id, hello, bytes)?,
-            ClientCall::Prompt(request) => {
+            ClientCall::Prompt(request, key) => {
                 self.check_message(&request.prompt)?;
-                self.forward_if_routed(request.session_id.clone(), id, Operation::Prompt(request))?;
+                let (session, reservation) =
+                    (request.session_id.clone(), self.rpc.take_reservation(id));
+                self.forward_if_routed(
+                    session,
+                    id,
+                    Operation::Prompt(Prompt { request, key, reservation }),
+                )?;
+            }
+            ClientCall::CancelPart(speaker, part) => {
+                let session =
+                    self.root_of(&speaker).ok_or_else(|| Error::unknown_session(&speaker))?;
+                self.note_served(id, Served::Session(session.clone()));
+                self.tell(session, ToSession::CancelPart(id.clone(), speaker, part));
             }
             ClientCall::Change(session, change) => {
                 self.forward_if_routed(session, id, Operation::Change(change))?;
@@ -115,6 +129,8 @@ impl Connection {
         if self.is_client_final {
             return Err(Error::invalid_request("the connection is already initialized"));
         }
+        let version = self.config.version_for(hello.protocol_version);
+        let hello = version.read_hello(hello)?;
         // A client must say that it can run a command to log in (AUTH-5).
         let mut answer = self.config.hello.clone();
         let has_terminal = hello.client_capabilities.auth.terminal;
@@ -125,12 +141,18 @@ impl Connection {
         self.client = Some(Arc::new(ClientInfo {
             connection: self.id,
             peer: self.peer.clone(),
-            codec: Codec { hello, ids: self.rpc.ids.clone(), limits: self.rpc.limits.clone() },
+            codec: Codec {
+                version,
+                hello,
+                ids: self.rpc.ids.clone(),
+                limits: self.rpc.limits.clone(),
+                next_place: ((self.next_session_id >> 80) as u64).into(),
+            },
             is_congested: false.into(),
             _reservation: self.reserve_kept(bytes)?,
         }));
         self.timers.clear(&Timer::Handshake);
-        self.rpc.respond(id, Ok(answer));
+        self.rpc.answer(id, version.hello(id, answer));
         Ok(())
     }
 
@@ -203,6 +225,13 @@ impl Connection {
             (LoginKind::Remembered, _) if self.config.has_terminal_login() => Ok(true),
             _ => Err(Error::auth_required()),
         }
+    }
+
+    /// The open session that is `id`, or in which it is a subagent with something to cancel.
+    fn root_of(&self, id: &SessionId) -> Option<SessionId> {
+        let is_parent = |(_, route): &(_, &Box<Route>)| route.stoppable_subagents.contains(id);
+        let route = self.routes.get_key_value(id).or_else(|| self.routes.iter().find(is_parent));
+        route.map(|(session, _)| session.clone())
     }
 
     fn forward_if_routed(

@@ -47,6 +47,12 @@ impl Connection {
             ToConnection::HasSubagents(session) => {
                 self.routes.entry(session).and_modify(|route| route.has_subagents = true);
             }
+            ToConnection::StoppableSubagent(subagent, is_so) => {
+                if let Some(known) = self.routes.get_mut(from).map(|it| &mut it.stoppable_subagents)
+                {
+                    _ = if is_so { known.insert(subagent) } else { known.remove(&subagent) };
+                }
+            }
             ToConnection::Renamed(request, attachment) => self.rename_route(&request, &attachment),
             ToConnection::Attached(attachment) => {
                 // After a logout, a session opens only once the user has logged in again in a terminal.

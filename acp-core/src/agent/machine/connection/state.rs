@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -159,6 +159,8 @@ pub(super) struct Route {
     pub(super) repeat_commands_at: Duration,
     pub(super) commands: Option<String>,
     pub(super) has_subagents: bool,
+    /// Those of them that have a tool call or a terminal which can be cancelled.
+    pub(super) stoppable_subagents: BTreeSet<SessionId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

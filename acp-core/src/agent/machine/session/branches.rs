@@ -26,6 +26,17 @@ impl Session {
         Ok(self.begin_branch(None, self.speaker(fence.ticket())))
     }
 
+    /// Starts a branch that `parent` stops when it stops itself, and waits for.
+    pub(crate) fn begin_dependent(&mut self, parent: Ticket) -> Result<Ticket> {
+        self.check_fence(Fence::Turn(parent))?;
+        Ok(self.begin_branch(Some(parent), self.speaker(parent)))
+    }
+
+    /// Lets a [dependent](Self::begin_dependent) branch go on in the background.
+    pub(crate) fn release_dependent(&mut self, branch: Ticket) {
+        self.branches.entry(branch).and_modify(|branch| branch.parent = None);
+    }
+
     /// Stops a branch. Its [`Effect::Stop`](super::Effect::Stop) follows.
     pub fn stop_branch(&mut self, branch: Ticket) {
         self.stop_one_branch(branch);
@@ -76,7 +87,15 @@ impl Session {
         let (ticket, is_from_turn) = (self.new_ticket(), self.turn.is_some() || parent.is_some());
         self.branches.insert(
             ticket,
-            Branch { parent, speaker, is_from_turn, is_running: true, ending: None, holds: 1 },
+            Branch {
+                parent,
+                is_subagent: false,
+                speaker,
+                is_from_turn,
+                is_running: true,
+                ending: None,
+                holds: 1,
+            },
         );
         ticket
     }
@@ -88,7 +107,7 @@ impl Session {
         }
     }
 
-    fn stop_one_branch(&mut self, ticket: Ticket) {
+    pub(super) fn stop_one_branch(&mut self, ticket: Ticket) {
         if self.branches.get_mut(&ticket).is_some_and(|it| std::mem::take(&mut it.is_running)) {
             self.stop_work(ticket);
         }
@@ -115,7 +134,9 @@ impl Session {
         let is_answered = self.check_fence(Fence::Hold(ticket)).is_err();
         self.end_outstanding(ticket, is_answered);
         let Some(branch) = self.branches.remove(&ticket) else { return };
-        if let (Some(parent), Some(subagent)) = (branch.parent, branch.speaker) {
+        if let (true, Some(parent), Some(subagent)) =
+            (branch.is_subagent, branch.parent, branch.speaker)
+        {
             self.report_idle(parent, subagent, branch.ending, is_answered);
         }
         if let Some(outstanding) = &mut self.outstanding {

@@ -3,7 +3,7 @@
 use acp_types::*;
 
 use super::job::{Job, Ticket};
-use super::state::{Call, Purpose, Session};
+use super::state::{Call, Session};
 use crate::agent::machine::message::ConnectionId;
 use crate::error::Error;
 
@@ -40,14 +40,8 @@ impl Session {
     /// A client that cancels answers all open questions so (CANCEL-4), and a late approval must count for
     /// nothing, whichever work has asked.
     fn withdraw_questions(&mut self, is_meant: impl Fn(&Self, &Call) -> bool) {
-        let is_question = |call: &Call| {
-            matches!(
-                call.purpose,
-                Purpose::Question(_) | Purpose::Choice(_) | Purpose::Elicitation(_)
-            )
-        };
         let calls = self.outstanding.iter().flat_map(|it| &it.calls);
-        let meant = calls.filter(|(_, call)| is_question(call) && is_meant(self, call));
+        let meant = calls.filter(|(_, call)| call.purpose.is_question() && is_meant(self, call));
         for id in meant.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.withdraw_call(id, Error::cancelled("the user has cancelled"));
         }

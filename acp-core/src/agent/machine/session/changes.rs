@@ -68,7 +68,7 @@ impl Session {
             Some(owner) => {
                 for mut update in owner.attachment.client.codec.reconfigured(&old, &self.settings) {
                     let meta = cause.and_then(|cause| take_over_meta(&mut update, cause));
-                    self.deliver(News { meta, ..(&update).into() }, true)?;
+                    self.deliver(News { meta, ..(&update).into() })?;
                 }
                 self.note_change(0);
                 self.write_if_due();
@@ -159,7 +159,7 @@ impl Session {
         let Requester { client, request: Some(request), .. } = pending.requester else { return };
         let (update, answer) = client.codec.changed(&request, &pending.change, &self.settings);
         if let Some(update) = update {
-            self.deliver((&update).into(), true).ok();
+            self.deliver((&update).into()).ok();
         }
         self.output(client.connection, ToConnection::Answer(request, answer));
     }

@@ -1,5 +1,6 @@
 //! What a session asks its embedder to do, and what it is told of that.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use acp_types::*;
 
 use crate::agent::machine::message::{Attachment, CallId, ClientInfo};
 use crate::error::{Error, Result};
+use crate::history::keys::PromptKeys;
 use crate::protocol::request::OpenKind;
 use crate::rpc::Reply;
 use crate::store::{Batch, Claim, Epoch, Record, Snapshot, StoreError};
@@ -75,6 +77,9 @@ pub enum Job {
     },
     /// Claim the session in the store, and seal it or not. [`Outcome::Claimed`].
     Claim(bool),
+    /// Look through these entries of the store, under this epoch, for the retry keys of prompts. Only
+    /// version 2 has those. [`Outcome::Keys`].
+    ReadKeys(Epoch, Range<u64>),
     /// Send the history, behind [`Fence::Replay`]: so many of the store's entries under this epoch, or
     /// else the agent's own. Later entries are sent live. [`Outcome::Done`].
     Replay(Option<(Epoch, u64)>),
@@ -115,6 +120,8 @@ pub enum Outcome {
     Claimed(Option<Claim>),
     /// The revision of the last batch.
     Copied(u64),
+    /// The keys that were found.
+    Keys(PromptKeys),
     /// The answer to the prompt.
     Response(PromptResponse),
     /// What the store said.

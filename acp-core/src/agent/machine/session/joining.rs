@@ -1,4 +1,5 @@
-//! How a load or a resume takes a running turn over, on a server that keeps turns.
+//! How a load or a resume takes a running turn over, on a server that keeps turns, or for the client that has
+//! the turn already.
 //!
 //! The turn is paused, the store is brought up to date, and the new client is given the history up to
 //! that point. Then the turn goes on for that client, so nothing is missed and nothing comes twice. The
@@ -9,8 +10,6 @@ use std::sync::Arc;
 use super::state::{AgentState, Goal, OwnerPhase, Presence, Session, Transition, TransitionStage};
 use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::Error;
-use crate::protocol::request::OpenKind;
-use crate::protocol::turn_end::TurnEnd;
 
 impl Session {
     /// The attachment of an opening that is to join the turn, and not to cancel it.
@@ -18,8 +17,9 @@ impl Session {
         let Goal::Open(joiner) = &transition.goal else { return None };
         // The turn keeps the reach that it has started with, which a remote client must not inherit.
         let may_inherit = self.client().ok()?.peer.is_remote() || !joiner.client.peer.is_remote();
-        let keeps_turns = !self.config.limits.keep_turns.is_zero();
-        (keeps_turns && may_inherit && self.has_turn_to_keep()).then(|| joiner.clone())
+        let is_kept = !self.config.limits.keep_turns.is_zero()
+            || self.owner.as_ref()?.is(joiner.client.connection);
+        (is_kept && may_inherit && self.has_turn_to_keep()).then(|| joiner.clone())
     }
 
     pub(super) fn begin_joining(
@@ -30,27 +30,26 @@ impl Session {
         if transition.requester.presence != Presence::Connected {
             return self.end_transition(transition, Err(Error::request_cancelled()));
         }
-        let moved = "the session was opened elsewhere, and its turn has moved there".to_owned();
-        // A client that had only joined the turn has no prompt that could say so.
-        let is_another = self.client().is_ok_and(|it| it.connection != joiner.client.connection);
-        if is_another && self.turn.as_ref().is_some_and(|turn| turn.was_joined) {
-            let end = TurnEnd::Failed { error: moved.clone() };
-            self.deliver((&end.to_update()).into(), true).ok();
+        let own = self.owner.as_ref().filter(|owner| owner.is(joiner.client.connection));
+        let earlier = own.map(|owner| owner.attachment.clone());
+        if earlier.is_none() {
+            let moved = "the session was opened elsewhere, and its turn has moved there".to_owned();
+            self.detach_owner(Error::lost_session(&self.id, moved), self.config.limits.keep_turns);
         }
-        self.detach_owner(Error::lost_session(&self.id, moved), self.config.limits.keep_turns);
         let (Some(owner), Some(turn)) = (&mut self.owner, &mut self.turn) else { return };
-        (turn.requester.client, turn.was_joined) = (joiner.client.clone(), true);
+        (turn.requester.client, turn.is_followed) = (joiner.client.clone(), true);
         (owner.attachment, owner.presence) = (joiner.clone(), Presence::Connected);
         owner.phase = OwnerPhase::Joining { deferred: Vec::new() };
-        owner.credit = self.config.limits.least_credit().cast_signed();
-        (owner.agent_state, owner.is_unwatched, owner.plain_forms) =
-            (AgentState::Outdated, false, None);
-        owner.grants.clear();
+        (owner.agent_state, owner.is_unwatched) = (AgentState::Outdated, false);
+        owner.presenter = joiner.client.codec.version.presenter();
+        if earlier.is_none() {
+            owner.credit = self.config.limits.least_credit().cast_signed();
+            owner.grants.clear();
+        }
         self.greet_owner();
 
-        let replays = joiner.opening.kind == OpenKind::Load;
-        transition.goal = Goal::Join(joiner);
-        match self.saving.as_mut().filter(|_| replays) {
+        transition.goal = Goal::Join { joiner, earlier };
+        match self.saving.as_mut().filter(|_| transition.replays()) {
             Some(saving) => {
                 saving.stored_length = saving.journal.length();
                 let mark = self.flush_changes();
@@ -67,13 +66,30 @@ impl Session {
         if let Some(owner) = self.owner.as_ref().filter(|owner| !owner.subagents.is_empty()) {
             self.output(owner.connection(), ToConnection::HasSubagents(self.id.clone()));
         }
+        self.repeat_cancel_offers();
         self.ask_again();
     }
 
-    /// The turn is left without a client, as it was or as the old one has been told.
+    /// The turn stays with a client that had it already. Otherwise it is left without one, as it was or as
+    /// the old one has been told.
     pub(super) fn fail_joining(&mut self, transition: Box<Transition>, error: Error) {
-        self.detach_owner(error.clone(), self.config.limits.keep_turns);
+        match (&transition.goal, &mut self.owner) {
+            (Goal::Join { earlier: Some(earlier), .. }, Some(owner)) => {
+                owner.attachment = earlier.clone();
+                if let OwnerPhase::Joining { deferred } = &mut owner.phase {
+                    let deferred = std::mem::take(deferred);
+                    owner.phase = OwnerPhase::Open;
+                    deferred.into_iter().for_each(|message| self.send_on_credit(message));
+                }
+            }
+            _ => self.detach_owner(error.clone(), self.config.limits.keep_turns),
+        }
         self.end_transition(transition, Err(error));
+    }
+
+    /// Whether a client is being given a turn that is running.
+    pub(crate) fn is_being_joined(&self) -> bool {
+        self.transition.as_ref().is_some_and(|it| it.is_joining())
     }
 
     pub(super) fn call_off_joining(&mut self) {
@@ -86,6 +102,6 @@ impl Session {
 
 impl Transition {
     pub(super) fn is_joining(&self) -> bool {
-        matches!(self.goal, Goal::Join(_))
+        matches!(self.goal, Goal::Join { .. })
     }
 }

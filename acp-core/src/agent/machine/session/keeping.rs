@@ -74,7 +74,7 @@ impl Session {
         }
     }
 
-    /// Lets the turn go on without its client for `time`. The prompt is answered with `cause`.
+    /// Lets the turn go on without its client for `time`. That client is told `cause`.
     pub(super) fn detach_owner(&mut self, cause: Error, time: Duration) {
         if self.is_detached() {
             return;
@@ -82,7 +82,7 @@ impl Session {
         self.return_steering();
         self.take_back_calls(&cause);
         if let Some(mut turn) = self.turn.take() {
-            self.refuse(&mut turn.requester, cause);
+            self.report_failure(&mut turn, cause);
             turn.keep_deadline = turn.keep_deadline.or_else(|| self.start_timer(time));
             self.turn = Some(turn);
         }

@@ -10,12 +10,11 @@ use acp_types::*;
 
 use super::job::{Fence, Ticket};
 use super::state::{Owner, OwnerPhase, Presence, Session, TurnStage};
-use crate::agent::machine::message::{ConnectionId, ToConnection};
+use crate::agent::machine::message::{ClientInfo, ConnectionId, ToConnection};
 use crate::error::{Error, Result};
 use crate::limits::at_most;
 use crate::protocol::content;
-use crate::protocol::event::{Event, News, Update};
-use crate::protocol::v1::plain_forms;
+use crate::protocol::event::{Event, News, Place, Update};
 
 impl Session {
     /// Sends an update, and records it in the history. It is pending while the client or the store is
@@ -42,7 +41,8 @@ impl Session {
             self.check_speaker(news)?;
         }
         let speaker = self.speaker(fence.ticket());
-        let news = News { speaker: news.speaker.or(speaker.as_ref()), ..news };
+        let place = Place { is_replayed: !is_live, ..news.place };
+        let news = News { speaker: news.speaker.or(speaker.as_ref()), place, ..news };
         match news.other().filter(|_| news.speaker.is_none()) {
             // The answer to a load gives the present settings.
             Some(SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_))
@@ -71,7 +71,7 @@ impl Session {
                 news.other().into_iter().try_for_each(content::check_update)?;
                 Poll::Ready(match is_live {
                     true => self.send_live(fence.ticket(), news, remembers_id),
-                    false => self.deliver(news, false).map(drop),
+                    false => self.deliver(news).map(drop),
                 })
             }
         }
@@ -115,7 +115,7 @@ impl Session {
 
     /// Renders an update for the owner, and records it.
     pub(super) fn append(&mut self, news: News<'_>) -> Result<()> {
-        let bytes = self.deliver(news, true)?;
+        let bytes = self.deliver(news)?;
         match (news.other(), &mut self.saving) {
             (Some(SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::Notice(_)), _) => {
                 return Ok(());
@@ -131,36 +131,48 @@ impl Session {
         Ok(())
     }
 
-    /// Gives an update to the owner alone, in a form that it knows. Returns the size of its own form,
-    /// which is what the history keeps.
-    pub(super) fn deliver(&mut self, news: News<'_>, is_live: bool) -> Result<usize> {
-        let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
-        let codec = &owner.attachment.client.codec;
-        let frame = codec.update(&self.id, news)?;
-        let bytes = frame.len();
-        if plain_forms::is_needed(news, codec.capabilities()) {
-            let updates = owner.plain_forms.get_or_insert_default().of(news, codec.capabilities());
-            let speaker = news.speaker.filter(|_| self.shows_subagents());
-            for update in &updates {
-                let news = News { meta: news.meta, ..News::of(speaker, update) };
-                self.queue_frame(self.client()?.codec.update(&self.id, news)?, news, is_live)?;
-            }
-        } else {
-            self.queue_frame(frame, news, is_live)?;
+    /// Gives an update to the owner alone, in a form that it knows. Returns about what the history would
+    /// keep of it.
+    pub(super) fn deliver(&mut self, mut news: News<'_>) -> Result<usize> {
+        if !news.place.is_replayed {
+            news.place.entry = self.saving.as_ref().map(|saving| saving.journal.length());
         }
+        let bytes = self.present(Event::Update(news))?;
         if let Some(SessionUpdate::SubagentUpdate(subagent)) = news.other() {
             self.note_subagent(news.speaker, subagent);
         }
         Ok(bytes)
     }
 
-    fn queue_frame(&mut self, frame: String, news: News<'_>, is_live: bool) -> Result<()> {
+    /// As [`deliver`](Self::deliver), for any event.
+    pub(super) fn present(&mut self, event: Event<'_>) -> Result<usize> {
         let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
-        let (message, may_precede_answer) = match news.other() {
-            Some(SessionUpdate::AvailableCommandsUpdate(_)) if news.speaker.is_none() => {
-                (ToConnection::Commands(self.id.clone(), frame), false)
-            }
-            _ => (ToConnection::Frame(frame), !is_live),
+        let frames = owner.presenter.render(&owner.attachment.client.codec, &self.id, event)?;
+        let bytes = frames.event_bytes;
+        frames.into_iter().try_for_each(|frame| self.queue_frame(frame, event))?;
+        Ok(bytes)
+    }
+
+    /// Where the next message of the user's will stand in the conversation.
+    pub(super) fn next_place(&self, client: &ClientInfo) -> u64 {
+        self.saving
+            .as_ref()
+            .map_or_else(|| client.codec.unique_place(), |saving| saving.journal.length())
+    }
+
+    fn queue_frame(&mut self, frame: String, event: Event<'_>) -> Result<()> {
+        let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
+        let (message, may_precede_answer) = match event {
+            Event::Update(News {
+                update: Update::Other(SessionUpdate::AvailableCommandsUpdate(_)),
+                speaker: None,
+                ..
+            }) => match owner.attachment.client.conduct().repeats_commands {
+                true => (ToConnection::Commands(self.id.clone(), frame), false),
+                false => (ToConnection::Frame(frame), false),
+            },
+            Event::Update(news) => (ToConnection::Frame(frame), news.place.is_replayed),
+            _ => (ToConnection::Frame(frame), false),
         };
         match &mut owner.phase {
             OwnerPhase::Opening { deferred, .. } | OwnerPhase::Joining { deferred }

@@ -55,7 +55,7 @@ impl Session {
     pub(super) fn announce_fixed_title(&mut self) {
         if let Some(title) = &self.fixed_title {
             let update = SessionInfoUpdate::new().with_title(&**title).into();
-            self.deliver(News::of(None, &update), true).ok();
+            self.deliver(News::of(None, &update)).ok();
         }
     }
 

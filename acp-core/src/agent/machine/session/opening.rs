@@ -17,6 +17,7 @@ use crate::agent::machine::config::HistoryKind;
 use crate::agent::machine::message::{Attachment, ToConnection};
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
+use crate::history::keys::PromptKeys;
 use crate::history::metadata::{SavedMetadata, unused_mark};
 use crate::protocol::event::{Event, Opened};
 use crate::protocol::request::OpenKind;
@@ -25,7 +26,7 @@ use crate::store::{Claim, Epoch, Record, Snapshot};
 impl Transition {
     fn opening(&self) -> Option<(&Arc<Attachment>, OpenKind)> {
         match &self.goal {
-            Goal::Open(attachment) | Goal::Join(attachment) => {
+            Goal::Open(attachment) | Goal::Join { joiner: attachment, .. } => {
                 Some((attachment, attachment.opening.kind))
             }
             Goal::Reopen(attachment) => Some((attachment, OpenKind::Resume)),
@@ -35,6 +36,12 @@ impl Transition {
 
     pub(super) fn kind(&self) -> Option<OpenKind> {
         self.opening().map(|(_, kind)| kind)
+    }
+
+    /// Whether its client has asked for the history.
+    pub(super) fn replays(&self) -> bool {
+        !matches!(self.goal, Goal::Reopen(_))
+            && self.opening().is_some_and(|(it, _)| it.opening.replays)
     }
 
     fn makes_session(&self) -> bool {
@@ -110,6 +117,10 @@ impl Session {
                 self.open_agent(transition, Some(*stored))
             }
             (Stage::Opening, Ok(Outcome::Saved(state))) => self.claim(transition, state),
+            (Stage::Recalling, Ok(Outcome::Keys(keys))) => {
+                self.keys = keys;
+                self.replay(transition);
+            }
             (Stage::Replaying, Ok(_)) => self.finish_opening(transition),
             (_, Ok(Outcome::Read(None) | Outcome::Claimed(None))) => {
                 let error = Error::unknown_session(self.sought(&transition));
@@ -133,7 +144,7 @@ impl Session {
         // Without a store, a session that is opened again keeps the values that it has.
         if let Some(stored) = &stored {
             self.settings = self.config.settings.clone();
-            self.start_saving(stored, &attachment, notes.is_incomplete);
+            self.start_saving(stored, &attachment, &notes, kind);
             if stored.has_fixed_title {
                 self.fixed_title = stored.record.info.title.as_deref().map(Into::into);
             }
@@ -167,7 +178,7 @@ impl Session {
             grants: same.map_or_else(BTreeMap::new, |same| same.grants.clone()),
             presence: transition.requester.presence,
             subagents: BTreeMap::new(),
-            plain_forms: None,
+            presenter: attachment.client.codec.version.presenter(),
         });
         self.restore_stored_values();
         self.greet_owner();
@@ -179,12 +190,18 @@ impl Session {
     /// What every client is told right behind the answer to its opening.
     pub(super) fn greet_owner(&mut self) {
         if let Some(commands) = &self.config.clone().commands {
-            self.deliver(commands.into(), true).ok();
+            self.deliver(commands.into()).ok();
         }
         self.announce_fixed_title();
     }
 
-    fn start_saving(&mut self, stored: &Snapshot, attachment: &Attachment, is_incomplete: bool) {
+    fn start_saving(
+        &mut self,
+        stored: &Snapshot,
+        attachment: &Attachment,
+        notes: &SavedMetadata,
+        kind: OpenKind,
+    ) {
         let mut info = stored.record.info.clone();
         info.additional_directories.clone_from(&attachment.opening.roots.additional);
         let has_changed = info != stored.record.info || stored.record.in_turn;
@@ -192,12 +209,14 @@ impl Session {
         if stored.record.in_turn {
             journal.record(Event::TurnEnded(&Err(Error::other("the turn was cut off"))));
         }
+        self.keys = PromptKeys::default();
         self.saving = Some(Box::new(Saving {
             stored_length: journal.length(),
             journal,
             info,
             in_turn: false,
-            is_incomplete,
+            is_incomplete: notes.is_incomplete,
+            first_key: notes.first_key.filter(|_| kind != OpenKind::Fork),
             stored_state: stored.state.clone(),
             had_background_work: false,
             // It is known if this is the second reading.
@@ -278,7 +297,7 @@ impl Session {
     fn save_first(&mut self, transition: Box<Transition>) {
         match self.retry_unsaved() {
             mark if self.check_saved(mark).is_some_and(|saved| saved.is_ok()) => {
-                self.replay(transition)
+                self.recall_keys(transition)
             }
             mark => self.wait_in(transition, Stage::FirstSave(mark)),
         }
@@ -290,7 +309,7 @@ impl Session {
             Err(error) if transition.makes_session() || transition.is_joining() => {
                 self.fail_opening(transition, error)
             }
-            _ => self.replay(transition),
+            _ => self.recall_keys(transition),
         }
     }
 
@@ -298,7 +317,10 @@ impl Session {
     pub(super) fn replay(&mut self, transition: Box<Transition>) {
         if let Err(error) = transition.check_wanted() {
             self.fail_opening(transition, error);
-        } else if transition.kind() == Some(OpenKind::Load) && transition.has_history {
+        } else if transition.replays()
+            && transition.kind() == Some(OpenKind::Load)
+            && transition.has_history
+        {
             let stored = self.saving.as_ref().and_then(|it| Some((it.epoch?, it.stored_length)));
             self.run(transition, Stage::Replaying, Job::Replay(stored));
         } else {
@@ -322,9 +344,13 @@ impl Session {
         self.output(connection, ToConnection::Attached(attachment));
         let (id, settings) = (self.id.clone(), self.settings.clone());
         let is_incomplete = self.saving.as_ref().is_some_and(|saving| saving.is_incomplete);
-        let opened = Opened { kind, is_incomplete, has_running_turn: self.turn.is_some() };
+        let activity = self.turn.as_ref().map(|turn| turn.activity);
+        let opened = Opened { kind, is_incomplete, has_replayed: transition.replays(), activity };
+        if transition.requester.request.is_some() {
+            self.present(Event::Opened(opened)).ok();
+        }
         self.answer(&mut transition.requester, |client, request| {
-            client.codec.opened(request, &id, opened, &settings)
+            client.codec.version.opened(&client.codec, request, &id, opened, &settings)
         });
         if let OwnerPhase::Opening { deferred, .. } | OwnerPhase::Joining { deferred } = phase {
             deferred.into_iter().for_each(|message| self.send_on_credit(message));

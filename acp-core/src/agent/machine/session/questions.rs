@@ -8,9 +8,8 @@ use super::job::{Answer, Effect, Fence, Ticket};
 use super::state::{Asking, Call, Purpose, Session};
 use crate::agent::machine::message::{CallId, CallKind, ClientInfo};
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::content;
 use crate::protocol::event::Question;
-use crate::protocol::v1::plain_forms;
+use crate::protocol::{capabilities, content};
 use crate::rpc::Reply;
 
 impl Session {
@@ -108,26 +107,29 @@ impl Session {
         let question = (!self.config.limits.keep_turns.is_zero()).then(|| Box::new(asking.clone()));
         let request = self.render_question(speaker.as_ref(), asking)?;
         let call = self.call_of(work, CallKind::NoDeadline, purpose);
-        Ok(self.send_call(request, Call { speaker, question, ..call }))
+        let id = self.send_call(request, Call { speaker, question, ..call });
+        self.note_activity();
+        Ok(id)
     }
 
     fn render_question(
-        &self,
+        &mut self,
         speaker: Option<&SessionId>,
         asking: Asking,
     ) -> Result<(i64, String)> {
-        let codec = &self.client()?.codec;
+        let session = self.id_for(speaker);
+        let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
+        let codec = &owner.attachment.client.codec;
         match asking {
             Asking::Permission(mut request) => {
-                request.session_id = self.id_for(speaker);
-                plain_forms::simplify_question(&mut request, speaker, codec.capabilities());
-                codec.call(&*request)
+                request.session_id = session;
+                owner.presenter.permission_request(codec, speaker, *request)
             }
             Asking::Elicitation(mut request) => {
-                let hidden = plain_forms::hidden_speaker(speaker, codec.capabilities());
-                let mut scope = ElicitationSessionScope::new(self.id_for(speaker));
+                let hidden = capabilities::hidden_speaker(speaker, codec.capabilities());
+                let mut scope = ElicitationSessionScope::new(session);
                 scope.tool_call_id =
-                    request.tool_call_id().map(|id| plain_forms::tool_id(hidden, &id));
+                    request.tool_call_id().map(|id| capabilities::tool_id(hidden, &id));
                 request.set_scope(scope);
                 codec.elicitation(&request)
             }

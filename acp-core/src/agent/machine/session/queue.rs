@@ -11,7 +11,8 @@ use acp_types::{ErrorCode, RequestId};
 
 use super::job::{Effect, Outcome, Ticket};
 use super::state::{
-    ChangeStage, Goal, Presence, Requester, Session, TransitionStage, TurnStage, Writer, still_busy,
+    ChangeStage, Goal, Presence, Requester, Session, TransitionStage, Turn, TurnStage, Writer,
+    still_busy,
 };
 use crate::agent::machine::message::{
     ClientInfo, ConnectionId, Operation, SessionInput, ToSession,
@@ -27,7 +28,7 @@ impl Session {
         match message {
             ToSession::Request(request, operation) => {
                 let mut requester = Requester::new(client, Some(request));
-                match self.admit(from, &operation) {
+                match self.admit(&requester.client, &operation) {
                     Ok(()) => self.queue.push_back((requester, operation)),
                     Err(error) => self.refuse(&mut requester, error),
                 }
@@ -36,6 +37,9 @@ impl Session {
                 self.steer(Requester::new(client, Some(request)), message);
             }
             ToSession::Cancel(cancel) => self.handle_cancel(from, cancel),
+            ToSession::CancelPart(request, speaker, part) => {
+                self.cancel_part(Requester::new(client, Some(request)), speaker, part);
+            }
             // For a prompt, that is the same as `session/cancel` (GAP-15).
             ToSession::CancelRequest(request) => {
                 self.cancel_where(from, |id, _| id == Some(&request));
@@ -93,6 +97,7 @@ impl Session {
             || self.saving.as_ref().is_some_and(|saving| saving.writer.job() == Some(job))
             || self.blocker_deadline == Some(job)
             || self.cancels.iter().any(|(it, _)| *it == job)
+            || self.is_part(job)
     }
 
     /// Ready once no turn runs, and the session is neither being opened nor closed.
@@ -102,7 +107,8 @@ impl Session {
         if is_idle { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    fn admit(&mut self, from: ConnectionId, operation: &Operation) -> Result<()> {
+    fn admit(&mut self, client: &ClientInfo, operation: &Operation) -> Result<()> {
+        let from = client.connection;
         // A close or a delete cancels the turn, which is answered first (SESS-8, GAP-14).
         if matches!(operation, Operation::Close | Operation::Delete { .. }) {
             self.cancel_prompts(from);
@@ -112,6 +118,9 @@ impl Session {
             || self.transition.as_ref().is_some_and(|transition| transition.is_overdue)
         {
             return Err(still_busy());
+        }
+        if client.conduct().holds_prompts {
+            return Ok(());
         }
         let queued = self.queue.iter().filter(|(_, it)| matches!(it, Operation::Prompt(_)));
         // A client that has joined a turn cannot know that it runs, so its prompt waits.
@@ -197,10 +206,15 @@ impl Session {
             self.advance_turn();
             self.advance_change();
             self.advance_transition();
-            if self.transition.is_some() || !self.start_next() {
+            if self.transition.is_some() {
+                break;
+            }
+            self.answer_retries();
+            if !self.start_next() {
                 break;
             }
         }
+        self.note_activity();
         self.set_blocker_deadline();
         self.write_if_due();
         if std::mem::take(&mut self.has_blocked) {
@@ -219,7 +233,7 @@ impl Session {
         }
         let Some((requester, operation)) = self.take_next() else { return false };
         match operation {
-            Operation::Prompt(request) => self.begin_turn(requester, request),
+            Operation::Prompt(prompt) => self.begin_turn(requester, prompt),
             Operation::Change(change) => self.begin_change(requester, *change),
             Operation::Open { attachment, checks_login } => {
                 self.begin_transition(requester, Goal::Open(attachment), checks_login);
@@ -233,17 +247,26 @@ impl Session {
     }
 
     fn take_next(&mut self) -> Option<(Requester, Operation)> {
-        // A turn that has been joined may run for long. Nothing waits behind a prompt that waits for it.
-        let is_joined = self.turn.as_ref().is_some_and(|turn| turn.is_inherited());
+        // Such a turn may run for long. Nothing waits behind a prompt that waits for it.
+        let is_unawaited = self.turn.as_ref().is_some_and(|turn| turn.runs_unawaited());
         let waits_long = |(requester, operation): &(Requester, Operation)| {
-            is_joined && matches!(operation, Operation::Prompt(_)) && !requester.is_cancelled
+            is_unawaited && matches!(operation, Operation::Prompt(_)) && !requester.is_cancelled
         };
         let place = self.queue.iter().position(|it| !waits_long(it))?;
-        let may_start = match self.queue[place].1 {
-            Operation::Prompt(_) if is_joined => true,
+        let (requester, operation) = &self.queue[place];
+        let is_own_turn = |it: &&Turn| it.requester.connection() == requester.connection();
+        let may_start = match operation {
+            Operation::Prompt(_) if is_unawaited => true,
             // Behind a change, a prompt waits so that it finds the new value.
             Operation::Prompt(_) => self.turn.is_none() && self.change.is_none(),
             Operation::Change(_) => self.change.is_none(),
+            // A client that opens its session again joins its own turn, once that has been accepted.
+            Operation::Open { .. }
+                if let Some(own) = self.turn.as_ref().filter(is_own_turn)
+                    && !own.requester.is_cancelled =>
+            {
+                is_unawaited && self.change.is_none()
+            }
             // A takeover waits for a change as it settles, but a join has no such stage.
             Operation::Open { .. } => {
                 self.change.is_none() || self.config.limits.keep_turns.is_zero()
@@ -293,7 +316,7 @@ impl Session {
             }
             Operation::Close => self.change.is_some() || own.is_some(),
             Operation::Open { .. }
-                if own.is_some_and(|it| matches!(it.goal, Goal::Open(_) | Goal::Join(_))) =>
+                if own.is_some_and(|it| matches!(it.goal, Goal::Open(_) | Goal::Join { .. })) =>
             {
                 false
             }

@@ -14,7 +14,7 @@ use super::job::{Fence, Job, Outcome, SaveMark, Ticket};
 use super::state::{Owner, OwnerPhase, Saving, Session, Turn, TurnStage, Writer};
 use crate::error::{Error, Result};
 use crate::history::metadata::SavedMetadata;
-use crate::protocol::event::Event;
+use crate::protocol::event::{Event, UserMessage};
 use crate::store::{Epoch, Record, StoreError};
 
 /// The pauses before a write is tried again, if the store says that this may help.
@@ -161,10 +161,11 @@ impl Session {
     /// Returns the mark to wait for and the numbers of the prompt's entries, if there is a store.
     pub(super) fn record_prompt(
         &mut self,
-        prompt: &[ContentBlock],
+        prompt: UserMessage<'_>,
     ) -> Option<(SaveMark, Range<u64>)> {
         let saving = self.saving.as_mut()?;
         let length_before = saving.journal.length();
+        saving.first_key = saving.first_key.or(prompt.key.map(|_| length_before));
         // From its first prompt on, a session is listed.
         saving.info.meta = None;
         let mark = self.record_turn_event(Event::TurnStarted(prompt), true)?;
@@ -208,7 +209,11 @@ impl Session {
         if let Some(Owner { phase: OwnerPhase::Opening { stored_values, .. }, .. }) = &self.owner {
             values.extend(stored_values.iter().cloned());
         }
-        let notes = SavedMetadata { values, is_incomplete: saving.is_incomplete };
+        let notes = SavedMetadata {
+            values,
+            is_incomplete: saving.is_incomplete,
+            first_key: saving.first_key,
+        };
         Record::new(saving.info.clone(), saving.in_turn, notes.write())
     }
 

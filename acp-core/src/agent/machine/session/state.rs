@@ -10,13 +10,15 @@ use crate::agent::machine::config::AgentConfig;
 use crate::agent::machine::message::{
     Attachment, CallId, CallKind, ClientInfo, ConnectionId, Operation, SessionOutput, ToConnection,
 };
+use crate::budget::Reservation;
 use crate::error::{Error, Result};
 use crate::history::journal::Journal;
-use crate::protocol::event::ToolKey;
+use crate::history::keys::PromptKeys;
+use crate::protocol::codec::Presenter;
+use crate::protocol::event::{Activity, ToolKey};
 use crate::protocol::ongoing::OngoingKey;
-use crate::protocol::request::Change;
+use crate::protocol::request::{Change, Part};
 use crate::protocol::settings::Settings;
-use crate::protocol::v1::plain_forms::PlainForms;
 use crate::store::{Batch, Epoch, Snapshot};
 use crate::{rpc, telemetry};
 
@@ -55,6 +57,7 @@ pub struct Session {
     pub(super) fixed_title: Option<Box<str>>,
     /// The tool call ids that the agent chose itself, which must not repeat (TOOL-2).
     pub(super) tool_ids: BTreeSet<ToolKey>,
+    pub(super) keys: PromptKeys,
     /// Whether some caller was told to wait.
     pub(super) has_blocked: bool,
     last_ticket: u64,
@@ -90,7 +93,7 @@ pub(super) struct Owner {
     pub(super) grants: BTreeMap<String, bool>,
     /// The subagents that it has been told of.
     pub(super) subagents: BTreeMap<SessionId, KnownSubagent>,
-    pub(super) plain_forms: Option<Box<PlainForms>>,
+    pub(super) presenter: Box<dyn Presenter>,
 }
 
 /// How the state that the agent has built for a session suits its owner.
@@ -150,7 +153,7 @@ pub(super) enum Presence {
 /// CheckingLogin ▶ Finding ▶ Comparing ▶ Settling ▶ Flushing ▶ Closing ▶ Reading ▶ Opening ▶ Claiming
 ///                                                               │          ▲                  │  │
 ///                                                           Deleting       └─ ClosingStale ◀──┘  ▼
-///                                                                              Replaying ◀── FirstSave
+///                                                                Replaying ◀── Recalling ◀── FirstSave
 /// ```
 ///
 /// A fork reads its source in place of itself, and is `Copying` between its claim and its first save.
@@ -188,7 +191,11 @@ pub(super) struct Transition {
 pub(super) enum Goal {
     Open(Arc<Attachment>),
     /// An opening that has found a turn to join.
-    Join(Arc<Attachment>),
+    Join {
+        joiner: Arc<Attachment>,
+        /// If its client had the session already, what it keeps should this fail.
+        earlier: Option<Arc<Attachment>>,
+    },
     /// Opens the session anew, unasked: for the owner that it had before a takeover that failed, or for
     /// one whose [`AgentState`] is not current.
     Reopen(Arc<Attachment>),
@@ -213,6 +220,8 @@ pub(super) enum TransitionStage {
     /// Another process wrote between the read and the claim, so the agent's state is out of date.
     ClosingStale,
     FirstSave(SaveMark),
+    /// Reads the retry keys, if the history has any.
+    Recalling,
     Replaying,
     Undoing,
 }
@@ -235,16 +244,21 @@ pub(super) struct Turn {
     pub(super) is_overdue: bool,
     /// Runs while it has no client.
     pub(super) keep_deadline: Option<Ticket>,
-    /// Its client did not prompt it, and so gets no answer that says how it has ended.
-    pub(super) was_joined: bool,
+    /// Its client waits for no answer, and so must be told in an update how it has ended: it has joined
+    /// the turn, or its prompt was answered when the turn began.
+    pub(super) is_followed: bool,
+    pub(super) activity: Activity,
     pub(super) holds: usize,
+    pub(super) _reservation: Reservation,
 }
 
-/// Work that runs beside the turn: in the background, or as a subagent. Its ticket is used as a turn's.
+/// Work that runs beside the turn: in the background, as a subagent, or to show a command. Its ticket is used as a turn's.
 #[derive(Debug)]
 pub(super) struct Branch {
-    /// The turn or branch that a subagent works for. That stops it, and waits for it.
+    /// The turn or branch that a subagent or a command works for. That stops it, and waits for it.
     pub(super) parent: Option<Ticket>,
+    /// Whether it is the subagent `speaker` itself, and not just something that this has started.
+    pub(super) is_subagent: bool,
     /// The subagent in whose name it speaks.
     pub(super) speaker: Option<SessionId>,
     /// Whether it began during a turn. Otherwise the agent may count on it for as long as its state lives.
@@ -264,6 +278,8 @@ pub(super) struct Outstanding {
     pub(super) terminals: BTreeMap<TerminalId, (Ticket, SessionId)>,
     /// With whether each has had its effect, in case it is cut off. Only a tool call can have.
     pub(super) ongoing: BTreeMap<OngoingKey, (Ticket, bool)>,
+    /// What the client may cancel by itself, by speaker, each with the ticket that this stops.
+    pub(super) parts: BTreeMap<(Option<SessionId>, Part), Ticket>,
     /// The user's messages that the turn has not taken. Each is a request in flight, which bounds them.
     pub(super) steering: VecDeque<(Requester, Vec<ContentBlock>)>,
 }
@@ -280,6 +296,7 @@ pub(super) enum TurnStage {
     /// The prompt is stored first. That also finds out if another process has taken the session.
     Recording {
         request: Box<PromptRequest>,
+        key: Option<Box<str>>,
         mark: SaveMark,
         entries: Range<u64>,
     },
@@ -348,6 +365,7 @@ pub(super) struct Saving {
     pub(super) info: SessionInfo,
     pub(super) in_turn: bool,
     pub(super) is_incomplete: bool,
+    pub(super) first_key: Option<u64>,
     /// What the last batch said of that.
     pub(super) had_background_work: bool,
     /// The agent's state as it was read, until the opening has shown whether that changed it.
@@ -400,10 +418,16 @@ impl Requester {
     }
 }
 
+impl Purpose {
+    /// Whether a person is asked.
+    pub(super) fn is_question(&self) -> bool {
+        matches!(self, Self::Question(_) | Self::Choice(_) | Self::Elicitation(_))
+    }
+}
+
 impl Branch {
-    /// Work that a subagent has put in the background speaks in its name too, but has no parent.
     pub(super) fn is_subagent(&self, id: &SessionId) -> bool {
-        self.parent.is_some() && self.speaker.as_ref() == Some(id)
+        self.is_subagent && self.speaker.as_ref() == Some(id)
     }
 }
 
@@ -451,6 +475,7 @@ impl Session {
             saving: None,
             fixed_title: None,
             tool_ids: BTreeSet::new(),
+            keys: PromptKeys::default(),
             has_blocked: false,
             last_ticket: 0,
         }

@@ -10,7 +10,7 @@ use super::job::{Fence, Ticket};
 use super::state::{Requester, Session, TurnStage};
 use crate::agent::machine::message::ConnectionId;
 use crate::error::{Error, Result};
-use crate::protocol::event::Event;
+use crate::protocol::event::{Event, UserMessage};
 use crate::rpc;
 
 impl Session {
@@ -32,9 +32,12 @@ impl Session {
             return Poll::Pending;
         };
         let bytes = Json::new(&message).map_or(0, |json| json.as_str().len());
-        self.add_to_journal(Event::Steered(&message), bytes);
+        let place = self.next_place(&requester.client);
+        let event = Event::Steered(UserMessage { content: &message, place, key: None });
+        self.add_to_journal(event, bytes);
         self.write_if_due();
         self.answer_steering(requester, SteeringOutcome::Injected);
+        self.present(event).ok();
         Poll::Ready(Ok(message))
     }
 

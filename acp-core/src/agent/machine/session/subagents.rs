@@ -29,8 +29,9 @@ impl Session {
         let running =
             announcement.clone().with_capabilities(offer).with_state(RunningStateUpdate::new());
         ready!(self.send(Fence::Turn(parent), Update::Other(&running.into())))?;
-        let speaker = Some(announcement.session_id.clone());
-        Poll::Ready(Ok(self.begin_branch(Some(parent), speaker)))
+        let ticket = self.begin_branch(Some(parent), Some(announcement.session_id.clone()));
+        self.branches.entry(ticket).and_modify(|branch| branch.is_subagent = true);
+        Poll::Ready(Ok(ticket))
     }
 
     /// Stops a subagent's branch, with the state to report once it has ended. One that is stopped in any

@@ -45,10 +45,19 @@ impl Transition {
 
     /// A job that frees the agent's state, or changes the store for good, always runs to its end.
     fn can_stop(&self) -> bool {
-        use Stage::{CheckingLogin, Comparing, Copying, Finding, Opening, Reading, Replaying};
+        use Stage::{
+            CheckingLogin, Comparing, Copying, Finding, Opening, Reading, Recalling, Replaying,
+        };
         matches!(
             self.stage,
-            CheckingLogin | Finding | Comparing | Reading | Opening | Copying | Replaying
+            CheckingLogin
+                | Finding
+                | Comparing
+                | Reading
+                | Opening
+                | Copying
+                | Recalling
+                | Replaying
         )
     }
 
@@ -320,7 +329,7 @@ impl Session {
             Goal::Reopen(_) if transition.previous.is_none() => {
                 self.end_transition(transition, Ok(()))
             }
-            Goal::Open(_) | Goal::Join(_) | Goal::Reopen(_) => self.begin_opening(transition),
+            Goal::Open(_) | Goal::Join { .. } | Goal::Reopen(_) => self.begin_opening(transition),
         }
     }
 

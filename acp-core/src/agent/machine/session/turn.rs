@@ -4,8 +4,9 @@ use acp_types::*;
 
 use super::job::{Effect, Fence, Job, Outcome, Ticket};
 use super::state::{Requester, Session, Turn, TurnStage, still_busy};
+use crate::agent::machine::message::{Prompt, ToConnection};
 use crate::error::{Error, Result};
-use crate::protocol::turn_end::TurnEnd;
+use crate::protocol::event::{Activity, Event, UserMessage};
 use crate::telemetry;
 
 impl Turn {
@@ -16,8 +17,8 @@ impl Turn {
             || matches!(self.stage, TurnStage::Saving(saving) if saving == job)
     }
 
-    /// Whether it goes on although the client that has prompted it no longer waits for it.
-    pub(super) fn is_inherited(&self) -> bool {
+    /// Whether it runs although no prompt waits for it, so that later prompts wait and are not refused.
+    pub(super) fn runs_unawaited(&self) -> bool {
         self.requester.request.is_none() && !self.requester.is_cancelled && !self.is_overdue
     }
 
@@ -27,6 +28,10 @@ impl Turn {
             // What the client saw is not stored, and it must hear that.
             (Some(failure), _) => Err(failure.clone()),
             _ if self.requester.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
+            // The handler has passed on the end of a tool that the user has stopped, which is no failure.
+            (None, Some(Err(error))) if *error == Error::tool_cancelled() => {
+                Ok(PromptResponse::new(StopReason::Cancelled))
+            }
             (None, Some(outcome)) => outcome.clone().map_err(Error::into_handler_failure),
             (None, None) => Err(Error::turn_is_over()),
         };
@@ -46,23 +51,29 @@ impl Session {
         Some(details.get_or_insert_with(|| Box::new(PromptResponse::new(StopReason::EndTurn))))
     }
 
-    pub(super) fn begin_turn(&mut self, mut requester: Requester, request: PromptRequest) {
+    pub(super) fn begin_turn(&mut self, mut requester: Requester, prompt: Prompt) {
+        let Prompt { request, key, reservation } = prompt;
         let refusal = self.open_for(requester.connection()).err();
-        // A prompt that is cancelled already still enters the history, since the client shows it.
-        let can_record = refusal.is_none() && self.saving.is_some() && self.turn.is_none();
+        // A prompt that is cancelled already still enters the history if its client shows it as sent.
+        let can_record = refusal.is_none()
+            && self.saving.is_some()
+            && self.turn.is_none()
+            && !requester.client.conduct().holds_prompts;
         if requester.is_cancelled && !can_record {
-            let cancelled = Ok(PromptResponse::new(StopReason::Cancelled));
             return self
-                .answer(&mut requester, |client, id| client.codec.turn_ended(id, &cancelled));
+                .answer_prompt(&mut requester, &Ok(PromptResponse::new(StopReason::Cancelled)));
         } else if let Some(error) = refusal {
             return self.refuse(&mut requester, error);
         }
-        let ticket = self.new_ticket();
-        let stage = match self.record_prompt(&request.prompt) {
+        let (ticket, place) = (self.new_ticket(), self.next_place(&requester.client));
+        let message = UserMessage { content: &request.prompt, place, key: key.as_deref() };
+        let mut is_followed = false;
+        let stage = match self.record_prompt(message) {
             Some((mark, entries)) => {
-                TurnStage::Recording { request: Box::new(request), mark, entries }
+                TurnStage::Recording { request: Box::new(request), key, mark, entries }
             }
             None => {
+                is_followed = self.announce_turn(&mut requester, message);
                 self.effects.push_back(Effect::Start(ticket, Job::Prompt(request)));
                 TurnStage::Running
             }
@@ -78,9 +89,67 @@ impl Session {
             deadline: None,
             is_overdue: false,
             keep_deadline: None,
-            was_joined: false,
+            is_followed,
+            activity: Activity::Working,
             holds: 0,
+            _reservation: reservation,
         });
+    }
+
+    /// The message is part of the conversation now. Returns whether that has answered its prompt.
+    fn announce_turn(&mut self, requester: &mut Requester, message: UserMessage<'_>) -> bool {
+        message.key.into_iter().for_each(|key| self.keys.insert(key, message.place));
+        let is_answered = self.accept_prompt(requester, message.place);
+        self.present(Event::TurnStarted(message)).ok();
+        is_answered
+    }
+
+    /// Answers a prompt whose message stands at `place`, if its version does so. Returns whether it has.
+    pub(super) fn accept_prompt(&mut self, requester: &mut Requester, place: u64) -> bool {
+        let version = requester.client.codec.version;
+        let answer = requester.request.as_ref().and_then(|id| version.prompt_accepted(id, place));
+        let Some((frame, id)) = answer.and_then(|frame| Some((frame, requester.request.take()?)))
+        else {
+            return false;
+        };
+        self.output(requester.connection(), ToConnection::Answer(id, frame));
+        true
+    }
+
+    fn answer_prompt(&mut self, requester: &mut Requester, ending: &Result<PromptResponse>) {
+        self.answer(requester, |client, id| {
+            client.codec.version.prompt_ended(&client.codec, id, ending)
+        });
+    }
+
+    /// Tells the turn's client how it has ended, in whichever way that expects, and only once.
+    fn report_ending(&mut self, turn: &mut Turn, ending: &Result<PromptResponse>) {
+        if std::mem::take(&mut turn.is_followed) {
+            self.present(Event::TurnEnded(ending)).ok();
+        }
+        self.answer_prompt(&mut turn.requester, ending);
+    }
+
+    /// The same for a turn that is over only as far as this client is concerned.
+    pub(super) fn report_failure(&mut self, turn: &mut Turn, error: Error) {
+        if turn.requester.request.is_some() {
+            telemetry::refused(&error);
+        }
+        self.report_ending(turn, &Err(self.config.sendable(error)));
+    }
+
+    /// Tells the client when the turn begins or ceases to wait for an answer of the user's.
+    pub(super) fn note_activity(&mut self) {
+        let Some(Turn { stage: TurnStage::Running, ticket, activity: known, .. }) = self.turn
+        else {
+            return;
+        };
+        let is_asking = self.calls_of(ticket).any(|(_, call)| call.purpose.is_question());
+        let activity = if is_asking { Activity::Asking } else { Activity::Working };
+        if activity != known {
+            self.turn.iter_mut().for_each(|turn| turn.activity = activity);
+            self.present(Event::Activity(activity)).ok();
+        }
     }
 
     /// Voids the turn's approvals, withdraws its calls, and has its handler stopped (CANCEL-1).
@@ -131,7 +200,7 @@ impl Session {
         let Some(mut turn) = self.turn.take() else { return };
         tracing::warn!(session = ?self.id, "work has outlasted its deadline");
         let connection = turn.requester.connection();
-        self.refuse(&mut turn.requester, still_busy());
+        self.report_failure(&mut turn, still_busy());
         turn.is_overdue = true;
         self.turn = Some(turn);
         self.refuse_queued(|it| it == connection);
@@ -159,19 +228,24 @@ impl Session {
     }
 
     fn run_recorded_turn(&mut self, saved: Result<()>) {
-        let Some(turn) = &mut self.turn else { return };
+        let Some(mut turn) = self.turn.take() else { return };
         let recording = std::mem::replace(&mut turn.stage, TurnStage::Running);
-        let TurnStage::Recording { request, entries, .. } = recording else { return };
+        let TurnStage::Recording { request, key, entries, .. } = recording else { return };
         if let Err(error) = saved {
-            turn.store_failure = Some(error.clone());
             // Or a prompt that is too large for the store would block every later one.
             self.retract_prompt(entries, &error);
-            self.answer_turn();
-        } else if turn.requester.is_cancelled {
-            turn.outcome = Some(Err(Error::turn_is_over()));
+            self.turn = Some(Turn { store_failure: Some(error), ..turn });
+            return self.answer_turn();
+        }
+        let message =
+            UserMessage { content: &request.prompt, place: entries.start, key: key.as_deref() };
+        turn.is_followed |= self.announce_turn(&mut turn.requester, message);
+        if turn.requester.is_cancelled {
+            self.turn = Some(Turn { outcome: Some(Err(Error::turn_is_over())), ..turn });
             self.wrap_up();
         } else {
             self.effects.push_back(Effect::Start(turn.ticket, Job::Prompt(*request)));
+            self.turn = Some(turn);
         }
     }
 
@@ -236,10 +310,7 @@ impl Session {
         let ending = turn.ending().map_err(|error| self.config.sendable(error));
         telemetry::turn_ended(&self.id, &ending);
         self.stop(turn.keep_deadline);
-        if turn.was_joined {
-            self.deliver((&TurnEnd::of(&ending).to_update()).into(), true).ok();
-        }
-        self.answer(&mut turn.requester, |client, id| client.codec.turn_ended(id, &ending));
+        self.report_ending(&mut turn, &ending);
         self.free_empty_tables();
     }
 }

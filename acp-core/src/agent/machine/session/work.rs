@@ -6,7 +6,7 @@ use super::job::{Effect, Ticket};
 use super::state::{Call, Session, Turn, TurnStage};
 use crate::agent::machine::message::{CallId, CallKind};
 use crate::protocol::event::{Event, News};
-use crate::protocol::ongoing::{Ongoing, OngoingKey};
+use crate::protocol::ongoing::{Ongoing, OngoingKey, cancelled};
 
 impl Session {
     /// Keeps a turn from being answered, or a branch from ending, until
@@ -95,10 +95,14 @@ impl Session {
         let open: Vec<_> = outstanding.ongoing.extract_if(.., |_, it| it.0 == work).collect();
         let terminals: Vec<_> =
             outstanding.terminals.extract_if(.., |_, it| it.0 == work).collect();
+        let was_cancelled = self.turn.as_ref().is_some_and(|it| it.requester.is_cancelled);
         for ((speaker, ongoing), (_, has_had_effect)) in open {
             let ended = match ongoing {
                 Ongoing::Tool(tool) if has_had_effect => {
                     ToolCallUpdate::new(tool).with_status(ToolCallStatus::Completed).into()
+                }
+                Ongoing::Tool(tool) if was_cancelled => {
+                    ToolCallUpdate::new(tool).with_status(cancelled()).into()
                 }
                 other => other.cut_off(),
             };
@@ -124,6 +128,7 @@ impl Session {
             it.calls.is_empty()
                 && it.terminals.is_empty()
                 && it.ongoing.is_empty()
+                && it.parts.is_empty()
                 && it.steering.is_empty()
         });
     }

@@ -1,19 +1,130 @@
-//! Writes what a session has to say to one client, giving it only what it advertised.
+//! How an agent speaks to one client: what all versions have in common, and what each must supply.
 
+use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use acp_types::*;
 use serde::Serialize;
 
-use super::plain_text;
+use super::event::{Decision, Event, Opened, Question};
+use super::request::{AskedAs, Change, ClientCall};
+use super::settings::{Settings, not_offered};
+use super::{capabilities, models};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::protocol::event::{Decision, News, Opened, Question, Update};
-use crate::protocol::marks;
-use crate::protocol::request::{AskedAs, Change, OpenKind};
-use crate::protocol::settings::{Settings, not_offered};
-use crate::protocol::{capabilities, models};
 use crate::rpc::{self, Reply, RequestIds};
+
+/// One version of the protocol. The machines work with the types at the root of `acp-types`, and this
+/// stands between those and the wire.
+pub(crate) trait Version: Debug + Sync {
+    fn conduct(&self) -> &Conduct;
+
+    /// Finishes the reading of `initialize`, which has been parsed before its version was known.
+    fn read_hello(&self, hello: Box<InitializeRequest>) -> Result<Box<InitializeRequest>>;
+
+    /// The same for any later request. Fails unless `agent` serves it in this version.
+    fn read_request(
+        &self,
+        id: &RequestId,
+        method: &mut Option<Method>,
+        call: Result<ClientCall>,
+        agent: &InitializeResponse,
+    ) -> Result<ClientCall>;
+
+    /// The answer to `initialize`.
+    fn hello(&self, id: &RequestId, hello: InitializeResponse) -> String;
+
+    /// The answer to a request that has opened `session`.
+    fn opened(
+        &self,
+        codec: &Codec,
+        id: &RequestId,
+        session: &SessionId,
+        opened: Opened,
+        settings: &Settings,
+    ) -> String;
+
+    /// The answer to the change of an option.
+    fn option_set(&self, id: &RequestId, options: Vec<SessionConfigOption>) -> String;
+
+    /// The answer to a prompt whose message has taken this place in the conversation, if that ends the
+    /// request.
+    fn prompt_accepted(&self, id: &RequestId, place: u64) -> Option<String>;
+
+    /// The answer to a prompt that is still open when its turn is over, or has been called off.
+    fn prompt_ended(
+        &self,
+        codec: &Codec,
+        id: &RequestId,
+        ending: &Result<PromptResponse>,
+    ) -> String;
+
+    fn presenter(&self) -> Box<dyn Presenter>;
+}
+
+/// What a version allows and expects, as far as the machines must act on it.
+#[derive(Debug)]
+pub(crate) struct Conduct {
+    pub(crate) number: ProtocolVersion,
+    /// A prompt that comes during a turn waits for its own, and is not refused.
+    pub(crate) holds_prompts: bool,
+    /// Commands run on the agent's machine, and the client only shows them.
+    pub(crate) has_agent_terminals: bool,
+    /// The client can cancel one tool call or terminal.
+    pub(crate) cancels_parts: bool,
+    /// Its clients may miss the commands that come right behind an opening.
+    pub(crate) repeats_commands: bool,
+}
+
+/// Renders one session for one client, and remembers what that takes of all it has been shown.
+pub(crate) trait Presenter: Debug + Send {
+    /// The frames for `event`, which may be none.
+    fn render(&mut self, codec: &Codec, session: &SessionId, event: Event<'_>) -> Result<Frames>;
+
+    /// A permission request in the name of `speaker`, and its id.
+    fn permission_request(
+        &mut self,
+        codec: &Codec,
+        speaker: Option<&SessionId>,
+        request: RequestPermissionRequest,
+    ) -> Result<(i64, String)>;
+}
+
+/// Nearly every event is one frame, which then needs no list.
+#[derive(Debug, Default)]
+pub(crate) struct Frames {
+    first: Option<String>,
+    more: Vec<String>,
+    /// About what the event adds to the history, whatever is sent for it.
+    pub(crate) event_bytes: usize,
+}
+
+impl Frames {
+    pub(crate) fn one(frame: String) -> Self {
+        Self { event_bytes: frame.len(), first: Some(frame), more: Vec::new() }
+    }
+
+    pub(crate) fn push(&mut self, frame: String) {
+        self.event_bytes += frame.len();
+        match self.first {
+            None => self.first = Some(frame),
+            Some(_) => self.more.push(frame),
+        }
+    }
+
+    pub(crate) fn into_iter(self) -> impl Iterator<Item = String> {
+        self.first.into_iter().chain(self.more)
+    }
+}
+
+impl FromIterator<String> for Frames {
+    fn from_iter<I: IntoIterator<Item = String>>(all: I) -> Self {
+        let mut frames = Self::default();
+        all.into_iter().for_each(|frame| frames.push(frame));
+        frames
+    }
+}
 
 /// The options of a question: the id, what choosing it decides, and its kind.
 const OPTIONS: [(&str, Decision, PermissionOptionKind); 4] = {
@@ -31,17 +142,20 @@ const OPTIONS: [(&str, Decision, PermissionOptionKind); 4] = {
 
 #[derive(Debug)]
 pub(crate) struct Codec {
+    pub(crate) version: &'static dyn Version,
     pub(crate) hello: Box<InitializeRequest>,
     pub(crate) ids: RequestIds,
     pub(crate) limits: Arc<Limits>,
+    /// Starts at a random number, since an earlier connection may have used any other.
+    pub(crate) next_place: AtomicU64,
 }
 
-/// A [`SessionNotification`] that borrows its update.
+/// The params of `session/update`, with its update borrowed.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct BorrowedNotification<'a> {
+struct Notification<'a, U> {
     session_id: &'a SessionId,
-    update: &'a SessionUpdate,
+    update: &'a U,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     meta: Option<&'a Meta>,
 }
@@ -51,33 +165,28 @@ impl Codec {
         &self.hello.client_capabilities
     }
 
-    pub(crate) fn update(&self, session: &SessionId, news: News<'_>) -> Result<String> {
-        let session_id = news.speaker.unwrap_or(session);
-        let frame = match news.update {
-            Update::Message(text) => plain_text::MESSAGE.fill(session_id, text),
-            Update::Thought(text) => plain_text::THOUGHT.fill(session_id, text),
-            Update::Other(update) => {
-                let params = BorrowedNotification { session_id, update, meta: news.meta };
-                rpc::notification(SessionNotification::METHOD, &params)?
-            }
-        };
-        self.limits.check_frame(&frame).map(|()| frame)
+    pub(crate) fn conduct(&self) -> &Conduct {
+        self.version.conduct()
     }
 
-    /// In this version, the end of a turn is the answer to its prompt.
-    pub(crate) fn turn_ended(&self, prompt: &RequestId, result: &Result<PromptResponse>) -> String {
-        match result {
-            // The baseline's reasons are a closed list.
-            Ok(response @ PromptResponse { stop_reason: StopReason::Unknown(_), .. })
-                if capabilities::is_baseline(self.capabilities()) =>
-            {
-                let mut response = response.clone();
-                response.stop_reason = StopReason::EndTurn;
-                rpc::response(prompt, &response)
-            }
-            Ok(response) => rpc::response(prompt, response),
-            Err(error) => rpc::failure(prompt, error),
-        }
+    /// Stands in for the number of an entry, in a session that has no history.
+    pub(crate) fn unique_place(&self) -> u64 {
+        self.next_place.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// The frame for an update of any version.
+    pub(crate) fn update(
+        &self,
+        session_id: &SessionId,
+        update: &impl Serialize,
+        meta: Option<&Meta>,
+    ) -> Result<String> {
+        let params = Notification { session_id, update, meta };
+        self.checked(rpc::notification(Method::SessionUpdate.name(), &params)?)
+    }
+
+    pub(crate) fn checked(&self, frame: String) -> Result<String> {
+        self.limits.check_frame(&frame).map(|()| frame)
     }
 
     pub(crate) fn call<R: Request>(&self, params: &R) -> Result<(i64, String)> {
@@ -151,39 +260,6 @@ impl Codec {
         answer.unwrap_or_else(|| RequestPermissionResponse::new(CancelledPermissionOutcome::new()))
     }
 
-    pub(crate) fn opened(
-        &self,
-        request: &RequestId,
-        session: &SessionId,
-        Opened { kind, is_incomplete, has_running_turn }: Opened,
-        settings: &Settings,
-    ) -> String {
-        let options = Some(self.visible_options(settings)).filter(|options| !options.is_empty());
-        let mut meta = None;
-        for (mark, is_so) in
-            [(marks::INCOMPLETE, is_incomplete), (marks::TURN_RUNNING, has_running_turn)]
-        {
-            if is_so {
-                marks::add(&mut meta, mark);
-            }
-        }
-        macro_rules! answer {
-            ($response:expr) => {{
-                let mut response = $response;
-                response.models = options.as_deref().and_then(models::of_options);
-                (response.modes, response.config_options) = (settings.shown_modes(), options);
-                response.meta = meta;
-                rpc::response(request, &response)
-            }};
-        }
-        match kind {
-            OpenKind::New => answer!(NewSessionResponse::new(session)),
-            OpenKind::Load => answer!(LoadSessionResponse::new()),
-            OpenKind::Resume => answer!(ResumeSessionResponse::new()),
-            OpenKind::Fork => answer!(ForkSessionResponse::new(session)),
-        }
-    }
-
     /// The answer to a close or a delete, which are alike.
     pub(crate) fn ended(&self, request: &RequestId) -> String {
         rpc::response(request, &CloseSessionResponse::new())
@@ -229,10 +305,7 @@ impl Codec {
                 let modes = settings.modes.as_ref().filter(|_| settings.is_mode(&change.option));
                 let update =
                     modes.map(|modes| CurrentModeUpdate::new(&modes.current_mode_id).into());
-                return (
-                    update,
-                    rpc::response(request, &SetSessionConfigOptionResponse::new(options)),
-                );
+                return (update, self.version.option_set(request, options));
             }
         };
         (Some(ConfigOptionUpdate::new(options).into()), answer)
@@ -248,7 +321,7 @@ impl Codec {
 
     /// All options are reported each time, but on/off ones only to a client that can show them
     /// (CONF-2, CONF-3).
-    fn visible_options(&self, settings: &Settings) -> Vec<SessionConfigOption> {
+    pub(crate) fn visible_options(&self, settings: &Settings) -> Vec<SessionConfigOption> {
         let mut options = settings.shown_options();
         if !capabilities::shows_boolean_options(self.capabilities()) {
             options.retain(|option| !matches!(option.kind, SessionConfigKind::Boolean(_)));

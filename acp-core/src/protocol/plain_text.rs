@@ -2,42 +2,39 @@
 //!
 //! What surrounds the text is learnt from the types, so no wire shape is written here.
 
-use std::sync::LazyLock;
-
-use acp_types::*;
+use acp_types::Notification;
 
 use crate::rpc;
 
 const EMPTY: &str = r#""""#;
 
-pub(super) static MESSAGE: LazyLock<Template> =
-    LazyLock::new(|| Template::learn(SessionUpdate::AgentMessageChunk));
-pub(super) static THOUGHT: LazyLock<Template> =
-    LazyLock::new(|| Template::learn(SessionUpdate::AgentThoughtChunk));
+/// The pieces of a frame around its `N` strings, of which the text is the last.
+pub(super) struct Template<const N: usize> {
+    before: [String; N],
+    end: String,
+}
 
-/// The three pieces around the session's id and the text.
-pub(super) struct Template([String; 3]);
-
-impl Template {
-    fn learn(kind: fn(ContentChunk) -> SessionUpdate) -> Self {
-        let pieces = || {
-            let sample = SessionNotification::new("", kind("".into()));
-            let frame = rpc::notification(SessionNotification::METHOD, &sample).ok()?;
-            frame.split(EMPTY).map(String::from).collect::<Vec<_>>().try_into().ok()
+impl<const N: usize> Template<N> {
+    /// Each empty string in `sample` is one to be filled in.
+    pub(super) fn learn<P: Notification>(sample: &P) -> Self {
+        let learnt = || {
+            let frame = rpc::notification(P::METHOD, sample).ok()?;
+            let mut pieces: Vec<_> = frame.split(EMPTY).map(String::from).collect();
+            Some(Self { end: pieces.pop()?, before: pieces.try_into().ok()? })
         };
-        Self(pieces().expect("a chunk has its session's id and then its text"))
+        learnt().expect("a chunk has its ids and then its text")
     }
 
-    pub(super) fn fill(&self, session: &SessionId, text: &str) -> String {
-        let [before, between, after] = &self.0;
+    pub(super) fn fill(&self, strings: [&str; N]) -> String {
         // With some room for escapes, and for the newline that a transport adds.
-        let fixed = self.0.iter().map(String::len).sum::<usize>() + session.as_str().len();
-        let mut frame = String::with_capacity(fixed + text.len() + text.len() / 16 + 16);
-        frame += before;
-        push_string(&mut frame, session.as_str());
-        frame += between;
-        push_string(&mut frame, text);
-        frame + after
+        let fixed = self.before.iter().map(String::len).sum::<usize>() + self.end.len();
+        let filled = strings.iter().map(|string| string.len()).sum::<usize>();
+        let mut frame = String::with_capacity(fixed + filled + filled / 16 + 16);
+        for (before, string) in self.before.iter().zip(strings) {
+            frame += before;
+            push_string(&mut frame, string);
+        }
+        frame + &self.end
     }
 }
 
@@ -76,6 +73,7 @@ fn push_string(frame: &mut String, mut text: &str) {
 
 #[cfg(test)]
 mod tests {
+    use acp_types::{SessionId, SessionNotification, SessionUpdate};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -86,11 +84,9 @@ mod tests {
 
         #[test]
         fn it_writes_what_serde_would(id: SessionId, text in "([a-zé🎉]{0,40}[\\x00-\\x7F]){0,6}") {
-            let (message, thought) = (SessionUpdate::AgentMessageChunk((&text).into()), SessionUpdate::AgentThoughtChunk((&text).into()));
-            for (template, update) in [(&MESSAGE, message), (&THOUGHT, thought)] {
-                let frame = template.fill(&id, &text);
-                prop_assert_eq!(frame, rpc::notification("session/update", &SessionNotification::new(&id, update))?);
-            }
+            let chunk = |id: &str, text: &str| SessionNotification::new(id, SessionUpdate::AgentMessageChunk(text.into()));
+            let frame = Template::learn(&chunk("", "")).fill([id.as_str(), &text]);
+            prop_assert_eq!(frame, rpc::notification("session/update", &chunk(id.as_str(), &text))?);
         }
     }
 }

@@ -1,0 +1,39 @@
+//! Diffs that hold only part of their file, and where in it that part lies.
+
+use acp_types::Diff;
+
+use super::marks::{self, FIRST_LINES};
+
+/// The numbers of a diff's first old line and first new one, counted from 1.
+pub(crate) fn first_lines(diff: &Diff) -> [usize; 2] {
+    marks::value::<[u32; 2]>(diff.meta.as_ref(), FIRST_LINES)
+        .unwrap_or([1, 1])
+        .map(|it| it as usize)
+}
+
+pub(crate) fn set_first_lines(diff: &mut Diff, lines: [usize; 2]) {
+    if lines != first_lines(diff) {
+        marks::set(&mut diff.meta, FIRST_LINES, &lines);
+    }
+}
+
+/// Numbers the lines of pieces of one text, which it must be given in order.
+pub(crate) struct LineCounter<'a> {
+    rest: &'a str,
+    line: usize,
+}
+
+impl<'a> LineCounter<'a> {
+    pub(crate) fn new(text: &'a str, first_line: usize) -> Self {
+        Self { rest: text, line: first_line }
+    }
+
+    /// The line on which `piece` starts. It must be a slice of the text.
+    pub(crate) fn line_of(&mut self, piece: &'a str) -> usize {
+        let offset = piece.as_ptr().addr().saturating_sub(self.rest.as_ptr().addr());
+        let (before, rest) = self.rest.split_at(offset);
+        (self.rest, self.line) =
+            (rest, self.line + memchr::memchr_iter(b'\n', before.as_bytes()).count());
+        self.line
+    }
+}

@@ -1,0 +1,266 @@
+//! Tool calls whose content comes in pieces, as updates that have all of it.
+//!
+//! A terminal of the agent's is shown as its text, since a client cannot ask for its output.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use acp_types::*;
+
+use super::Unpacked;
+use super::screens::Screens;
+use crate::limits::Limits;
+use crate::protocol::content::terminal_of;
+use crate::protocol::event::ToolKey;
+use crate::protocol::ongoing::is_open;
+use crate::protocol::v2::tools::{read_call, read_content};
+use crate::recent::RecentIds;
+
+/// Up to this size, content is passed on with each addition. Past it, additions wait until they make
+/// up a quarter of the whole, which keeps the cost of a burst in proportion to its length.
+const SMALL_BYTES: usize = 4 << 10;
+
+#[derive(Debug)]
+pub(super) struct Calls {
+    /// Those that are open, or show a command that still runs.
+    kept: BTreeMap<ToolKey, Call>,
+    /// Those with additions that have not been passed on.
+    waiting: BTreeSet<ToolKey>,
+    dropped: RecentIds,
+    pub(super) screens: Screens,
+    kept_bytes: usize,
+    most_bytes: usize,
+    most_calls: usize,
+}
+
+#[derive(Debug, Default)]
+struct Call {
+    /// In the pieces that it came in, each with its size.
+    content: VecDeque<(Vec<ToolCallContent>, usize)>,
+    terminals: BTreeSet<TerminalId>,
+    /// Whether the client has content that came before `content`.
+    lacks_start: bool,
+    bytes: usize,
+    waiting_bytes: usize,
+    has_ended: bool,
+    can_cancel: bool,
+}
+
+impl Call {
+    fn add(&mut self, piece: Vec<ToolCallContent>, bytes: usize) {
+        self.terminals.extend(piece.iter().filter_map(terminal_of).cloned());
+        self.content.push_back((piece, bytes));
+        self.bytes += bytes;
+    }
+
+    /// Returns whether the additions must be passed on now.
+    fn note_addition(&mut self, bytes: usize, whole_bytes: usize) -> bool {
+        self.waiting_bytes += bytes;
+        whole_bytes <= SMALL_BYTES || self.waiting_bytes >= whole_bytes / 4
+    }
+}
+
+impl Calls {
+    pub(super) fn new(limits: &Limits) -> Self {
+        Self {
+            kept: BTreeMap::new(),
+            waiting: BTreeSet::new(),
+            dropped: RecentIds::new(limits.requests),
+            screens: Screens::default(),
+            kept_bytes: 0,
+            most_bytes: limits.file_bytes,
+            most_calls: limits.requests,
+        }
+    }
+
+    pub(super) fn can_cancel(&self, speaker: Option<&SessionId>, id: &ToolCallId) -> bool {
+        self.kept
+            .get(&(speaker.cloned(), id.clone()))
+            .is_some_and(|call| call.can_cancel && !call.has_ended)
+    }
+
+    pub(super) fn update(
+        &mut self,
+        speaker: Option<&SessionId>,
+        change: v2::ToolCallUpdate,
+        bytes: usize,
+    ) -> SessionUpdate {
+        let (update, is_new) = self.apply(speaker, change, bytes);
+        announced(update, is_new)
+    }
+
+    /// Returns the change in the form of version 1, and whether it is the first of its call.
+    pub(super) fn apply(
+        &mut self,
+        speaker: Option<&SessionId>,
+        mut change: v2::ToolCallUpdate,
+        bytes: usize,
+    ) -> (ToolCallUpdate, bool) {
+        let key = (speaker.cloned(), change.tool_call_id.clone());
+        let (mut call, is_new) = self.take(&key);
+        match std::mem::take(&mut change.capabilities) {
+            Patch::Keep => {}
+            offered => call.can_cancel = matches!(offered, Patch::Set(it) if it.cancel.is_some()),
+        }
+        let mut update = read_call(change);
+        call.has_ended = update.status.as_ref().map_or(call.has_ended, |status| !is_open(status));
+        let is_waiting = self.waiting.remove(&key);
+        match update.content.take() {
+            // The usual end of a call, whose content need not be copied.
+            Some(content)
+                if call.has_ended && !content.iter().any(|it| terminal_of(it).is_some()) =>
+            {
+                (update.content, call.terminals) = (Some(content), BTreeSet::new());
+            }
+            Some(content) => {
+                call = Call {
+                    has_ended: call.has_ended,
+                    can_cancel: call.can_cancel,
+                    ..Call::default()
+                };
+                call.add(content, bytes);
+                update.content = Some(self.show(speaker, &mut call));
+            }
+            None => update.content = is_waiting.then(|| self.show(speaker, &mut call)),
+        }
+        self.put(key, call);
+        (update, is_new)
+    }
+
+    pub(super) fn append(
+        &mut self,
+        speaker: Option<&SessionId>,
+        chunk: v2::ToolCallContentChunk,
+        bytes: usize,
+    ) -> Option<SessionUpdate> {
+        let key = (speaker.cloned(), chunk.tool_call_id);
+        let (mut call, is_new) = self.take(&key);
+        let piece = read_content(chunk.content);
+        call.add(piece, bytes);
+        // Further pieces may follow one that comes after the end.
+        call.has_ended = false;
+        let is_due = call.note_addition(bytes, call.bytes) || is_new || chunk.meta.is_some();
+        let update = is_due.then(|| {
+            let mut update =
+                ToolCallUpdate::new(&key.1).with_content(self.show(speaker, &mut call));
+            update.meta = chunk.meta;
+            announced(update, is_new)
+        });
+        _ = if is_due { self.waiting.remove(&key) } else { self.waiting.insert(key.clone()) };
+        self.put(key, call);
+        update
+    }
+
+    pub(super) fn update_terminal(
+        &mut self,
+        speaker: Option<&SessionId>,
+        update: v2::TerminalUpdate,
+    ) -> Vec<SessionUpdate> {
+        let showing = self.showing(speaker, &update.terminal_id);
+        self.screens.update(speaker, update);
+        showing.into_iter().map(|key| self.restate(key)).collect()
+    }
+
+    pub(super) fn append_output(
+        &mut self,
+        speaker: Option<&SessionId>,
+        chunk: &v2::TerminalOutputChunk,
+    ) -> Vec<SessionUpdate> {
+        let (whole_bytes, mut updates) = (self.screens.append(speaker, chunk), Vec::new());
+        for key in self.showing(speaker, &chunk.terminal_id) {
+            let is_due =
+                |call: &mut Call| call.note_addition(chunk.data.len(), call.bytes + whole_bytes);
+            match self.kept.get_mut(&key).is_some_and(is_due) {
+                true => updates.push(self.restate(key)),
+                false => _ = self.waiting.insert(key),
+            }
+        }
+        updates
+    }
+
+    pub(super) fn flush(&mut self) -> Unpacked {
+        std::mem::take(&mut self.waiting)
+            .into_iter()
+            .map(|key| (key.0.clone(), self.restate(key)))
+            .collect()
+    }
+
+    fn showing(&self, speaker: Option<&SessionId>, terminal: &TerminalId) -> Vec<ToolKey> {
+        let showing = self
+            .kept
+            .iter()
+            .filter(|(key, call)| key.0.as_ref() == speaker && call.terminals.contains(terminal));
+        showing.map(|(key, _)| key.clone()).collect()
+    }
+
+    fn restate(&mut self, key: ToolKey) -> SessionUpdate {
+        let (mut call, _) = self.take(&key);
+        let update = ToolCallUpdate::new(&key.1).with_content(self.show(key.0.as_ref(), &mut call));
+        self.waiting.remove(&key);
+        self.put(key, call);
+        update.into()
+    }
+
+    /// All of the call's content. A terminal appears once, however often it is named.
+    fn show(&self, speaker: Option<&SessionId>, call: &mut Call) -> Vec<ToolCallContent> {
+        call.waiting_bytes = 0;
+        let mut shown = BTreeSet::new();
+        let items = call.content.iter().flat_map(|(piece, _)| piece).filter_map(|item| {
+            match terminal_of(item) {
+                Some(terminal) => {
+                    shown.insert(terminal).then(|| self.screens.content(speaker, terminal))?
+                }
+                None => Some(item.clone()),
+            }
+        });
+        call.lacks_start
+            .then(|| "[Earlier content is not shown.]".into())
+            .into_iter()
+            .chain(items)
+            .collect()
+    }
+
+    /// Also returns whether the call is new.
+    fn take(&mut self, key: &ToolKey) -> (Call, bool) {
+        match self.kept.remove(key) {
+            Some(call) => {
+                self.kept_bytes -= call.bytes + key.1.as_str().len();
+                (call, false)
+            }
+            None if self.dropped.remove(key).is_some() => {
+                (Call { lacks_start: true, has_ended: true, ..Call::default() }, false)
+            }
+            None => (Call::default(), true),
+        }
+    }
+
+    /// A call that does not fit loses its oldest content, and then its place.
+    fn put(&mut self, key: ToolKey, mut call: Call) {
+        let room = (self.most_bytes - self.kept_bytes).checked_sub(key.1.as_str().len());
+        let is_live = !call.has_ended
+            || call.terminals.iter().any(|it| self.screens.is_running(key.0.as_ref(), it));
+        let Some(room) = room.filter(|_| is_live && self.kept.len() < self.most_calls) else {
+            self.waiting.remove(&key);
+            return self.dropped.insert(&key, ());
+        };
+        while call.bytes > room
+            && let Some((_, bytes)) = call.content.pop_front()
+        {
+            (call.bytes, call.lacks_start) = (call.bytes - bytes, true);
+        }
+        if call.content.is_empty() {
+            call.terminals.clear();
+        }
+        self.kept_bytes += call.bytes + key.1.as_str().len();
+        self.kept.insert(key, call);
+    }
+}
+
+fn announced(update: ToolCallUpdate, is_new: bool) -> SessionUpdate {
+    if !is_new {
+        return update.into();
+    }
+    let mut call = ToolCall::new(&update.tool_call_id, "");
+    call.unknown.clone_from(&update.unknown);
+    call.apply(update);
+    call.into()
+}
