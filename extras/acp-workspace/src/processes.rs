@@ -24,7 +24,7 @@ pub struct Processes;
 
 struct Process {
     tree: Arc<Mutex<ProcessTree>>,
-    tail: Arc<Mutex<Tail>>,
+    tail: Arc<watch::Sender<Tail>>,
     status: watch::Receiver<Option<TerminalExitStatus>>,
 }
 
@@ -40,7 +40,7 @@ impl Terminals for Processes {
         request: CreateTerminalRequest,
     ) -> Result<Box<dyn RunningTerminal>> {
         let limit = request.output_byte_limit.and_then(|limit| limit.try_into().ok());
-        let tail = Arc::new(Mutex::new(Tail::new(
+        let tail = Arc::new(watch::Sender::new(Tail::new(
             limit.unwrap_or(Limits::default().terminal_output_bytes),
         )));
         let (output, writer) = io::pipe()?;
@@ -80,10 +80,10 @@ fn program(roots: &Roots, request: &CreateTerminalRequest) -> Program {
     in_place(Program::shell(&request.command))
 }
 
-fn collect(mut output: PipeReader, tail: &Weak<Mutex<Tail>>) {
+fn collect(mut output: PipeReader, tail: &Weak<watch::Sender<Tail>>) {
     let mut buffer = [0; 16 << 10];
     while let (Ok(count @ 1..), Some(tail)) = (output.read(&mut buffer), tail.upgrade()) {
-        lock(&tail).push(&buffer[..count]);
+        tail.send_modify(|tail| tail.push(&buffer[..count]));
     }
 }
 
@@ -104,7 +104,7 @@ fn describe(status: ExitStatus) -> TerminalExitStatus {
 impl RunningTerminal for Process {
     async fn output(&self) -> Result<TerminalOutputResponse> {
         let status = self.status.borrow().clone();
-        let (text, is_truncated) = lock(&self.tail).text(status.is_some());
+        let (text, is_truncated) = self.tail.borrow().text(status.is_some());
         let mut output = TerminalOutputResponse::new(text, is_truncated);
         output.exit_status = status;
         Ok(output)
@@ -123,6 +123,25 @@ impl RunningTerminal for Process {
     async fn kill(&self) -> Result<()> {
         lock(&self.tree).kill();
         self.wait().await.map(drop)
+    }
+
+    async fn follow(&self, position: &mut u64) -> Result<Option<String>> {
+        let mut tail = self.tail.subscribe();
+        loop {
+            let has_exited = self.status.borrow().is_some();
+            let text = tail.borrow_and_update().text_from(position, has_exited);
+            // What the command has left running may write on for ever.
+            if has_exited {
+                *position = u64::MAX;
+            }
+            if !text.is_empty() || has_exited {
+                return Ok(Some(text).filter(|text| !text.is_empty()));
+            }
+            tokio::select! {
+                _ = tail.changed() => {}
+                exit = self.wait() => drop(exit?),
+            }
+        }
     }
 }
 
