@@ -13,6 +13,7 @@ use acp_mcp_client::Connector;
 use acp_store_postgres::PostgresStore;
 use acp_store_sqlite::SqliteStore;
 use acp_transport_http::{Admission, Key, Server, StreamableHttp};
+use acp_workspace::Processes;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
@@ -41,6 +42,12 @@ struct Options {
     /// How long running turns may take to finish after SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
     drain: Duration,
+    /// Also serve version 2 of the protocol, whose clients' commands run on this machine
+    #[arg(long)]
+    v2: bool,
+    /// Let remote clients of version 2 run commands, which start under an allowed root
+    #[arg(long, requires = "v2")]
+    allow_terminals: bool,
     /// Let remote clients reach the disk under this folder
     #[arg(long, value_name = "DIR")]
     allow_root: Vec<PathBuf>,
@@ -77,6 +84,7 @@ async fn main() -> Result<()> {
     let agent =
         editor::server(mcp).store(store).limits(limits).remote_access(remote_access(&options)?);
     let agent = if options.unattended { agent.unattended() } else { agent };
+    let agent = if options.v2 { agent.protocol_v2().local_terminals(Processes) } else { agent };
     let Some(address) = options.listen else { return Ok(acp_transport_stdio::serve(agent).await?) };
     let server = Server::new(agent, Admission::key(Key::require_env()?))
         .with_transport(StreamableHttp::new());
@@ -99,6 +107,9 @@ async fn open_store(place: Option<PathBuf>) -> Result<Arc<dyn SessionStore>> {
 
 fn remote_access(options: &Options) -> Result<RemoteAccess> {
     let mut access = RemoteAccess::new();
+    if options.allow_terminals {
+        access = access.allow_terminals();
+    }
     for root in &options.allow_root {
         access = access.allow_root(std::path::absolute(root)?);
     }

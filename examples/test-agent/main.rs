@@ -8,6 +8,7 @@ use acp_core::Limits;
 use acp_core::agent::AgentServer;
 use acp_core::store::MemoryStore;
 use acp_transport_http::{Admission, Key, Listen, Server, StreamableHttp};
+use acp_workspace::Disk;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
@@ -32,6 +33,9 @@ struct Options {
     /// Run without a store: no load, resume, list or delete
     #[arg(long)]
     no_history: bool,
+    /// Also serve version 2 of the protocol, and read the disk for a client that serves no files
+    #[arg(long)]
+    v2: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -48,6 +52,7 @@ async fn main() -> anyhow::Result<()> {
         .limits(limits);
     let agent =
         if options.no_history { agent.closable() } else { agent.store(MemoryStore::new()).forks() };
+    let agent = if options.v2 { agent.protocol_v2().local_files(Disk::new()) } else { agent };
 
     let Some(listen) = options.listen.map(Listen::new) else {
         return Ok(acp_transport_stdio::serve(agent).await?);
