@@ -18,6 +18,7 @@ use crate::validation::Validation;
 ///
 /// That includes reading params or a result that is invalid under the [`Schema`] that this peer knows:
 /// the baseline, until it advertises something newer in `initialize` or calls a newer method itself.
+/// With the feature `v2`, an answer to `initialize` that says version 2 brings in that version's schema.
 /// What it sends is never checked.
 ///
 /// ```

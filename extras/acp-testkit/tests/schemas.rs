@@ -76,3 +76,73 @@ fn what_a_peer_knows_or_no_schema_covers_passes() {
     answer("auth/status", json!({ "state": "unknown" }));
     answer("session/fork", json!({ "sessionId": "s" }));
 }
+
+#[derive(Clone, Copy)]
+enum Reader {
+    Client,
+    Agent,
+}
+
+/// Asks for version 2 and answers with `version`. Then `reader` gets one notification.
+fn deliver_in_version(version: u16, reader: Reader, method: &str, params: Value) {
+    Sim::new(1).run(async {
+        let (ours, theirs) = in_memory();
+        let (mut client, mut agent) = (ScriptedPeer::new(ours), ScriptedPeer::new(theirs));
+        let hello = |it| json!({ "protocolVersion": it, "info": { "name": "a", "version": "1" } });
+        let id = client.request("initialize", hello(2)).await;
+        let request = agent.expect("initialize").await;
+        agent.respond(&request, hello(version)).await;
+        client.response(id).await;
+        let (mut reader, mut writer) = match reader {
+            Reader::Client => (client, agent),
+            Reader::Agent => (agent, client),
+        };
+        writer.notify(method, params).await;
+        assert_eq!(reader.next().await.unwrap()["method"], method);
+    });
+}
+
+fn update(update: Value) -> Value {
+    json!({ "sessionId": "s", "update": update })
+}
+
+fn chunk_without_an_id() -> Value {
+    let content = json!({ "type": "text", "text": "Hello" });
+    update(json!({ "sessionUpdate": "agent_message_chunk", "content": content }))
+}
+
+#[test]
+#[should_panic = r#"Schema::V2, it is no valid UpdateSessionNotification at "/update": "messageId""#]
+fn a_client_of_version_2_refuses_what_its_schema_does() {
+    deliver_in_version(2, Reader::Client, "session/update", chunk_without_an_id());
+}
+
+#[test]
+#[should_panic = "Schema::V2, it is no valid LoginAuthRequest"]
+fn an_agent_of_version_2_refuses_what_its_schema_does() {
+    deliver_in_version(2, Reader::Agent, "auth/login", json!({}));
+}
+
+#[test]
+#[should_panic = "only version 1 has `tool_call`"]
+fn a_peer_of_version_2_refuses_a_removed_update() {
+    let call = json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Read" });
+    deliver_in_version(2, Reader::Client, "session/update", update(call));
+}
+
+#[test]
+#[should_panic = "only version 1 has `fs/read_text_file`"]
+fn a_peer_of_version_2_refuses_a_removed_method() {
+    let params = json!({ "sessionId": "s", "path": "/a" });
+    deliver_in_version(2, Reader::Client, "fs/read_text_file", params);
+}
+
+#[test]
+fn the_answer_to_initialize_decides_the_version() {
+    deliver_in_version(1, Reader::Client, "session/update", chunk_without_an_id());
+    let custom = json!({ "type": "_own" });
+    let message =
+        json!({ "sessionUpdate": "agent_message", "messageId": "m", "content": [custom] });
+    deliver_in_version(2, Reader::Client, "session/update", update(message));
+    deliver_in_version(2, Reader::Client, "_own/news", json!([1]));
+}

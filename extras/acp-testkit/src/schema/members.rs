@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{definition, unstable};
+use super::{Schema, unstable};
 use crate::lock;
 
 /// The path of the first member of `value` that is foreign to the type `name`, or to a type within it.
 pub(crate) fn foreign_member(name: &'static str, value: &Value) -> Option<String> {
     static DEFINITIONS: Mutex<BTreeMap<&str, Arc<Value>>> = Mutex::new(BTreeMap::new());
-    let root =
-        lock(&DEFINITIONS).entry(name).or_insert_with(|| Arc::new(definition(name).into())).clone();
+    let root = lock(&DEFINITIONS)
+        .entry(name)
+        .or_insert_with(|| Arc::new(Schema::Current.definition(name).into()))
+        .clone();
     Shape { types: vec![name], ..Shape::of(&root, [&*root], value) }.find(&root, value)
 }
 

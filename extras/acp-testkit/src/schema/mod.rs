@@ -2,8 +2,11 @@
 
 mod members;
 pub(crate) mod unstable;
+#[cfg(feature = "v2")]
+mod v2;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
 use acp_types::*;
@@ -15,7 +18,7 @@ use serde_json::Value;
 pub(crate) use self::members::foreign_member;
 use crate::lock;
 
-/// A version of the protocol's JSON Schema. Both allow members that they do not define.
+/// A version of the protocol's JSON Schema. Each allows members that it does not define.
 ///
 /// ```
 /// use acp_core::types::Method;
@@ -33,6 +36,18 @@ pub enum Schema {
     Baseline,
     /// The newest stable schema that `acp-types` has.
     Current,
+    /// The schema of version 2, which is a preview. The methods and the updates that only version 1
+    /// has do not pass.
+    #[cfg(feature = "v2")]
+    V2,
+}
+
+/// Who receives a method, and the names of its types.
+#[derive(Clone, Copy)]
+pub(crate) struct Signature {
+    pub(crate) direction: Direction,
+    pub(crate) params: &'static str,
+    pub(crate) result: Option<&'static str>,
 }
 
 /// Where a part of a definition comes from, as `acp-types` marks it.
@@ -54,7 +69,7 @@ impl Origin {
 
 macro_rules! definition_by_name {
     ($($variant:ident $name:literal $direction:ident ($params:ident) $(-> $result:ident)?;)*) => {
-        fn definition(name: &str) -> schemars::Schema {
+        fn definition_in_v1(name: &str) -> schemars::Schema {
             match name {
                 $(stringify!($params) => schemars::schema_for!($params),)*
                 $($(stringify!($result) => schemars::schema_for!($result),)?)*
@@ -67,13 +82,18 @@ macro_rules! definition_by_name {
 with_methods!(definition_by_name);
 
 impl Schema {
-    /// Checks the params of a call. A method that is not stable is held to its type in `acp-types`.
+    /// Checks the params of a call of `method`, which is a `Method` of either version or its name. One
+    /// of version 1 that is not stable is held to its type in `acp-types`.
     ///
     /// # Errors
     ///
     /// Says where they depart from the schema, or that it lacks the method. No value is quoted.
-    pub fn check_params(self, method: Method, params: &Value) -> Result<(), String> {
-        self.check(method, method.params_type(), params)
+    pub fn check_params(self, method: impl Display, params: &Value) -> Result<(), String> {
+        let method = method.to_string();
+        if let Some(name) = self.removed(&method, params) {
+            return Err(format!("only version 1 has `{name}`"));
+        }
+        self.check(&method, self.known_signature(&method)?.params, params)
     }
 
     /// Checks the result of a request, as [`check_params`](Self::check_params) does its params.
@@ -81,9 +101,55 @@ impl Schema {
     /// # Errors
     ///
     /// Also if the method is a notification.
-    pub fn check_result(self, method: Method, result: &Value) -> Result<(), String> {
-        let name = method.result_type().ok_or_else(|| format!("`{method}` has no result"))?;
-        self.check(method, name, result)
+    pub fn check_result(self, method: impl Display, result: &Value) -> Result<(), String> {
+        let method = method.to_string();
+        let name = self.known_signature(&method)?.result;
+        self.check(&method, name.ok_or_else(|| format!("`{method}` has no result"))?, result)
+    }
+
+    /// The schema that holds once `initialize` has been answered with `version`, unless that is one of
+    /// version 1's.
+    pub(crate) fn of_later_version(version: &Value) -> Option<Self> {
+        match version.as_u64() {
+            #[cfg(feature = "v2")]
+            Some(2) => Some(Self::V2),
+            _ => None,
+        }
+    }
+
+    /// Nothing for a method that this schema's version of the protocol does not have.
+    pub(crate) fn signature(self, method: &str) -> Option<Signature> {
+        match self {
+            Self::Baseline | Self::Current => Method::from_name(method).map(|method| Signature {
+                direction: method.direction(),
+                params: method.params_type(),
+                result: method.result_type(),
+            }),
+            #[cfg(feature = "v2")]
+            Self::V2 => v2::signature(method),
+        }
+    }
+
+    /// The name of the method or the update that a call uses, if only an earlier version has that.
+    #[cfg_attr(not(feature = "v2"), expect(unused_variables))]
+    pub(crate) fn removed<'a>(self, method: &'a str, params: &'a Value) -> Option<&'a str> {
+        match self {
+            Self::Baseline | Self::Current => None,
+            #[cfg(feature = "v2")]
+            Self::V2 => v2::removed(method, params),
+        }
+    }
+
+    fn known_signature(self, method: &str) -> Result<Signature, String> {
+        self.signature(method).ok_or_else(|| format!("the schema has no `{method}`"))
+    }
+
+    fn definition(self, name: &str) -> schemars::Schema {
+        match self {
+            Self::Baseline | Self::Current => definition_in_v1(name),
+            #[cfg(feature = "v2")]
+            Self::V2 => v2::definition(name),
+        }
     }
 
     /// Whether a peer that knows this schema may be sent `method`.
@@ -91,7 +157,7 @@ impl Schema {
         self.validator(method.params_type()).is_some()
     }
 
-    fn check(self, method: Method, name: &'static str, value: &Value) -> Result<(), String> {
+    fn check(self, method: &str, name: &'static str, value: &Value) -> Result<(), String> {
         let validator =
             self.validator(name).ok_or_else(|| format!("`{method}` is newer than the baseline"))?;
         validator.validate(value).map_err(|error| {
@@ -108,7 +174,7 @@ impl Schema {
     }
 
     fn compile(self, name: &str) -> Option<Arc<Validator>> {
-        let mut definition = definition(name);
+        let mut definition = self.definition(name);
         match Origin::of(definition.as_value()) {
             Origin::Unstable => {}
             Origin::Stable(needed) if needed > self => return None,

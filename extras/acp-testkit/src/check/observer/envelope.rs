@@ -57,7 +57,8 @@ impl Inspection<'_> {
         self.judge("RPC-5", has_params_form, "an object or a list as params", params);
         let wrong_way =
             if self.from == Side::Agent { Direction::ToAgent } else { Direction::ToClient };
-        let method = Method::from_name(name).filter(|method| method.direction() != wrong_way);
+        let signature = Schema::Current.signature(name).filter(|it| it.direction != wrong_way);
+        let method = signature.and(Method::from_name(name));
         if let Some(id) = id {
             let has_form = id.is_string() || id.is_number() || id.is_null();
             self.judge("RPC-5", has_form, "a string, a number or null as id", id);
