@@ -28,6 +28,11 @@ impl<T> RecentIds<T> {
         self.position(id).is_some()
     }
 
+    #[cfg(feature = "v2")]
+    pub(crate) fn get(&self, id: impl Hash) -> Option<&T> {
+        self.entries.get(self.position(id)?).map(|(_, value)| value)
+    }
+
     pub(crate) fn remove(&mut self, id: impl Hash) -> Option<T> {
         self.entries.remove(self.position(id)?).map(|(_, value)| value)
     }

@@ -28,6 +28,15 @@ pub enum Activity {
         /// The notification's `_meta`.
         meta: Option<Meta>,
     },
+    /// An update of the session or of a subagent as an agent of version 2 has sent it, for a client that
+    /// [asks for those](super::Client::original_updates). What stands for it follows, if anything does.
+    #[cfg(feature = "v2")]
+    Original {
+        /// The notification's params.
+        notification: Box<acp_types::v2::UpdateSessionNotification>,
+        /// When it was sent.
+        origin: Origin,
+    },
     /// The agent or a subagent waits for the user to fill in a form or visit a URL.
     Elicitation(Elicitation),
     /// What the user was sent to a URL for is done.
@@ -73,6 +82,8 @@ impl Activity {
             SessionEvent::ElicitationCompleted(completion) => {
                 Self::ElicitationCompleted(*completion)
             }
+            #[cfg(feature = "v2")]
+            SessionEvent::Original(notification, origin) => Self::Original { notification, origin },
             SessionEvent::Notification(call) => Self::Notification(call),
             SessionEvent::Loaded(result) => Self::Loaded(result),
             SessionEvent::AuthStatus(status) => Self::AuthStatus(*status),

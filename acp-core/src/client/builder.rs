@@ -5,8 +5,8 @@ use acp_types::*;
 
 use super::connection::Connection;
 use super::machine::ClientMachine;
-use super::running::Running;
-use super::shared::{AgentHandle, Handlers};
+use super::running::{AwaitedHello, Running};
+use super::shared::{AgentHandle, Handlers, received};
 use crate::agent::AgentServer;
 use crate::driver::DriverHandle;
 use crate::error::Result;
@@ -47,6 +47,9 @@ use crate::transport::{self, Flow, Tap, Transport};
 #[derive(Clone)]
 pub struct Client {
     hello: InitializeRequest,
+    version: ProtocolVersion,
+    #[cfg(feature = "v2")]
+    keeps_originals: bool,
     handlers: Handlers,
     limits: Arc<Limits>,
     tap: Option<Tap>,
@@ -58,10 +61,35 @@ impl Client {
         Self {
             hello: InitializeRequest::new(ProtocolVersion::V1)
                 .with_client_info(Implementation::new(name, version)),
+            version: ProtocolVersion::V1,
+            #[cfg(feature = "v2")]
+            keeps_originals: false,
             handlers: Handlers::default(),
             limits: Arc::default(),
             tap: None,
         }
+    }
+
+    /// Asks for [version 2](acp_types::v2) of the protocol. **That version is a preview**, so what this
+    /// sends may change in any release.
+    ///
+    /// Sessions and their events are the same as under version 1. An agent that lacks version 2 is
+    /// [started again](Self::connect_with), and only such a one uses the client's files and terminals.
+    /// [`Connection::hello`] has the version that came of it.
+    #[cfg(feature = "v2")]
+    #[must_use]
+    pub fn protocol_v2(mut self) -> Self {
+        self.version = ProtocolVersion::V2;
+        self
+    }
+
+    /// Also gives each update of an agent of version 2 [as it came](super::Activity::Original). That is
+    /// for what version 1 cannot say, such as states, work in the background and a terminal's raw output.
+    #[cfg(feature = "v2")]
+    #[must_use]
+    pub fn original_updates(mut self) -> Self {
+        self.keeps_originals = true;
+        self
     }
 
     /// Lets the agent read files.
@@ -197,7 +225,8 @@ impl Client {
         &self.limits
     }
 
-    /// Initializes the agent at the other end of `transport`. The transport crates call this.
+    /// Initializes the agent at the other end of `transport`. One that does not take the version asked
+    /// for is initialized a second time, which not all allow: prefer [`connect_with`](Self::connect_with).
     ///
     /// # Errors
     ///
@@ -207,18 +236,30 @@ impl Client {
         transport: impl Transport,
         runtime: impl Runtime,
     ) -> Result<Connection> {
-        let mut hello = self.hello;
-        hello.protocol_version = ProtocolVersion::V1;
-        let offered = &mut hello.client_capabilities;
-        offered.fs.read_text_file = self.handlers.reader.is_some();
-        offered.fs.write_text_file = self.handlers.writer.is_some();
-        offered.terminal = self.handlers.terminals.is_some();
-
-        let machine = ClientMachine::new(hello, self.limits.clone())?;
-        let handle = DriverHandle::new(Arc::new(runtime), self.limits);
         let (running, hello) =
-            Running::start(machine, self.handlers, handle, transport, self.tap).await?;
-        Ok(Connection { hello, running: Arc::new(running) })
+            self.start(self.machine(self.version)?, transport, Arc::new(runtime));
+        Ok(Connection { hello: received(hello).await?, running })
+    }
+
+    /// As [`connect`](Self::connect), over a transport that `open` makes. If the agent does not take the
+    /// version asked for, it is closed, and `open` is called again for version 1. The transport crates call this.
+    pub async fn connect_with<T: Transport, F: Future<Output = Result<T>>>(
+        self,
+        mut open: impl FnMut() -> F,
+        runtime: impl Runtime,
+    ) -> Result<Connection> {
+        let (runtime, mut version): (Arc<dyn Runtime>, _) = (Arc::new(runtime), self.version);
+        loop {
+            let mut machine = self.machine(version)?;
+            machine.forgo_fallback();
+            let (running, hello) = self.start(machine, open().await?, runtime.clone());
+            match received(hello).await {
+                // Two of its processes at once might get in each other's way.
+                Err(_) if version != ProtocolVersion::V1 => running.finished().await,
+                hello => return Ok(Connection { hello: hello?, running }),
+            }
+            version = ProtocolVersion::V1;
+        }
     }
 
     /// Connects to an agent in this process, over [`transport::in_memory`].
@@ -232,6 +273,30 @@ impl Client {
         // The client hears of a failure through its own end.
         runtime.spawn(Box::pin(async { drop(serving.await) }));
         self.connect(ours, runtime).await
+    }
+
+    fn machine(&self, version: ProtocolVersion) -> Result<ClientMachine> {
+        let mut hello = self.hello.clone();
+        hello.protocol_version = version;
+        let offered = &mut hello.client_capabilities;
+        offered.fs.read_text_file = self.handlers.reader.is_some();
+        offered.fs.write_text_file = self.handlers.writer.is_some();
+        offered.terminal = self.handlers.terminals.is_some();
+        let machine = ClientMachine::new(hello, self.limits.clone());
+        #[cfg(feature = "v2")]
+        let machine = machine
+            .map(|machine| if self.keeps_originals { machine.with_originals() } else { machine });
+        machine
+    }
+
+    fn start(
+        &self,
+        machine: ClientMachine,
+        transport: impl Transport,
+        runtime: Arc<dyn Runtime>,
+    ) -> (Arc<Running>, AwaitedHello) {
+        let handle = DriverHandle::new(runtime, self.limits.clone());
+        Running::start(machine, self.handlers.clone(), handle, transport, self.tap.clone())
     }
 
     fn session_capabilities(&mut self) -> &mut ClientSessionCapabilities {

@@ -2,6 +2,8 @@ use acp_types::*;
 
 use super::question::Question;
 use crate::error::{Error, Result};
+#[cfg(feature = "v2")]
+use crate::protocol::v2::tools;
 
 /// The agent's request to run a tool. A UI can keep it and answer whenever the user has decided.
 ///
@@ -18,6 +20,18 @@ impl PermissionRequest {
     /// [`SessionView`](super::SessionView) has them all.
     pub fn tool_call(&self) -> &ToolCallUpdate {
         &self.request.tool_call
+    }
+
+    /// The question in the agent's own words, which only version 2 has. It is plain text.
+    #[cfg(feature = "v2")]
+    pub fn title(&self) -> Option<String> {
+        self.request.unknown.get(tools::TITLE)?.parse().ok()
+    }
+
+    /// Why the agent asks, which only version 2 can say. It may be Markdown.
+    #[cfg(feature = "v2")]
+    pub fn description(&self) -> Option<String> {
+        self.request.unknown.get(tools::DESCRIPTION)?.parse().ok()
     }
 
     /// The answers to choose from.

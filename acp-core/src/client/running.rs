@@ -11,12 +11,14 @@ use futures_util::future::{Shared as SharedFuture, select};
 use tracing::Instrument;
 
 use super::machine::{ClientMachine, Decoder};
-use super::shared::{AgentHandle, Handlers, Shared, State, received};
+use super::shared::{AgentHandle, Handlers, Shared, State};
 use super::tasks;
 use crate::driver::{Batch, Driven, DriverHandle, Outbound, Status, drive};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 use crate::transport::{Inbound, Tap, Transport};
+
+pub(super) type AwaitedHello = oneshot::Receiver<Result<Arc<InitializeResponse>>>;
 
 /// Keeps a connection open until this is dropped.
 #[derive(Debug)]
@@ -26,14 +28,14 @@ pub(super) struct Running {
 }
 
 impl Running {
-    /// Spawns the connection's task, and waits for the agent's answer to `initialize`.
-    pub(super) async fn start(
+    /// Spawns the connection's task.
+    pub(super) fn start(
         machine: ClientMachine,
         handlers: Handlers,
         handle: DriverHandle,
         transport: impl Transport,
         tap: Option<Tap>,
-    ) -> Result<(Self, Arc<InitializeResponse>)> {
+    ) -> (Arc<Self>, AwaitedHello) {
         let (initializer, hello) = oneshot::channel();
         let decoder = Decoder::new(handle.limits.clone());
         let agent = AgentHandle(Arc::new(Shared::new(machine, handle, handlers, initializer)));
@@ -42,8 +44,7 @@ impl Running {
         let task = run(driven, transport, tap).map(|()| drop(finished));
         agent.0.driver.runtime.spawn(Box::pin(task.instrument(tracing::info_span!("connection"))));
 
-        let running = Self { agent, finished: receiver.shared() };
-        Ok((running, received(hello).await?))
+        (Arc::new(Self { agent, finished: receiver.shared() }), hello)
     }
 
     pub(super) fn shared(&self) -> &Shared {

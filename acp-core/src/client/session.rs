@@ -271,8 +271,9 @@ impl SessionHandle {
     ///
     /// # Errors
     ///
-    /// Of kind [`Busy`](crate::ErrorKind::Busy) if the last turn has not ended, and
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the agent does not accept a kind of content.
+    /// Of kind [`Busy`](crate::ErrorKind::Busy) if the last turn has not ended, unless the agent speaks
+    /// version 2 and so holds the prompt. Of kind [`Unsupported`](crate::ErrorKind::Unsupported) if the agent
+    /// does not accept a kind of content.
     pub async fn send(&self, mut request: PromptRequest) -> Result<TurnHandle> {
         request.session_id.clone_from(&self.id);
         let prompt = self.shared().encoder.prompt(request)?;
@@ -343,6 +344,23 @@ impl SessionHandle {
         value: impl Into<SessionConfigValue>,
     ) -> Result<()> {
         self.call(Command::SetConfig(self.key, option.into(), value.into())).await
+    }
+
+    /// Whether a tool call of the session's own can be [cancelled](Self::cancel_tool_call) now.
+    #[cfg(feature = "v2")]
+    pub fn can_cancel_tool_call(&self, id: &ToolCallId) -> bool {
+        self.shared().inspect(|machine| machine.check_tool_call_cancel(&self.id, id).is_ok())
+    }
+
+    /// Asks the agent to stop one tool call, while its turn goes on. The call's end comes as an update.
+    /// For a subagent's, or for a terminal, [send the whole request](super::Connection::call).
+    ///
+    /// # Errors
+    ///
+    /// Of kind [`Unsupported`](crate::ErrorKind::Unsupported) unless the call offers that, which takes version 2.
+    #[cfg(feature = "v2")]
+    pub async fn cancel_tool_call(&self, id: impl Into<ToolCallId>) -> Result<()> {
+        self.call(Command::Whole(v2::CancelToolCallRequest::new(self.id(), id).into())).await
     }
 
     /// Waits for the updates that the agent still has on their way. Some agents send the last words of

@@ -85,6 +85,25 @@ pub(crate) trait Decode: From<CustomCall> + From<Self::Frequent> {
     fn decode(method: Method, params: Payload<'_>) -> Result<Self>;
 }
 
+#[cfg(feature = "v2")]
+impl<C> Input<C> {
+    pub(crate) fn map<D>(self, convert: impl FnOnce(C) -> D) -> Input<D> {
+        match self {
+            Self::Request { id, method, bytes, call } => {
+                Input::Request { id, method, bytes, call: call.map(convert) }
+            }
+            Self::Notification { bytes, call } => {
+                Input::Notification { bytes, call: convert(call) }
+            }
+            Self::CustomNotification { bytes, call } => Input::CustomNotification { bytes, call },
+            Self::CancelRequest(id) => Input::CancelRequest(id),
+            Self::Response { id, result } => Input::Response { id, result },
+            Self::Malformed(malformed) => Input::Malformed(malformed),
+            Self::BadNotification(error) => Input::BadNotification(error),
+        }
+    }
+}
+
 impl<C: Decode> Input<C> {
     pub(crate) fn decode(frame: &Bytes, limits: &Limits) -> Self {
         let limit = limits.request_bytes;

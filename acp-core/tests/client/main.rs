@@ -16,5 +16,6 @@ mod simulate;
 mod subagents;
 mod support;
 mod unread;
+mod version2;
 mod view;
 mod whole;

@@ -38,8 +38,10 @@ pub use self::tree::{Pipes, ProcessTree};
 /// # Ok(()) }
 /// ```
 pub async fn spawn(client: Client, program: Program) -> Result<Connection> {
-    let transport = child_transport(&program, client.current_limits())?;
-    client.connect(transport, TokioRuntime::current()).await
+    let limits = client.current_limits().clone();
+    client
+        .connect_with(|| async { Ok(child_transport(&program, &limits)?) }, TokioRuntime::current())
+        .await
 }
 
 /// Stands in for `program`: starts it, and relays between it and the client on this process's stdin

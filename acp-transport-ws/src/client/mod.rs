@@ -50,8 +50,10 @@ const NO_TLS: &str = "this program has no TLS: it needs the feature `tls` of acp
 /// # Ok(()) }
 /// ```
 pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connection> {
-    let transport = remote.transport(client.current_limits()).await?;
-    client.connect(transport, TokioRuntime::current()).await
+    let limits = client.current_limits().clone();
+    client
+        .connect_with(|| async { Ok(remote.transport(&limits).await?) }, TokioRuntime::current())
+        .await
 }
 
 /// Where an agent is, and how to be admitted there.

@@ -10,6 +10,8 @@ use super::event::{Callback, Event};
 use super::ids::{CallbackId, QuestionId, SessionKey};
 use super::session::Phase;
 use super::state::{ClientMachine, Purpose};
+#[cfg(feature = "v2")]
+use super::version2::Frame;
 use crate::error::{Error, Result};
 use crate::paths;
 use crate::protocol::capabilities::client_lacks;
@@ -55,7 +57,9 @@ impl ClientMachine {
     /// A request that the agent withdraws is still answered (CANCEL-7).
     pub(super) fn receive_withdrawal(&mut self, request: RequestId) {
         let Some(&mut number) = self.rpc.served_mut(&request) else { return };
-        if self.is_asking(QuestionId(number)) {
+        if self.is_asking(QuestionId(number)) && self.encoder.is_v2() {
+            self.cancel_questions(|_, question| question.request == request);
+        } else if self.is_asking(QuestionId(number)) {
             self.settle(QuestionId(number), Err::<(), _>(Error::request_cancelled()));
         } else {
             self.events.push_back(Event::Withdrawn(CallbackId { number, request }));
@@ -65,15 +69,15 @@ impl ClientMachine {
     fn serve(&mut self, id: CallbackId, bytes: usize, call: Call) -> Result<()> {
         match call {
             Call::Permission(request) => self.receive_permission(id, bytes, request),
+            #[cfg(feature = "v2")]
+            Call::V2(Frame::Permission(request)) => self.read_permission(id, bytes, *request),
             Call::Elicitation(request) => self.receive_elicitation(id, bytes, request),
             Call::Callback(session, callback) => self.call_back(id, &session, callback),
             Call::Custom(custom) => {
                 self.events.push_back(Event::CustomRequest(id, custom));
                 Ok(())
             }
-            Call::Update(_) | Call::ElicitationCompleted(_) | Call::AuthStatus(_) => {
-                Err(Error::invalid_request("a notification takes no id"))
-            }
+            _ => Err(Error::invalid_request("a notification takes no id")),
         }
     }
 

@@ -121,9 +121,25 @@ impl ClientMachine {
             WholeRequest::SetMode(request) => {
                 let (key, session) = self.named_session(&request.session_id)?;
                 session.settings.clone().set_mode(&request.mode_id)?;
+                #[cfg(feature = "v2")]
+                if self.encoder.is_v2() {
+                    return self.set_by_category(
+                        request.session_id,
+                        true,
+                        request.mode_id.as_str(),
+                        request.meta,
+                    );
+                }
                 self.send_standard(&request, Purpose::SetMode(key, request.mode_id.clone()))
             }
             WholeRequest::SetConfig(request) => self.set_config(request),
+            #[cfg(feature = "v2")]
+            WholeRequest::SetModel(request) if self.encoder.is_v2() => self.set_by_category(
+                request.session_id,
+                false,
+                request.model_id.as_str(),
+                request.meta,
+            ),
             WholeRequest::SetModel(request) => {
                 let (key, _) = self.named_session(&request.session_id)?;
                 self.send_standard(&request, Purpose::SetModel(key, request.model_id.clone()))
@@ -132,9 +148,27 @@ impl ClientMachine {
                 self.named_session(&request.session_id)?;
                 let agent = &self.encoder.hello()?.agent_capabilities;
                 check_prompt(&request.prompt, &agent.prompt_capabilities)?;
+                #[cfg(feature = "v2")]
+                if let Some(reading) =
+                    self.stream_of(&request.session_id).and_then(|key| self.reading(key))
+                {
+                    reading.prompts.note_steering(&request.prompt);
+                }
                 self.send_standard(&request, Purpose::Plain)
             }
             WholeRequest::Close(request) => self.close(&request, now),
+            #[cfg(feature = "v2")]
+            WholeRequest::CancelToolCall(request) => {
+                self.check_tool_call_cancel(&request.session_id, &request.tool_call_id)?;
+                self.send_standard(&request, Purpose::Plain)
+            }
+            #[cfg(feature = "v2")]
+            WholeRequest::CancelTerminal(request) => {
+                self.check_cancel_offer(&request.session_id, |shown, speaker| {
+                    shown.can_cancel_terminal(speaker, &request.terminal_id)
+                })?;
+                self.send_standard(&request, Purpose::Plain)
+            }
         }
     }
 
@@ -221,7 +255,11 @@ impl ClientMachine {
         }
     }
 
-    fn send_standard<R: Request>(&mut self, params: &R, purpose: Purpose) -> Result<CallId> {
+    pub(super) fn send_standard<R: Request>(
+        &mut self,
+        params: &R,
+        purpose: Purpose,
+    ) -> Result<CallId> {
         Method::from_name(R::METHOD).into_iter().try_for_each(|it| self.check_served(it))?;
         self.send_awaited(self.encoder.standard(params)?, purpose)
     }

@@ -1,5 +1,7 @@
 //! What a client can ask of an agent, other than to open a session or to run a prompt.
 
+#[cfg(feature = "v2")]
+use acp_types::v2::{CancelTerminalRequest, CancelToolCallRequest};
 use acp_types::*;
 
 use super::encode::CustomRequest;
@@ -38,15 +40,15 @@ impl Command {
 }
 
 macro_rules! whole_requests {
-    ($($variant:ident($request:ident),)*) => {
+    ($($(#[$only:meta])? $variant:ident($request:ident),)*) => {
         /// The requests that can be sent whole. Each converts into this.
         #[derive(Clone, Debug)]
         #[non_exhaustive]
         pub enum WholeRequest {
-            $(#[doc = concat!("[`", stringify!($request), "`].")] $variant($request),)*
+            $($(#[$only])? #[doc = concat!("[`", stringify!($request), "`].")] $variant($request),)*
         }
 
-        $(impl From<$request> for WholeRequest {
+        $($(#[$only])? impl From<$request> for WholeRequest {
             fn from(request: $request) -> Self {
                 Self::$variant(request)
             }
@@ -66,4 +68,8 @@ whole_requests! {
     SetModel(SetSessionModelRequest),
     Steer(SteeringRequest),
     Close(CloseSessionRequest),
+    #[cfg(feature = "v2")]
+    CancelToolCall(CancelToolCallRequest),
+    #[cfg(feature = "v2")]
+    CancelTerminal(CancelTerminalRequest),
 }

@@ -6,6 +6,8 @@ use acp_types::*;
 use serde::de::IgnoredAny;
 
 use super::event::Callback;
+#[cfg(feature = "v2")]
+use super::version2;
 use crate::error::{Error, Result, quoted};
 use crate::extensions::session_of;
 use crate::limits::Limits;
@@ -25,6 +27,8 @@ const SPREAD_BYTES: usize = 4 << 10;
 pub struct Decoder {
     output: AgentOutput,
     spread: SpreadJson,
+    #[cfg(feature = "v2")]
+    frames: version2::FrameReader,
     limits: Arc<Limits>,
 }
 
@@ -54,6 +58,11 @@ impl Content {
     pub(super) fn name(&self) -> &str {
         match self {
             Self::Frame(Input::Notification { call: Call::Update(it), .. }) => it.update.tag(),
+            #[cfg(feature = "v2")]
+            Self::Frame(Input::Notification {
+                call: Call::V2(version2::Frame::Update(it)),
+                ..
+            }) => it.update.tag(),
             Self::Frame(Input::Request { method: Some(method), .. }) => method.name(),
             _ => "a message",
         }
@@ -63,7 +72,13 @@ impl Content {
 impl Decoder {
     /// A decoder for a new connection.
     pub fn new(limits: Arc<Limits>) -> Self {
-        Self { output: AgentOutput::default(), spread: SpreadJson::default(), limits }
+        Self {
+            output: AgentOutput::default(),
+            spread: SpreadJson::default(),
+            #[cfg(feature = "v2")]
+            frames: version2::FrameReader::default(),
+            limits,
+        }
     }
 
     /// Returns nothing for what needs no handling, such as a blank line.
@@ -77,6 +92,9 @@ impl Decoder {
             Arrival::Pace(..) => return None,
         };
         let frame = line.slice_ref(self.output.frame_in(line));
+        #[cfg(feature = "v2")]
+        let (input, repair) = watch_repairs(|| self.frames.decode(&frame, &self.limits));
+        #[cfg(not(feature = "v2"))]
         let (input, repair) = watch_repairs(|| Input::decode(&frame, &self.limits));
         let content = match input {
             Input::Malformed(_) if frame.is_empty() => return None,
@@ -88,6 +106,12 @@ impl Decoder {
             Input::Response { .. } if !self.output.is_answer(&frame) => self.stray(&frame),
             input => Content::Frame(input),
         };
+        #[cfg(feature = "v2")]
+        if let Content::Frame(Input::Response { id: RequestId::Number(_), result: Ok(result) }) =
+            &content
+        {
+            self.frames.note_result(result);
+        }
         let session = match &content {
             Content::Frame(Input::CustomNotification { call, .. }) => {
                 session_of(Payload::new(call.params.as_str()))
@@ -155,6 +179,8 @@ pub(super) enum Call {
     AuthStatus(Box<AuthStatusUpdateNotification>),
     Callback(SessionId, Box<Callback>),
     Custom(CustomCall),
+    #[cfg(feature = "v2")]
+    V2(version2::Frame),
 }
 
 impl From<CustomCall> for Call {

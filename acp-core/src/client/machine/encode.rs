@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use acp_types::{InitializeResponse, PromptRequest, Request, SessionId};
+use acp_types::{InitializeResponse, PromptRequest, ProtocolVersion, Request, SessionId};
 use serde::Serialize;
 
 use super::ids::CallbackId;
+#[cfg(feature = "v2")]
+use super::version2::{Fingerprint, write_request};
 use crate::error::{Error, Result};
 use crate::extensions::check_raw_name;
 use crate::limits::Limits;
@@ -30,6 +32,10 @@ pub struct Encoder {
 pub struct Prompt {
     pub(super) session: SessionId,
     pub(super) request: (i64, String),
+    #[cfg(feature = "v2")]
+    pub(super) start: Fingerprint,
+    #[cfg(feature = "v2")]
+    pub(super) has_key: bool,
 }
 
 /// A request of a custom method, for [`Command::Custom`](super::Command::Custom).
@@ -51,7 +57,17 @@ impl Encoder {
     /// A prompt, which may hold only the kinds of content that the agent accepts.
     pub fn prompt(&self, prompt: PromptRequest) -> Result<Prompt> {
         check_prompt(&prompt.prompt, &self.hello()?.agent_capabilities.prompt_capabilities)?;
-        Ok(Prompt { request: self.standard(&prompt)?, session: prompt.session_id })
+        if prompt.prompt.is_empty() && self.is_v2() {
+            return Err(Error::invalid_params("prompt: must not be empty"));
+        }
+        Ok(Prompt {
+            request: self.standard(&prompt)?,
+            #[cfg(feature = "v2")]
+            start: Fingerprint::of(&prompt.prompt),
+            #[cfg(feature = "v2")]
+            has_key: prompt.unknown.get("idempotencyKey").is_some(),
+            session: prompt.session_id,
+        })
     }
 
     /// A request of any name that the protocol does not reserve.
@@ -73,7 +89,18 @@ impl Encoder {
     }
 
     pub(super) fn standard<R: Request>(&self, params: &R) -> Result<(i64, String)> {
+        #[cfg(feature = "v2")]
+        if self.is_v2()
+            && let Some((method, params)) = write_request(R::METHOD, params)?
+        {
+            return self.ids.encode(method, &params, &self.limits);
+        }
         self.ids.encode(R::METHOD, params, &self.limits)
+    }
+
+    pub(super) fn is_v2(&self) -> bool {
+        cfg!(feature = "v2")
+            && self.hello.get().is_some_and(|hello| hello.protocol_version != ProtocolVersion::V1)
     }
 
     pub(super) fn hello(&self) -> Result<&Arc<InitializeResponse>> {

@@ -85,6 +85,10 @@ pub enum SessionEvent {
     },
     /// News from one of the session's subagents, at any depth.
     SubagentUpdate(Box<SessionNotification>, Origin),
+    /// An update of the session or of a subagent as an agent of version 2 has sent it, if those are
+    /// [kept](super::ClientMachine::with_originals). The events that stand for it follow.
+    #[cfg(feature = "v2")]
+    Original(Box<acp_types::v2::UpdateSessionNotification>, Origin),
     /// The agent or a subagent waits for the user's [decision](super::ClientMachine::decide).
     Permission(QuestionId, Box<RequestPermissionRequest>),
     /// The agent or a subagent waits for the user's [answer](super::ClientMachine::answer_elicitation).

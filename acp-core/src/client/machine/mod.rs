@@ -9,6 +9,7 @@ mod dropped;
 mod dropped_frames;
 mod encode;
 mod event;
+mod greeting;
 mod ids;
 mod inbox;
 mod listener;
@@ -21,6 +22,8 @@ mod state;
 mod stream;
 mod subagents;
 mod turn;
+#[cfg(feature = "v2")]
+mod version2;
 
 pub use self::command::{Command, WholeRequest};
 pub use self::decode::{Decoder, Received};

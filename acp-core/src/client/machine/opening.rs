@@ -9,6 +9,8 @@ use super::event::{Event, SessionEvent};
 use super::ids::{CallId, SessionKey};
 use super::session::{Phase, Session, Way};
 use super::state::{ClientMachine, Purpose, Scope};
+#[cfg(feature = "v2")]
+use super::version2::Reading;
 use crate::error::{Error, Result, quoted};
 use crate::files::Roots;
 use crate::paths::{check_absolute, without_verbatim_prefix};
@@ -71,7 +73,11 @@ impl ClientMachine {
             Some(id) => _ = self.keys.insert(id.clone(), key),
             None => _ = self.creating.insert(key),
         }
-        self.sessions.insert(key, Session::new(id, phase, roots));
+        let session = Session::new(id, phase, roots);
+        #[cfg(feature = "v2")]
+        let session =
+            session.with_reading(self.encoder.is_v2().then(|| Reading::new(&self.rpc.limits)));
+        self.sessions.insert(key, session);
         Ok(key)
     }
 
@@ -294,7 +300,11 @@ impl ClientMachine {
             }
             Phase::Turn { request, .. } => {
                 self.rpc.pending.remove(&request);
+                #[cfg(feature = "v2")]
+                self.flush_waiting(key);
                 self.end_turn(key, Err(cause.clone()), 0);
+                #[cfg(feature = "v2")]
+                self.fail_held(key, cause);
             }
             Phase::Idle | Phase::Ended => {}
         }

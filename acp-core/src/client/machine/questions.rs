@@ -163,7 +163,7 @@ impl ClientMachine {
     /// being opened, and the agent may wait for the answer before it finishes that.
     fn audience(&self, id: &SessionId) -> Option<(SessionKey, Scope)> {
         let (key, scope) = match self.keys.get(id) {
-            Some(key) if matches!(self.sessions.get(key)?.phase, Phase::Idle) => {
+            Some(key) if !matches!(self.sessions.get(key)?.phase, Phase::Turn { .. }) => {
                 (*key, Scope::Session)
             }
             Some(key) => (*key, Scope::Turn),

@@ -1,6 +1,5 @@
 //! The machine's inputs: frames, time and the connection's end.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use acp_types::*;
@@ -9,7 +8,9 @@ use super::decode::{Call, Content, Received};
 use super::event::Event;
 use super::ids::{CallId, CallbackId};
 use super::state::{ClientMachine, News, Purpose, Scope};
-use crate::error::{Error, ErrorKind, Result, quoted};
+#[cfg(feature = "v2")]
+use super::version2::Frame;
+use crate::error::{Error, Result, quoted};
 use crate::rpc::{Input, Reply};
 
 /// An answer over several lines may be a log of the real one, which then follows at once.
@@ -21,12 +22,13 @@ impl ClientMachine {
         if self.is_done() {
             return;
         }
+        self.now = now;
         let Received { content, frame_bytes, session, repair } = received;
         if repair.is_some() {
             self.report_repair(content.name(), repair);
         }
         match content {
-            Content::Frame(input) => self.receive_frame(input, session, frame_bytes, now),
+            Content::Frame(input) => self.receive_frame(input, session, frame_bytes),
             Content::Stray(line) => self.report_dropped(line.message()),
             Content::Link(state) => self.receive_link_state(state),
             Content::SpreadAnswer(id) => {
@@ -43,17 +45,20 @@ impl ClientMachine {
         input: Input<Call>,
         session: Option<SessionId>,
         frame_bytes: usize,
-        now: Duration,
     ) {
         match input {
             Input::Notification { bytes, call: Call::Update(update) } => {
-                self.receive_update(update, bytes, now);
+                self.receive_update(update, bytes);
             }
             Input::Notification { bytes, call: Call::ElicitationCompleted(completion) } => {
                 self.receive_completion(completion, bytes);
             }
             Input::Notification { bytes, call: Call::AuthStatus(status) } => {
                 self.receive_auth_status(status, bytes);
+            }
+            #[cfg(feature = "v2")]
+            Input::Notification { bytes, call: Call::V2(Frame::Update(update)) } => {
+                self.receive_news(News::V2(update), bytes)
             }
             Input::Notification { .. } => {}
             Input::CustomNotification { bytes, call } => {
@@ -103,6 +108,7 @@ impl ClientMachine {
 
     /// Fires the deadlines up to `now`.
     pub fn handle_timeout(&mut self, now: Duration) {
+        self.now = now;
         while let Some(key) = self.timers.pop_due(now) {
             self.time_out_turn(key);
             self.send_queued_opening(key);
@@ -152,6 +158,16 @@ impl ClientMachine {
         self.spread_answers.clear(&id);
         let is_awaited = self.awaited.remove(&CallId(id));
         self.cancel_questions(|_, question| question.scope == Scope::Call(id));
+        #[cfg(feature = "v2")]
+        let result = match purpose {
+            Purpose::Prompt(key) if self.encoder.is_v2() => {
+                return self.prompt_answered(key, id, result, bytes);
+            }
+            _ if self.encoder.is_v2() => {
+                result.and_then(|reply| self.read_result(&purpose, reply, bytes))
+            }
+            _ => result,
+        };
         let result = match purpose {
             Purpose::Initialize => return self.initialized(result),
             Purpose::Create(key) => return self.created(key, result),
@@ -181,23 +197,5 @@ impl ClientMachine {
         if is_awaited {
             self.events.push_back(Event::Answered(CallId(id), result));
         }
-    }
-
-    /// A client that does not speak the agent's version disconnects (INIT-3).
-    fn initialized(&mut self, result: Result<Reply>) {
-        let hello = result.and_then(|reply| reply.parse()).and_then(|hello: InitializeResponse| {
-            if hello.protocol_version != ProtocolVersion::V1 {
-                let message = format!(
-                    "the agent speaks version {} of the protocol, and this client version 1",
-                    hello.protocol_version
-                );
-                return Err(Error::other(message).with_kind(ErrorKind::Unsupported));
-            }
-            Ok(self.encoder.hello.get_or_init(|| Arc::new(hello)).clone())
-        });
-        if let Err(error) = &hello {
-            self.handle_end(error.clone(), true);
-        }
-        self.events.push_back(Event::Initialized(hello));
     }
 }

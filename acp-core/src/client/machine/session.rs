@@ -6,6 +6,9 @@ use acp_types::*;
 
 use super::event::Origin;
 use super::inbox::Inbox;
+#[cfg(feature = "v2")]
+use super::version2::Reading;
+use crate::error::{ErrorKind, Result};
 use crate::files::Roots;
 use crate::protocol::models::{self, MODEL_OPTION};
 use crate::protocol::settings::Settings;
@@ -30,6 +33,11 @@ pub(super) struct Session {
     pub(super) updates: u64,
     /// Whether this is no session, but the [listener's](super::ClientMachine::listen) stream.
     pub(super) is_listener: bool,
+    /// Whether what comes is known to be no history, although the session may still be opening.
+    pub(super) is_live: bool,
+    /// `None` under version 1.
+    #[cfg(feature = "v2")]
+    pub(super) reading: Option<Box<Reading>>,
 }
 
 /// ```text
@@ -76,6 +84,22 @@ pub(super) enum TurnState {
     TimedOut,
 }
 
+impl TurnState {
+    /// Some agents confirm a cancel with an error, as all must for a prompt that has not begun.
+    pub(super) fn read_ending(self, result: Result<PromptResponse>) -> Result<PromptResponse> {
+        match result {
+            Err(error)
+                if self == Self::Cancelled
+                    && (error.kind(), error.meaning())
+                        == (ErrorKind::Peer, ErrorKind::Cancelled) =>
+            {
+                Ok(PromptResponse::new(StopReason::Cancelled))
+            }
+            result => result,
+        }
+    }
+}
+
 impl Session {
     pub(super) fn new(id: Option<SessionId>, phase: Phase, roots: Arc<Roots>) -> Self {
         Self {
@@ -91,15 +115,29 @@ impl Session {
             skips_conversation: false,
             updates: 0,
             is_listener: false,
+            is_live: false,
+            #[cfg(feature = "v2")]
+            reading: None,
         }
+    }
+
+    #[cfg(feature = "v2")]
+    pub(super) fn with_reading(mut self, reading: Option<Reading>) -> Self {
+        self.reading = reading.map(Box::new);
+        self
     }
 
     pub(super) fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Idle | Phase::Turn { .. })
     }
 
+    /// An agent of version 2 may repeat the questions of a running turn before it answers a resume.
     pub(super) fn takes_questions(&self) -> bool {
-        matches!(self.phase, Phase::Idle | Phase::Turn { state: TurnState::Running, .. })
+        match self.phase {
+            Phase::Opening { .. } => self.is_live,
+            Phase::Idle | Phase::Turn { state: TurnState::Running, .. } => true,
+            _ => false,
+        }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -109,6 +147,7 @@ impl Session {
     /// What an update that comes now is part of.
     pub(super) fn origin(&self) -> Origin {
         match self.phase {
+            Phase::Opening { .. } if self.is_live => Origin::Idle,
             Phase::Opening { way: Way::Load | Way::StreamedLoad | Way::Fork, .. } => Origin::Replay,
             Phase::Turn { state: TurnState::Running | TurnState::Cancelled, .. } => Origin::Turn,
             _ => Origin::Idle,
@@ -124,14 +163,16 @@ impl Session {
         match self.phase {
             _ if self.skips_conversation => None,
             // Some agents send the history with a resume too, although they must not (SESS-7).
-            Phase::Opening { way: Way::Resume, .. } => Some(Origin::Replay),
+            Phase::Opening { way: Way::Resume, .. } if !self.is_live => Some(Origin::Replay),
             _ => Some(self.origin()),
         }
     }
 
     /// Whether its reader waits for events that the agent owes.
     pub(super) fn is_starved(&self) -> bool {
-        self.is_reader_waiting && self.origin() != Origin::Idle
+        self.is_reader_waiting
+            && (self.origin() != Origin::Idle
+                || matches!(self.phase, Phase::Opening { way: Way::StreamedLoad, .. }))
     }
 
     /// Keeps the settings as the agent last reported them.

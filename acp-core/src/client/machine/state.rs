@@ -134,6 +134,21 @@ pub struct ClientMachine {
     /// The sessions that [are starved](Session::is_starved).
     pub(super) starved: BTreeSet<SessionKey>,
     pub(super) is_sender_waiting: bool,
+    pub(super) greeting: Greeting,
+    /// When the last frame or deadline came.
+    pub(super) now: Duration,
+    #[cfg(feature = "v2")]
+    pub(super) keeps_originals: bool,
+}
+
+/// Which version the unanswered `initialize` has asked for.
+#[derive(Debug, Default)]
+pub(super) enum Greeting {
+    #[default]
+    Oldest,
+    /// With the request to send if the agent does not take it.
+    #[cfg_attr(not(feature = "v2"), expect(dead_code, reason = "there is no newer version"))]
+    Newer { fallback: Option<Box<InitializeRequest>> },
 }
 
 /// What the answer to a request changes. Only a key leads to a session, and never an id, so an answer
@@ -162,6 +177,8 @@ pub(super) enum Purpose {
 pub(super) enum News {
     Update(Box<SessionNotification>),
     Custom(SessionId, CustomCall),
+    #[cfg(feature = "v2")]
+    V2(Box<v2::UpdateSessionNotification>),
 }
 
 impl News {
@@ -169,6 +186,8 @@ impl News {
         match self {
             Self::Update(notification) => &notification.session_id,
             Self::Custom(session, _) => session,
+            #[cfg(feature = "v2")]
+            Self::V2(notification) => &notification.session_id,
         }
     }
 }
@@ -212,7 +231,8 @@ pub(super) enum QuestionKind {
 
 impl ClientMachine {
     /// A new connection, whose first frame is `hello`. Only the callbacks that this advertises become
-    /// events.
+    /// events. With the feature `v2`, it may ask for version 2, and an agent that does not take that is
+    /// initialized again for version 1.
     ///
     /// # Errors
     ///
@@ -224,16 +244,13 @@ impl ClientMachine {
             "request_bytes",
             limits.request_bytes,
         );
-        let mut rpc = Endpoint::new(limits.clone(), account);
+        let rpc = Endpoint::new(limits.clone(), account);
         let encoder =
             Encoder { ids: rpc.ids.clone(), limits: limits.clone(), hello: Arc::default() };
-        let request = encoder.standard(&hello)?;
-        let awaited = BTreeSet::from([CallId(request.0)]);
-        rpc.send_request(request, Purpose::Initialize)?;
-        Ok(Self {
+        let mut machine = Self {
             rpc,
             encoder,
-            capabilities: hello.client_capabilities,
+            capabilities: hello.client_capabilities.clone(),
             events: VecDeque::new(),
             last_number: 0,
             sessions: BTreeMap::new(),
@@ -253,10 +270,16 @@ impl ClientMachine {
             url_elicitations: RecentIds::new(limits.requests),
             timers: Timers::new(),
             unread_bytes: 0,
-            awaited,
+            awaited: BTreeSet::new(),
             starved: BTreeSet::new(),
             is_sender_waiting: false,
-        })
+            greeting: Greeting::default(),
+            now: Duration::ZERO,
+            #[cfg(feature = "v2")]
+            keeps_originals: false,
+        };
+        machine.greet(&hello)?;
+        Ok(machine)
     }
 
     /// What prepares this machine's prompts and custom messages. Clone it to use it outside a lock.

@@ -1,7 +1,6 @@
 //! The sessions' streams: what enters them, and how unread events hold the agent back.
 
 use std::task::Poll;
-use std::time::Duration;
 
 use acp_types::{Meta, SessionNotification, SessionUpdate};
 
@@ -32,6 +31,11 @@ impl ClientMachine {
             {
                 return Poll::Ready(Some(event));
             }
+        }
+        #[cfg(feature = "v2")]
+        if session.reading.as_ref().is_some_and(|reading| reading.has_waiting()) {
+            self.flush_waiting(key);
+            return self.read(key);
         }
         if session.is_listener
             && let Some(cause) = self.dropped.pop()
@@ -89,19 +93,12 @@ impl ClientMachine {
     }
 
     /// Updates may come outside any turn (GAP-10), and after a cancel (CANCEL-6).
-    pub(super) fn receive_update(
-        &mut self,
-        notification: Box<SessionNotification>,
-        bytes: usize,
-        now: Duration,
-    ) {
-        let Some(&key) = self.keys.get(&notification.session_id) else {
+    pub(super) fn receive_update(&mut self, notification: Box<SessionNotification>, bytes: usize) {
+        let key = self.keys.get(&notification.session_id).copied();
+        let Some(key) = key.filter(|key| self.poll_deadline().is_none() || !self.is_queued(*key))
+        else {
             return self.receive_news(News::Update(notification), bytes);
         };
-        if self.poll_deadline().is_some() && self.is_queued(key) {
-            // This is the history of the load that was given up.
-            return self.extend_queued_opening(key, now);
-        }
         self.push_update(key, notification.update, notification.meta, bytes);
     }
 
@@ -122,8 +119,8 @@ impl ClientMachine {
 
     /// A custom notification still reaches its handler.
     fn drop_news(&mut self, news: &News) {
-        if let News::Update(notification) = news {
-            self.report_unknown("an update", &notification.session_id);
+        if !matches!(news, News::Custom(..)) {
+            self.report_unknown("an update", news.session());
         }
     }
 
@@ -151,11 +148,16 @@ impl ClientMachine {
         self.sessions.get(&key).is_some_and(|it| matches!(it.phase, Phase::Queued { .. }))
     }
 
-    fn push_news(&mut self, key: SessionKey, news: News, bytes: usize) {
-        let is_queued = self.is_queued(key);
-        let Some(session) = self.sessions.get_mut(&key).filter(|_| !is_queued) else { return };
+    pub(super) fn push_news(&mut self, key: SessionKey, news: News, bytes: usize) {
+        if self.is_queued(key) {
+            // This is the history of the load that was given up.
+            return self.extend_queued_opening(key, self.now);
+        }
+        let Some(session) = self.sessions.get_mut(&key) else { return };
         let event = match news {
             News::Custom(_, call) => SessionEvent::Notification(call),
+            #[cfg(feature = "v2")]
+            News::V2(notification) => return self.read_update(key, notification, bytes),
             News::Update(own) if session.id.as_ref() == Some(&own.session_id) => {
                 return self.push_update(key, own.update, own.meta, bytes);
             }
@@ -182,8 +184,14 @@ impl ClientMachine {
                 SessionUpdate::SubagentUpdate(child) => self.subagents.note(key, None, child),
                 _ => session.note_settings(&mut update),
             }
+            #[cfg(feature = "v2")]
+            let may_change_mode = matches!(update, SessionUpdate::ConfigOptionUpdate(_));
             if let Some(origin) = session.admit(&update) {
                 self.push_event(key, SessionEvent::Update { update, origin, meta }, bytes);
+            }
+            #[cfg(feature = "v2")]
+            if may_change_mode {
+                self.follow_mode(key);
             }
         }
     }

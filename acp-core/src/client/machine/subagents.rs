@@ -31,7 +31,8 @@ struct Subagent {
     number: u64,
     cwd: Option<PathBuf>,
     can_cancel: bool,
-    is_idle: bool,
+    /// `None` until it has a state.
+    is_idle: Option<bool>,
 }
 
 impl Subagents {
@@ -61,7 +62,7 @@ impl Subagents {
             number: self.last_number,
             cwd: None,
             can_cancel: false,
-            is_idle: false,
+            is_idle: None,
         });
         // A subagent never changes hands, so one session cannot get at another's.
         if subagent.root != root {
@@ -73,12 +74,18 @@ impl Subagents {
                 matches!(&update.capabilities, Patch::Set(offered) if offered.cancel.is_some());
         }
         if update.state != Patch::Keep {
-            subagent.is_idle = matches!(update.state, Patch::Set(StateUpdate::Idle(_)));
+            subagent.is_idle = Some(matches!(update.state, Patch::Set(StateUpdate::Idle(_))));
         }
     }
 
     pub(super) fn root(&self, id: &SessionId) -> Option<SessionKey> {
         self.by_id.get(id).map(|subagent| subagent.root)
+    }
+
+    /// Its parent, unless that is the root, and whether it is idle.
+    #[cfg(feature = "v2")]
+    pub(super) fn standing(&self, id: &SessionId) -> Option<(Option<SessionId>, Option<bool>)> {
+        self.by_id.get(id).map(|subagent| (subagent.parent.clone(), subagent.is_idle))
     }
 
     /// The folder that `id` has reported, or else the nearest of its ancestors that has.
@@ -101,7 +108,7 @@ impl Subagents {
     }
 
     pub(super) fn may_be_at_work(&self, root: SessionKey) -> bool {
-        self.by_id.values().any(|subagent| subagent.root == root && !subagent.is_idle)
+        self.by_id.values().any(|subagent| subagent.root == root && subagent.is_idle != Some(true))
     }
 
     pub(super) fn was_forgotten(&self, id: &SessionId) -> bool {
@@ -119,7 +126,7 @@ impl Subagents {
     fn make_room(&mut self, root: SessionKey) {
         let own = || self.by_id.iter().filter(|(_, subagent)| subagent.root == root);
         if own().count() >= self.most
-            && let Some((id, _)) = own().min_by_key(|(_, it)| (!it.is_idle, it.number))
+            && let Some((id, _)) = own().min_by_key(|(_, it)| (it.is_idle != Some(true), it.number))
         {
             let id = id.clone();
             self.by_id.remove(&id);

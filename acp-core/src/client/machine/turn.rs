@@ -16,28 +16,42 @@ impl ClientMachine {
     ///
     /// # Errors
     ///
-    /// Of kind [`Busy`](ErrorKind::Busy) while the session's last turn or its load is running. It also
-    /// fails if the session has ended, or the prompt names another.
+    /// Of kind [`Busy`](ErrorKind::Busy) while the session's load is running, or its last turn under
+    /// version 1. It also fails if the session has ended, or the prompt names another.
     pub fn prompt(&mut self, session: SessionKey, prompt: Prompt) -> Result<TurnId> {
         let (id, Session { phase, .. }) = self.open_session(session)?;
         if *id != prompt.session {
             return Err(Error::invalid_params("sessionId: the prompt is for another session"));
         }
-        // A session has one turn at a time (TURN-1).
-        if let Phase::Turn { .. } = phase {
-            let message = "the session's last turn has not ended";
-            return Err(Error::busy(ErrorCode::INVALID_REQUEST, message));
-        }
+        // A session has one turn at a time (TURN-1). An agent of version 2 holds further prompts.
+        let is_idle = match phase {
+            Phase::Turn { state, .. } if *state == TurnState::TimedOut || !self.encoder.is_v2() => {
+                let message = "the session's last turn has not ended";
+                return Err(Error::busy(ErrorCode::INVALID_REQUEST, message));
+            }
+            phase => matches!(phase, Phase::Idle),
+        };
+        #[cfg(feature = "v2")]
+        self.reading(session).map_or(Ok(()), |reading| reading.prompts.check_room())?;
         let request = prompt.request.0;
         self.rpc.send_request(prompt.request, Purpose::Prompt(session))?;
-        self.enter(session, Phase::Turn { request, state: TurnState::Running });
+        #[cfg(feature = "v2")]
+        if let Some(reading) = self.reading(session) {
+            reading.prompts.note_sent(request, prompt.start, prompt.has_key);
+        }
+        if is_idle {
+            self.enter(session, Phase::Turn { request, state: TurnState::Running });
+        }
         Ok(TurnId { session, request })
     }
 
     /// Asks the agent to stop `turn`, if that is still running, and answers its and its subagents'
     /// questions `cancelled`. The agent has [`Limits::peer_settle`](crate::Limits::peer_settle) to end it.
     pub fn cancel(&mut self, turn: TurnId, now: Duration) {
-        if self.is_running(turn) {
+        let is_running = self.is_running(turn);
+        #[cfg(feature = "v2")]
+        let is_running = is_running || !self.withdraw_prompt(turn);
+        if is_running {
             self.cancel_turn(turn.session, now);
         }
     }
@@ -105,6 +119,8 @@ impl ClientMachine {
     fn stop_work(&mut self, key: SessionKey, cancel: &CancelNotification) -> bool {
         self.rpc.notify(cancel);
         self.cancel_questions(|_, question| question.session == key);
+        #[cfg(feature = "v2")]
+        self.reading(key).into_iter().for_each(|reading| reading.prompts.note_cancel());
         let Some(Phase::Turn { state: state @ TurnState::Running, .. }) =
             self.sessions.get_mut(&key).map(|session| &mut session.phase)
         else {
@@ -114,7 +130,7 @@ impl ClientMachine {
         true
     }
 
-    fn await_end_of_turn(&mut self, key: SessionKey, now: Duration) {
+    pub(super) fn await_end_of_turn(&mut self, key: SessionKey, now: Duration) {
         self.timers.set(key, now.saturating_add(self.rpc.limits.peer_settle()));
     }
 
@@ -124,6 +140,10 @@ impl ClientMachine {
     }
 
     pub(super) fn time_out_turn(&mut self, key: SessionKey) {
+        #[cfg(feature = "v2")]
+        if self.end_without_work(key) {
+            return;
+        }
         if let Some(&Session { phase: Phase::Turn { request, .. }, .. }) = self.sessions.get(&key) {
             self.enter(key, Phase::Turn { request, state: TurnState::TimedOut });
             let patience = self.rpc.limits.peer_settle();
@@ -134,7 +154,9 @@ impl ClientMachine {
                 false => format!("the agent did not stop within {patience:?} of the cancel"),
             };
             let error = Error::other(message).with_kind(ErrorKind::TimedOut);
-            self.push_event(key, SessionEvent::TurnEnded(Err(error)), 0);
+            self.push_event(key, SessionEvent::TurnEnded(Err(error.clone())), 0);
+            #[cfg(feature = "v2")]
+            self.fail_held(key, &error);
         }
     }
 
@@ -148,16 +170,8 @@ impl ClientMachine {
         self.timers.clear(&key);
         // A subagent may work on after a turn that was not cancelled.
         self.cancel_questions(|_, it| it.session == key && it.scope == Scope::Turn);
-        let result = match (state, result) {
-            (TurnState::TimedOut, _) => return,
-            // Some agents confirm a cancel with an error.
-            (TurnState::Cancelled, Err(error))
-                if (error.kind(), error.meaning()) == (ErrorKind::Peer, ErrorKind::Cancelled) =>
-            {
-                Ok(PromptResponse::new(StopReason::Cancelled))
-            }
-            (_, result) => result,
-        };
-        self.push_event(key, SessionEvent::TurnEnded(result), bytes);
+        if state != TurnState::TimedOut {
+            self.push_event(key, SessionEvent::TurnEnded(state.read_ending(result)), bytes);
+        }
     }
 }

@@ -4,7 +4,7 @@ use acp_types::*;
 
 use crate::error::Result;
 use crate::protocol::marks;
-use crate::rpc::Payload;
+use crate::rpc::{Payload, Reply};
 
 /// The protocol has not made this stable, so its schema lacks the member.
 const FORK: &str = "fork";
@@ -88,6 +88,16 @@ pub(super) fn write_answer(hello: InitializeResponse) -> v2::InitializeResponse 
     answer.auth_methods = hello.auth_methods.into_iter().filter_map(write_login).collect();
     (answer.meta, answer.unknown) = (hello.meta, hello.unknown);
     answer
+}
+
+/// Whether `result` agrees to version 2. Some agents repeat whichever number they are sent, in an
+/// answer of version 1.
+pub(crate) fn is_answer(result: &Reply) -> bool {
+    result.parse::<InitializeResponse>().is_ok_and(|hello| {
+        let has_own_member =
+            ["info", "capabilities"].iter().any(|name| hello.unknown.get(name).is_some());
+        hello.protocol_version == ProtocolVersion::V2 && has_own_member
+    })
 }
 
 pub(crate) fn read_answer(answer: v2::InitializeResponse) -> InitializeResponse {

@@ -62,8 +62,9 @@ pub(super) fn read_call(call: v2::ToolCallUpdate) -> ToolCallUpdate {
         (from_patch(call.title, String::new), from_patch(call.name, String::new));
     update.kind = from_patch(call.kind, || ToolKind::Other);
     update.locations = from_patch(call.locations, Vec::new);
-    update.raw_input = from_patch(call.raw_input, Json::default);
-    update.raw_output = from_patch(call.raw_output, Json::default);
+    // Version 1 has no value that clears these two.
+    call.raw_input.apply(&mut update.raw_input);
+    call.raw_output.apply(&mut update.raw_output);
     update.status = from_patch(call.status, || v2::ToolCallStatus::Pending).and_then(read_status);
     update.content = from_patch(call.content, Vec::new)
         .map(|all| all.into_iter().flat_map(read_content).collect());
@@ -117,7 +118,7 @@ pub(super) fn write_question(
 }
 
 /// A question of version 1 is always about a tool call. `own_id` names one for a question that is not.
-pub(super) fn read_question(
+pub(crate) fn read_question(
     question: v2::RequestPermissionRequest,
     own_id: ToolCallId,
     read_call: impl FnOnce(v2::ToolCallUpdate) -> ToolCallUpdate,

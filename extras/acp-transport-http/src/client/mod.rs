@@ -39,8 +39,10 @@ use acp_transport_ws::extend::Dialer;
 /// # Ok(()) }
 /// ```
 pub async fn connect(client: Client, remote: &Remote) -> acp_core::Result<Connection> {
-    let transport = transport(remote, client.current_limits()).await?;
-    client.connect(transport, TokioRuntime::current()).await
+    let limits = client.current_limits().clone();
+    client
+        .connect_with(|| async { Ok(transport(remote, &limits).await?) }, TokioRuntime::current())
+        .await
 }
 
 /// The connection to `remote` as a transport, for a proxy. A client uses [`connect`].

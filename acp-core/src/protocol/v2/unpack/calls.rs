@@ -18,6 +18,8 @@ use crate::recent::RecentIds;
 /// Up to this size, content is passed on with each addition. Past it, additions wait until they make
 /// up a quarter of the whole, which keeps the cost of a burst in proportion to its length.
 const SMALL_BYTES: usize = 4 << 10;
+/// So many calls follow one terminal. Each gets a copy of its output with every change.
+const MOST_SHOWING: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Calls {
@@ -177,6 +179,10 @@ impl Calls {
         updates
     }
 
+    pub(super) fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub(super) fn flush(&mut self) -> Unpacked {
         std::mem::take(&mut self.waiting)
             .into_iter()
@@ -189,7 +195,7 @@ impl Calls {
             .kept
             .iter()
             .filter(|(key, call)| key.0.as_ref() == speaker && call.terminals.contains(terminal));
-        showing.map(|(key, _)| key.clone()).collect()
+        showing.map(|(key, _)| key.clone()).take(MOST_SHOWING).collect()
     }
 
     fn restate(&mut self, key: ToolKey) -> SessionUpdate {

@@ -124,3 +124,13 @@ fn emptying(author: Author, id: &MessageId) -> v2::SessionUpdate {
         Author::Thought => v2::AgentThought::new(id).with_content([]).into(),
     }
 }
+
+/// The message that `update` empties, because it is about to be sent anew.
+pub(crate) fn emptied_message(update: &SessionUpdate) -> Option<MessageId> {
+    match update.to_v2()? {
+        v2::SessionUpdate::UserMessage(it) => Some(it.message_id),
+        v2::SessionUpdate::AgentMessage(it) => Some(it.message_id),
+        v2::SessionUpdate::AgentThought(it) => Some(it.message_id),
+        _ => None,
+    }
+}

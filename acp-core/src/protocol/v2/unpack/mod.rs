@@ -11,6 +11,7 @@ use acp_types::*;
 
 use self::calls::Calls;
 use self::messages::Messages;
+pub(crate) use self::messages::emptied_message;
 use super::message_ids::Author;
 use super::presenter::ONLY_PLAN;
 use super::recast::{from_patch, recast};
@@ -96,6 +97,10 @@ impl Unpacker {
         self.calls.flush()
     }
 
+    pub(crate) fn has_waiting(&self) -> bool {
+        self.calls.has_waiting()
+    }
+
     pub(crate) fn can_cancel_call(&self, speaker: Option<&SessionId>, id: &ToolCallId) -> bool {
         self.calls.can_cancel(speaker, id)
     }
@@ -167,4 +172,8 @@ impl Unpacker {
         (update.meta, update.unknown) = (change.meta, change.unknown);
         update
     }
+}
+
+pub(crate) fn read_state(state: &v2::StateUpdate) -> Option<StateUpdate> {
+    recast(state).ok()
 }

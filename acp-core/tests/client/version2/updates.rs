@@ -1,0 +1,177 @@
+//! What only version 2 has comes in the forms of version 1.
+
+use acp_core::types::{SessionUpdate, ToolCallContent, ToolCallStatus};
+
+use super::*;
+use super::{open, say};
+
+/// Reads up to a marker that is sent now. Returns the text that a plain reader has got.
+async fn fold(session: &mut Session, agent: &mut ScriptedPeer, view: &mut SessionView) -> String {
+    update(agent, "session_info_update", json!({})).await;
+    let mut said = String::new();
+    loop {
+        let activity = session.next_activity().await.unwrap();
+        view.apply_activity(&activity);
+        match activity {
+            Activity::Event(Event::Update {
+                update: SessionUpdate::SessionInfoUpdate(_), ..
+            }) => return said,
+            Activity::Event(event) => said.extend(event.text()),
+            _ => {}
+        }
+    }
+}
+
+fn texts(view: &SessionView) -> Vec<String> {
+    let text_of = |item: &ToolCallContent| match item {
+        ToolCallContent::Content(it) => it.content.as_text().unwrap().to_owned(),
+        other => panic!("{other:?}"),
+    };
+    let text = |entry: &Entry| match entry {
+        Entry::Message(message) => message.content.iter().filter_map(|it| it.as_text()).collect(),
+        Entry::ToolCall(call) => call.content.iter().map(text_of).collect(),
+        other => format!("{other:?}"),
+    };
+    view.entries().iter().map(text).collect()
+}
+
+async fn append(agent: &mut ScriptedPeer, words: &str) {
+    let content = json!({ "type": "content", "content": text(words) });
+    update(agent, "tool_call_content_chunk", json!({ "toolCallId": "t", "content": content }))
+        .await;
+}
+
+#[test]
+fn a_whole_message_repeats_nothing_and_a_rewritten_one_keeps_its_place() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let mut view = session.view();
+        say(&mut agent, "Hel").await;
+        say(&mut agent, "lo").await;
+        update(
+            &mut agent,
+            "agent_message",
+            json!({ "messageId": "m", "content": [text("H"), text("ello!")] }),
+        )
+        .await;
+        append(&mut agent, "tool").await;
+        assert_eq!(fold(&mut session, &mut agent, &mut view).await, "Hello!");
+
+        update(&mut agent, "agent_message", json!({ "messageId": "m", "content": [text("Bye")] }))
+            .await;
+        say(&mut agent, ".").await;
+        assert_eq!(fold(&mut session, &mut agent, &mut view).await, "Bye.");
+        assert_eq!(texts(&view), ["Bye.", "tool"]);
+    });
+}
+
+#[test]
+fn appended_content_costs_in_proportion_and_all_of_it_comes() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        for _ in 0..500 {
+            append(&mut agent, "x").await;
+        }
+        pass(&sim, 1).await;
+        let (mut view, mut updates) = (session.view(), 0);
+        while texts(&view) != ["x".repeat(500)] {
+            view.apply(&session.next().await.unwrap());
+            updates += 1;
+        }
+        assert!(updates < 50, "{updates}");
+    });
+}
+
+#[test]
+fn the_content_that_is_kept_of_a_call_is_bounded() {
+    simulate(async |sim| {
+        let mut limits = Limits::default();
+        limits.file_bytes = 2500;
+        let (_connection, mut session, mut agent) = open(&sim, client().limits(limits)).await;
+        for letter in ["a", "b", "c", "d"] {
+            append(&mut agent, &letter.repeat(1000)).await;
+        }
+        update(&mut agent, "tool_call_update", json!({ "toolCallId": "t", "status": "cancelled" }))
+            .await;
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        let shown = &texts(&view)[0];
+        assert!(
+            shown.starts_with("[Earlier content is not shown.]")
+                && shown.ends_with('d')
+                && !shown.contains("aa")
+        );
+        assert_eq!(view.tool_call(&"t".into()).unwrap().status, Some(ToolCallStatus::Failed));
+    });
+}
+
+#[test]
+fn a_terminal_is_shown_as_its_text_also_after_its_call_has_ended() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let (mut view, content) =
+            (session.view(), json!([{ "type": "terminal", "terminalId": "x" }]));
+        // A euro sign, cut in two.
+        update(
+            &mut agent,
+            "terminal_update",
+            json!({ "terminalId": "x", "output": { "data": "YeKC" } }),
+        )
+        .await;
+        update(
+            &mut agent,
+            "tool_call_update",
+            json!({ "toolCallId": "t", "status": "completed", "content": content }),
+        )
+        .await;
+        fold(&mut session, &mut agent, &mut view).await;
+        assert_eq!(texts(&view), ["```\na\n```"]);
+        update(&mut agent, "terminal_output_chunk", json!({ "terminalId": "x", "data": "rA==" }))
+            .await;
+        fold(&mut session, &mut agent, &mut view).await;
+        assert_eq!(texts(&view), ["```\na€\n```"]);
+    });
+}
+
+#[test]
+fn a_patch_of_the_usage_keeps_the_rest() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        update(&mut agent, "usage_update", json!({ "used": 1, "size": 9 })).await;
+        update(&mut agent, "usage_update", json!({ "used": 2 })).await;
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        assert_eq!(view.usage, Some(types::UsageUpdate::new(2u64, 9u64)));
+    });
+}
+
+#[test]
+fn a_subagents_own_state_reaches_its_parent() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client().subagents()).await;
+        update(&mut agent, "subagent_update", json!({ "sessionId": "c" })).await;
+        report(&mut agent, "c", json!({ "sessionUpdate": "state_update", "state": "running" }))
+            .await;
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        assert!(matches!(
+            view.subagent(&"c".into()).unwrap().state,
+            Some(types::StateUpdate::Running(_))
+        ));
+    });
+}
+
+#[test]
+fn the_originals_come_only_on_request() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client().original_updates()).await;
+        update(&mut agent, "state_update", json!({ "state": "running", "background": [] })).await;
+        let Some(Activity::Original { notification, .. }) = session.next_activity().await else {
+            panic!()
+        };
+        assert_eq!(
+            json!(notification.update),
+            json!({ "sessionUpdate": "state_update", "state": "running", "background": [] })
+        );
+    });
+}
