@@ -4,6 +4,8 @@ mod login;
 mod query;
 pub(crate) mod sessions;
 
+use std::cell::Cell;
+use std::fmt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -29,6 +31,9 @@ pub(crate) struct Options {
     /// Log in by this method first
     #[arg(long, value_name = "METHOD")]
     login: Option<String>,
+    /// The version of the protocol to ask for; 2 is a preview, and an agent that lacks it gets 1
+    #[arg(long, value_name = "VERSION", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=2))]
+    protocol: u8,
     /// Also show thoughts, tools' output and the agent's stderr, as they come
     #[arg(long, short)]
     pub(crate) verbose: bool,
@@ -67,14 +72,29 @@ impl Options {
         if let Route::Program(_) = route {
             client = client.terminal_login();
         }
+        if self.protocol == 2 {
+            client = client.protocol_v2();
+        }
         if user.is_present {
             client = client.forms().url_elicitation();
         }
 
         let connect = async || {
-            let transport = user.waiting_for("the connection", route.open()).await?;
-            let connecting = client.clone().connect(transport, TokioRuntime::current());
-            let connection = user.waiting_for("the answer to initialize", connecting).await?;
+            let is_linked = Cell::new(false);
+            let open = || async {
+                is_linked.set(false);
+                Ok(route.open().await.inspect(|_| is_linked.set(true))?)
+            };
+            let awaited = fmt::from_fn(|f| {
+                f.write_str(if is_linked.get() {
+                    "the answer to initialize"
+                } else {
+                    "the connection"
+                })
+            });
+            let connection = user
+                .waiting_for(awaited, client.clone().connect_with(open, TokioRuntime::current()))
+                .await?;
             let listening = tokio::spawn(listen(connection.listen()?, user.clone(), self.verbose));
             let agent = Agent { connection, listening: listening.map(drop).boxed().shared() };
             progress.agent.replace(Some(agent.clone()));

@@ -54,6 +54,14 @@ impl User {
     async fn ask(&self, request: &PermissionRequest, call: &ToolCall) -> Result<String> {
         let mut keyboard = self.keyboard.lock().await;
         describe(call).iter().for_each(|line| self.console.note(line));
+        for words in request
+            .title()
+            .filter(|title| *title != call.title)
+            .into_iter()
+            .chain(request.description())
+        {
+            words.lines().for_each(|line| self.console.note(&format!("  > {line}")));
+        }
         for (option, number) in request.options().iter().zip(1..) {
             self.console.note(&format!("  {number}) {} [{}]", option.name, option.kind));
         }
