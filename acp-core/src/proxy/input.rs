@@ -28,6 +28,8 @@ pub(super) enum Input<'a> {
         params: Payload<'a>,
         frame: String,
     },
+    /// An agent's update that the inspector has stopped. What it says of the agent's work is still true.
+    WithheldUpdate(Payload<'a>),
     Response {
         id: RequestId,
         /// `None` for an error.
@@ -52,7 +54,7 @@ impl Reader {
         Self { side, inspector, agent_output: AgentOutput::default() }
     }
 
-    /// Returns nothing for an agent's log line, and for a notification that the inspector stops.
+    /// Returns nothing for an agent's log line, and for most notifications that the inspector stops.
     pub(super) fn read<'a>(&mut self, inbound: &'a Inbound, limits: &Limits) -> Option<Input<'a>> {
         let is_agent = self.side == Side::Agent;
         let line = match inbound.arrival(limits) {
@@ -79,10 +81,12 @@ impl Reader {
                 let (method, session) = (Method::from_name(&method), session_of(params));
                 Input::Request { id, method, session, frame }
             }
-            Message::Notification { method, params } => Input::Notification {
-                method: Method::from_name(&method),
-                params,
-                frame: frame.ok()?,
+            Message::Notification { method, params } => match (Method::from_name(&method), frame) {
+                (method, Ok(frame)) => Input::Notification { method, params, frame },
+                (Some(Method::SessionUpdate), Err(_)) if self.side == Side::Agent => {
+                    Input::WithheldUpdate(params)
+                }
+                (_, Err(_)) => return None,
             },
             Message::Response { id, result } => match frame {
                 Ok(frame) => Input::Response { id, result: result.ok(), frame },

@@ -69,6 +69,14 @@ const BUDGET_NAME: &str = "server_request_bytes";
 /// approvals go nowhere. Until then the new client's calls for that session wait in order, and all
 /// else passes. If the request fails or is cancelled, the session stays with its old owner.
 ///
+/// # Versions
+///
+/// The agent's answer to `initialize` says which protocol version a relay speaks. With the feature `v2` that
+/// may be version 2, in which a turn lasts until its session is reported idle. Only a close stops work in the
+/// background there, so a takeover closes a session that has any, and its old owner must then resume it even if
+/// the takeover fails. A version that the proxy was built without ends the relay, and `initialize` fails with
+/// the reason.
+///
 /// # Ids
 ///
 /// A request keeps its id. But once the proxy has answered a request in a peer's place, that peer's own
@@ -135,16 +143,16 @@ impl Proxy {
     /// Forwards in both directions, each at the pace of its reader, until one side ends.
     ///
     /// If the client ends, its turns are cancelled, and the agent has [`Limits::peer_settle`] to
-    /// answer what is pending before its transport is closed. A remote client's turns first run on for
+    /// end them and answer what is pending before its transport is closed. A remote client's turns first run on for
     /// [`Limits::keep_turns`], with their output dropped and their questions cancelled. An agent that says
     /// that it keeps turns itself gets no cancel, but only the end of its connection.
     ///
     /// # Errors
     ///
-    /// If the agent ends first or does not settle in time, or a notification does not fit in
-    /// [memory](Self#memory). The client's pending requests then fail with the first line of the cause,
-    /// and its transport is dropped unclosed. A client that has sent no request yet has three seconds
-    /// to send one, so that it learns the cause too.
+    /// If the agent ends first, does not settle in time or chooses an unknown [version](Self#versions), or a
+    /// notification does not fit in [memory](Self#memory). The client's turns and pending requests then fail with
+    /// the first line of the cause, and its transport is dropped unclosed. A client that has sent no request yet has
+    /// three seconds to send one, so that it learns the cause too.
     pub async fn relay(
         &self,
         client: impl Transport,

@@ -90,7 +90,8 @@ impl<'a> Head<'a> {
 }
 
 impl<'a> Payload<'a> {
-    fn member(self, name: &str) -> Option<Self> {
+    /// The first member `name` of an object. Those before it are passed over.
+    pub(crate) fn member(self, name: &str) -> Option<Self> {
         let mut scanner = Scanner::new(self.as_str());
         scanner.take(b'{')?;
         loop {

@@ -13,12 +13,6 @@ async fn working(sim: &Sim, proxy: &Proxy) -> (Pair, Value) {
     (Pair(client, agent), prompt)
 }
 
-fn keeping() -> Proxy {
-    let mut limits = Limits::default();
-    limits.keep_turns = Duration::from_secs(60);
-    Proxy::new().limits(limits)
-}
-
 #[test]
 fn a_kept_turn_runs_on_with_nothing_approved_until_its_time_is_up() {
     simulate(async |sim| {

@@ -5,8 +5,11 @@ mod frames;
 mod ids;
 mod kept_turns;
 mod memory;
+#[path = "../common/network.rs"]
+mod network;
 mod questions;
 #[path = "../common/simulate.rs"]
 mod simulate;
 mod support;
 mod takeover;
+mod version2;

@@ -52,6 +52,13 @@ impl Pair {
     }
 }
 
+/// A proxy that keeps turns for a minute.
+pub(crate) fn keeping() -> Proxy {
+    let mut limits = Limits::default();
+    limits.keep_turns = Duration::from_secs(60);
+    Proxy::new().limits(limits)
+}
+
 /// Answers the next request of `method`, and returns its params.
 pub(crate) async fn answer(agent: &mut ScriptedPeer, method: &str, result: Value) -> Value {
     let request = agent.expect(method).await;

@@ -29,8 +29,7 @@ impl Machine {
     /// another needs its place, and so no turn is kept for it.
     pub(super) fn keep_or_stop_turns(&mut self) {
         // A cancel would end what the agent can keep for the next client, so the relay only hangs up.
-        let meta = self.agent_capabilities.as_ref().and_then(|agent| agent.meta.as_ref());
-        if marks::has(meta, marks::KEEPS_TURNS) {
+        if self.agent_keeps_turns() {
             self.fail_requests(Side::Client, &Error::turn_goes_on(), Request::is_prompt);
             return self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
         }
@@ -41,6 +40,17 @@ impl Machine {
         self.cut_off_callbacks(None);
         self.client.rpc.outbox.close();
         self.agent.timers.set(Deadline::Unwatched, self.now.saturating_add(self.keeps_turns_for));
+    }
+
+    fn agent_keeps_turns(&self) -> bool {
+        marks::has(self.version.marks(), marks::KEEPS_TURNS)
+    }
+
+    /// Whether the client has left, and nothing of its agent's is waited for any more.
+    pub(super) fn is_deserted(&self) -> bool {
+        !self.has_client()
+            && self.client.rpc.is_idle()
+            && (!self.has_turn() || self.agent_keeps_turns())
     }
 
     pub(super) fn stop_turns(&mut self) {

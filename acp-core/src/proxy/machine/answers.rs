@@ -10,7 +10,8 @@ use acp_types::{
 use super::alias;
 use super::connection::{Request, Stage};
 use super::state::Machine;
-use crate::error::Error;
+use super::version;
+use crate::error::{Error, Result};
 use crate::proxy::side::Side;
 use crate::rpc::{self, Malformed, Payload, Subject};
 
@@ -37,6 +38,9 @@ impl Machine {
         let asker = from.other();
         let has_room = self.connection(asker).check_room(&frame);
         let Some(own_id) = self.awaited(from, id) else {
+            if from == Side::Agent {
+                self.note_own_answer(id);
+            }
             // An error without an id is a complaint about some frame, which its sender should see.
             let connection = self.connection_mut(asker);
             let is_complaint = *id == RequestId::Null && result.is_none();
@@ -45,6 +49,12 @@ impl Machine {
             }
             return;
         };
+        if from == Side::Agent
+            && let Some(result) = result
+            && let Err(error) = self.note_hello(&own_id, result)
+        {
+            return self.fail(error);
+        }
         let frame = has_room.and_then(|()| match alias::number(id) {
             Some(number) => {
                 self.connection_mut(from).rpc.pending.remove(&number);
@@ -56,6 +66,15 @@ impl Machine {
             Ok(frame) => drop(self.answer(asker, &own_id, frame, result)),
             Err(error) => self.fail_request(asker, &own_id, &error),
         }
+    }
+
+    /// Learns the version, if `id` is the client's `initialize`. The client must not hear of one that
+    /// the relay cannot follow.
+    fn note_hello(&mut self, id: &RequestId, result: Payload<'_>) -> Result<()> {
+        if self.client.rpc.served_mut(id).is_some_and(|it| it.method == Some(Method::Initialize)) {
+            self.version = version::agreed(result)?;
+        }
+        Ok(())
     }
 
     /// The request that an answer with `id` from that side is for, by the id that its asker chose.
@@ -122,14 +141,18 @@ impl Machine {
 
     /// Cancels the turns of one session or of all, and answers what they wait for.
     pub(super) fn cancel_turns(&mut self, session: Option<&SessionId>) {
-        let is_meant = |request: &Request| session.is_none_or(|session| request.is_in(session));
+        let is_meant = |id: &&SessionId| session.is_none_or(|session| session == *id);
         let requests = self.client.rpc.all_served().map(|(_, request)| request);
-        let turns = requests.filter(|it| it.is_prompt() && it.is_sent() && is_meant(it));
-        let mut at_work: BTreeSet<_> = turns.filter_map(|turn| turn.session.as_ref()).collect();
+        let prompts = requests.filter(|it| it.is_prompt() && it.is_sent());
+        let turns = prompts.filter_map(|prompt| prompt.session.as_ref()).chain(self.work.turns());
+        let mut at_work: BTreeSet<_> = turns.filter(is_meant).collect();
         // A subagent may work on after its turn.
-        at_work.extend(self.subagents.roots().filter(|root| {
-            self.sessions.contains_key(*root) && session.is_none_or(|session| session == *root)
-        }));
+        let is_meant_root = |root: &&SessionId| self.sessions.contains_key(*root) && is_meant(root);
+        if self.version.cancel_spares_subagents() {
+            at_work.extend(self.subagents.cancellable(is_meant_root));
+        } else {
+            at_work.extend(self.subagents.roots().filter(is_meant_root));
+        }
         for session in at_work {
             self.agent.rpc.notify(&CancelNotification::new(session));
         }
@@ -146,7 +169,18 @@ impl Machine {
         let answers: Vec<_> =
             callbacks.map(|(id, it)| (id.clone(), cut_off(id, it.method))).collect();
         for (id, frame) in answers {
+            self.withdraw_question(&id);
             self.answer_in_place(Side::Agent, &id, frame);
+        }
+    }
+
+    /// The agent does not withdraw a question that the relay has answered, so the relay does.
+    fn withdraw_question(&mut self, id: &RequestId) {
+        let stream = self.stream_of_request(Side::Agent, id);
+        if self.version.withdraws_questions()
+            && let Some(question) = self.agent.rpc.served_mut(id).filter(|it| !it.is_withdrawn)
+        {
+            self.client.withdraw(id, question.stage, stream.as_ref());
         }
     }
 }

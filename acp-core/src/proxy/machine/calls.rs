@@ -1,8 +1,6 @@
 //! The way of a request or a notification from one peer to the other.
 
-use acp_types::{
-    CancelRequestNotification, Method, PromptResponse, RequestId, SessionId, StopReason,
-};
+use acp_types::{CancelRequestNotification, Method, RequestId, SessionId};
 
 use super::alias;
 use super::answers::cut_off;
@@ -12,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::extensions::session_of;
 use crate::limits::at_most;
 use crate::proxy::side::Side;
-use crate::rpc::{self, Payload};
+use crate::rpc::Payload;
 
 /// The memory that a request holds once its frame has been passed on.
 fn kept_bytes(id: &RequestId, request: &Request) -> Result<usize> {
@@ -87,13 +85,11 @@ impl Machine {
         let method = request.method;
         let mut is_too_late = false;
         match &request.session {
-            Some(session) if !self.sessions.contains_key(session) => {
-                request.session = Some(self.subagents.root(session).unwrap_or(session).clone());
-            }
+            Some(session) => request.session = Some(self.root_of(session).clone()),
             None if method == Some(Method::ElicitationCreate) => {
                 is_too_late = !self.follow_scope(&mut request, &mut frame);
             }
-            _ => {}
+            None => {}
         }
         let is_lost = request.session.as_ref().is_some_and(|session| self.has_lost(session));
         let ends_a_command = matches!(method, Some(Method::TerminalKill | Method::TerminalRelease));
@@ -138,7 +134,7 @@ impl Machine {
         Ok(())
     }
 
-    fn stream_of_request(&mut self, from: Side, id: &RequestId) -> Option<SessionId> {
+    pub(super) fn stream_of_request(&mut self, from: Side, id: &RequestId) -> Option<SessionId> {
         let session = self.connection_mut(from).rpc.served_mut(id)?.session.clone();
         self.stream_of(|| session.filter(|_| from == Side::Agent))
     }
@@ -159,7 +155,7 @@ impl Machine {
             return Ok(());
         }
         if from == Side::Agent && method == Some(Method::SessionUpdate) {
-            self.subagents.note(params);
+            self.note_update(params);
         }
         if from == Side::Client
             && !self.queues.is_empty()
@@ -205,7 +201,7 @@ impl Machine {
     /// The cancel overtakes these prompts, so the agent must never get them.
     fn cancel_queued_prompts(&mut self, session: &SessionId) {
         for id in self.client.requests(|it| it.is_prompt() && it.is_in(session) && !it.is_sent()) {
-            let cancelled = rpc::response(&id, &PromptResponse::new(StopReason::Cancelled));
+            let cancelled = self.version.cancelled_prompt(&id);
             self.answer_in_place(Side::Client, &id, cancelled);
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_types::{Method, RequestId, SessionId};
+use acp_types::{CancelRequestNotification, Method, RequestId, SessionId};
 
 use super::alias;
 use crate::budget::{Account, Reservation};
@@ -57,6 +57,8 @@ pub(super) enum Deadline {
     LastInput,
     /// For the client to come back, before its turns are cancelled.
     Unwatched,
+    /// For the turn of a prompt that was accepted to start.
+    TurnStart(SessionId),
     /// For the agent to stop its work in a session that was lost, or in all of them.
     Settling(Option<SessionId>),
 }
@@ -138,6 +140,16 @@ impl Connection {
         self.send(session, alias::with_id(&frame, &alias::id(number))?);
         self.rpc.pending.insert(number, id.clone());
         Ok(Stage::SentUnderAlias(number))
+    }
+
+    /// Tells this peer that the other's request `id` needs no answer any more.
+    pub(super) fn withdraw(&mut self, id: &RequestId, stage: Stage, session: Option<&SessionId>) {
+        let known_id = match stage {
+            Stage::Unsent => return,
+            Stage::Sent => id.clone(),
+            Stage::SentUnderAlias(number) => alias::id(number),
+        };
+        self.rpc.notify_in(session, &CancelRequestNotification::new(known_id));
     }
 
     /// The other peer's request `id` has been answered without this one, which may answer it yet.

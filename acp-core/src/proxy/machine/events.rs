@@ -30,6 +30,7 @@ impl Machine {
                     self.fail(error);
                 }
             }
+            (Input::WithheldUpdate(params), None) => self.note_update(params),
             (Input::Response { id, result, frame }, None) => {
                 self.handle_response(from, &id, result, frame);
             }
@@ -80,6 +81,7 @@ impl Machine {
                     }
                 }
                 Deadline::Unwatched => self.stop_turns(),
+                Deadline::TurnStart(session) => self.give_up_promise(&session),
                 Deadline::Settling(None) if !self.has_failed_to_stop() => {}
                 Deadline::Settling(_) if self.is_agent_away => self.fail(Error::disconnected(
                     "the link to the agent is down, so it could not be told to stop",
@@ -107,7 +109,7 @@ impl Machine {
         if !self.stuck.is_empty() {
             self.stop_turns_in_the_way();
         }
-        if !self.has_client() && self.client.rpc.is_idle() {
+        if self.is_deserted() {
             self.outcome.get_or_insert(Ok(()));
         }
     }
@@ -131,11 +133,13 @@ impl Machine {
         self.keep_or_stop_turns();
     }
 
-    fn fail(&mut self, cause: Error) {
+    pub(super) fn fail(&mut self, cause: Error) {
         if self.outcome.is_some() {
             return;
         }
-        self.fail_requests(Side::Client, &for_the_client(&cause), |_| true);
+        let error = for_the_client(&cause);
+        self.fail_turns(&error);
+        self.fail_requests(Side::Client, &error, |_| true);
         self.client.timers.set(Deadline::FirstRequest, self.now.saturating_add(FIRST_REQUEST));
         self.outcome = Some(Err(cause));
     }

@@ -11,5 +11,10 @@ mod sessions;
 mod state;
 mod streams;
 mod subagents;
+mod turns;
+mod version;
+#[cfg(feature = "v2")]
+mod version2;
+mod work;
 
 pub(super) use self::state::Machine;

@@ -1,6 +1,6 @@
 //! A relay's part in keeping one owner for each session.
 
-use acp_types::{ErrorCode, InitializeResponse, Method, RequestId, SessionId};
+use acp_types::{ErrorCode, Method, RequestId, SessionId};
 
 use super::connection::{Deadline, Request};
 use super::queues::Queued;
@@ -8,7 +8,6 @@ use super::state::Machine;
 use crate::error::{Error, Result};
 use crate::extensions::session_of;
 use crate::limits::at_most;
-use crate::protocol::capabilities;
 use crate::proxy::owners::Standing;
 use crate::proxy::side::Side;
 use crate::rpc::Payload;
@@ -41,15 +40,17 @@ impl Machine {
             (Some(Method::SessionClose | Method::SessionDelete | Method::SessionSetTitle), _) => {
                 Ok(())
             }
-            (_, Some(session)) if self.has_lost(session) => Err(Error::unknown_session(session)),
+            (_, Some(session)) if self.has_lost(self.root_of(session)) => {
+                Err(Error::unknown_session(session))
+            }
             _ => Ok(()),
         }
     }
 
     /// Whether a request takes its session from others. One that is bound to be refused does not.
     pub(super) fn is_claim(&self, request: &Request) -> bool {
-        let is_served = |method| match &self.agent_capabilities {
-            Some(agent) => capabilities::agent_lacks(method, agent).is_none(),
+        let is_served = |method| match self.version.serves(method) {
+            Some(is_served) => is_served,
             None => self.client.has_request(|it| it.method == Some(Method::Initialize)),
         };
         request.takes_over() && request.method.is_some_and(is_served)
@@ -67,10 +68,6 @@ impl Machine {
         result: Option<Payload<'_>>,
     ) {
         match (request.method, result, &request.session) {
-            (Some(Method::Initialize), Some(result), _) => {
-                let hello = result.parse::<InitializeResponse>().ok();
-                self.agent_capabilities = hello.map(|hello| hello.agent_capabilities);
-            }
             (Some(Method::SessionNew | Method::SessionFork), Some(result), _) => {
                 if let Some(session) = session_of(result) {
                     self.ownership.join(&session);
@@ -80,6 +77,9 @@ impl Machine {
             (_, _, Some(session)) => {
                 if !request.is_sent() {
                     self.queues.remove_request(session, id);
+                }
+                if request.is_prompt() && result.is_some_and(|it| self.version.promises_turn(it)) {
+                    self.note_promise(session);
                 }
                 self.note_answer_in(session, request, result.is_some());
             }
@@ -91,10 +91,7 @@ impl Machine {
         let ends_it = matches!(request.method, Some(Method::SessionClose | Method::SessionDelete));
         if !ends_it && !request.takes_over() {
             // If it was the session's last work, a claimant can go on.
-            if self.standing(session) == Some(Standing::Settling) {
-                self.to_review.insert(session.clone());
-            }
-            return;
+            return self.review_if_lost(session);
         }
         if has_succeeded && request.is_claim {
             self.ownership.confirm(session);
@@ -108,6 +105,13 @@ impl Machine {
             }
         }
         self.to_review.insert(session.clone());
+    }
+
+    /// The work in the session has changed, which matters if another has claimed it.
+    pub(super) fn review_if_lost(&mut self, session: &SessionId) {
+        if self.has_lost(session) {
+            self.to_review.insert(session.clone());
+        }
     }
 
     /// Reads from the shared table how the relay stands with `session`, and acts on that.
@@ -129,16 +133,33 @@ impl Machine {
             }
         }
 
+        match standing {
+            Some(Standing::Settling) => self.settle(session, before != standing),
+            // The agent has gone back to work by itself.
+            Some(Standing::Lost) if self.has_work_in(session) => self.settle(session, false),
+            _ => self.agent.timers.clear(&Deadline::Settling(Some(session.clone()))),
+        }
+    }
+
+    /// Takes the next step in stopping the work in a session that another relay has claimed.
+    fn settle(&mut self, session: &SessionId, is_newly_lost: bool) {
         let deadline = Deadline::Settling(Some(session.clone()));
-        if standing != Some(Standing::Settling) {
-            return self.agent.timers.clear(&deadline);
-        }
         // Unless all its turns have been cancelled already, under one deadline.
-        if before != standing && (self.has_client() || !self.has_stopped_turns) {
-            self.cancel_turns(Some(session));
-            self.agent.timers.set(deadline, self.settling_deadline());
+        if self.has_client() || !self.has_stopped_turns {
+            if is_newly_lost {
+                self.cancel_turns(Some(session));
+            }
+            if !self.agent.timers.is_set(&deadline) {
+                self.agent.timers.set(deadline, self.settling_deadline());
+            }
         }
-        if !self.client.has_request(|it| it.is_in(session) && (it.is_prompt() || it.takes_over())) {
+        let is_work = |it: &Request| it.is_in(session) && (it.is_prompt() || it.takes_over());
+        if self.client.has_request(is_work) || self.work.get(session).turn.is_some() {
+            return;
+        }
+        if self.has_work_in(session) {
+            self.close_session(session);
+        } else {
             self.ownership.settle(session);
             self.to_review.insert(session.clone());
         }
@@ -147,6 +168,7 @@ impl Machine {
     fn remember(&mut self, session: &SessionId, standing: Option<Standing>) {
         let Some(standing) = standing else {
             self.sessions.remove(session);
+            self.forget_work(session);
             return self.client.rpc.outbox.announce(Route::Closed, session);
         };
         let known = self.sessions.entry(session.clone()).or_insert_with(|| {

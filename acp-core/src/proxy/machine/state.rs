@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_types::{AgentCapabilities, SessionId};
+use acp_types::SessionId;
 
 use super::connection::{Connection, Deadline, Request};
 use super::queues::Queues;
 use super::subagents::Subagents;
+use super::version::{Version, Version1};
+use super::work::WorkTable;
 use crate::budget::{Account, Reservation};
 use crate::driver::Status;
 use crate::error::Result;
@@ -28,8 +30,7 @@ pub(in crate::proxy) struct Machine {
     pub(super) now: Duration,
     pub(super) client: Connection,
     pub(super) agent: Connection,
-    /// From the agent's answer to `initialize`.
-    pub(super) agent_capabilities: Option<AgentCapabilities>,
+    pub(super) version: Box<dyn Version>,
 
     pub(super) ownership: Ownership,
     /// What the shared table said of each session at its last review, so that frames need no look
@@ -39,6 +40,7 @@ pub(in crate::proxy) struct Machine {
     pub(super) to_review: BTreeSet<SessionId>,
     pub(super) queues: Queues,
     pub(super) subagents: Subagents,
+    pub(super) work: WorkTable,
     /// The sessions whose stream to the client is stuck, and whose turns still run.
     pub(super) stuck: BTreeSet<SessionId>,
 
@@ -77,11 +79,12 @@ impl Machine {
             now,
             client,
             agent: Connection::new(limits.clone(), account.clone()),
-            agent_capabilities: None,
+            version: Box::new(Version1::default()),
             ownership,
             sessions: BTreeMap::new(),
             to_review: BTreeSet::new(),
             subagents: Subagents::new(account.clone(), limits.sessions),
+            work: WorkTable::new(account.clone()),
             queues: Queues::new(account, limits.request_bytes),
             stuck: BTreeSet::new(),
             keeps_turns_for: if peer.is_remote { limits.keep_turns } else { Duration::ZERO },
@@ -122,7 +125,8 @@ impl Machine {
     /// is read ahead of it.
     fn may_read_ahead(&self, unsent: usize) -> bool {
         let is_awaited = (self.has_stopped_turns && self.has_client() && self.has_turn())
-            || self.sessions.values().any(|(standing, _)| *standing == Standing::Settling);
+            || self.sessions.values().any(|(standing, _)| *standing == Standing::Settling)
+            || self.work.turns().any(|session| self.has_lost(session));
         is_awaited && unsent <= self.limits.frame_bytes && !self.client.rpc.account.is_exhausted()
     }
 
@@ -156,7 +160,8 @@ impl Machine {
     }
 
     pub(in crate::proxy) fn has_turn(&self) -> bool {
-        self.client.has_request(Request::is_prompt)
+        let is_reported = self.outcome.is_none() && self.work.turns().next().is_some();
+        is_reported || self.client.has_request(Request::is_prompt)
     }
 
     pub(super) fn has_client(&self) -> bool {
@@ -169,6 +174,11 @@ impl Machine {
 
     pub(super) fn has_lost(&self, session: &SessionId) -> bool {
         matches!(self.standing(session), Some(Standing::Settling | Standing::Lost))
+    }
+
+    /// The session that `id` names, or for which it is a subagent.
+    pub(super) fn root_of<'a>(&'a self, id: &'a SessionId) -> &'a SessionId {
+        if self.sessions.contains_key(id) { id } else { self.subagents.root(id).unwrap_or(id) }
     }
 
     /// The time by which the agent must have stopped work that is cancelled now.

@@ -32,9 +32,11 @@ impl Machine {
 
     /// A stuck session that is in nobody's way just waits for its reader.
     pub(super) fn stop_turns_in_the_way(&mut self) {
-        let client = &self.client;
+        let (client, work) = (&self.client, &self.work);
         let is_in_the_way = |session: &SessionId| {
-            client.rpc.ended.is_some() || client.has_request(|it| !it.is_in(session))
+            client.rpc.ended.is_some()
+                || client.has_request(|it| !it.is_in(session))
+                || work.turns().any(|other| other != session)
         };
         for session in self.stuck.extract_if(.., is_in_the_way).collect::<Vec<_>>() {
             tracing::warn!("a session's stream is not read, and its turn is cancelled");
