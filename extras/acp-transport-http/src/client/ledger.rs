@@ -14,6 +14,7 @@ use acp_core::types::{
 use bytes::Bytes;
 use memchr::memmem::Finder;
 
+use super::early::Early;
 use super::queue::{Kind, Post};
 use crate::wire::{StreamKey, can_have_stream};
 
@@ -35,6 +36,7 @@ pub(super) struct Ledger {
     subagents: VecDeque<Subagent>,
     /// The sessions that may have come to need a stream, or ceased to.
     changed: Vec<SessionId>,
+    pub(super) early: Early,
     /// Our own server keeps a subagent on its root's stream, and a load's answer behind its replay.
     is_own_server: bool,
     most: usize,
@@ -64,6 +66,10 @@ enum Purpose {
     Create,
     /// A load whose replay may be on another stream than its answer.
     Load,
+    /// A resume, whose replay is on the same stream as its answer. That may be the connection's.
+    Resume,
+    /// Either of those, once its replay has begun on the connection's stream.
+    Diverted,
     /// Its session is open if it succeeds.
     Use,
     End,
@@ -77,14 +83,16 @@ pub(super) enum Arrival {
     Deliver(Bytes),
     /// It is held back until this request has been answered.
     Await(Post),
+    /// It is held back until its session's replay is over.
+    Early,
     Drop,
 }
 
 impl Ledger {
     /// It keeps track of at most `most` callbacks, and as many subagents.
     pub(super) fn new(is_own_server: bool, most: usize) -> Self {
-        let (calls, callbacks, open, subagents, changed) = Default::default();
-        Self { calls, callbacks, open, subagents, changed, is_own_server, most, markers: 0 }
+        let (calls, callbacks, open, subagents, changed, early) = Default::default();
+        Self { calls, callbacks, open, subagents, changed, early, is_own_server, most, markers: 0 }
     }
 
     /// The error is the answer to a request that cannot be sent.
@@ -124,6 +132,7 @@ impl Ledger {
         let purpose = match head.method.as_deref().and_then(Method::from_name) {
             Some(Method::SessionNew | Method::SessionFork) => Purpose::Create,
             Some(Method::SessionLoad) if !self.is_own_server => Purpose::Load,
+            Some(Method::SessionResume) if !self.is_own_server => Purpose::Resume,
             Some(Method::SessionLoad | Method::SessionResume | Method::SessionPrompt) => {
                 Purpose::Use
             }
@@ -136,6 +145,9 @@ impl Ledger {
     }
 
     pub(super) fn receive(&mut self, stream: &StreamKey, frame: Bytes) -> Arrival {
+        if stream.as_ref().is_some_and(|session| self.early.hold(session, &frame)) {
+            return Arrival::Early;
+        }
         if !self.is_own_server && SUBAGENT_TAG.find(&frame).is_some() {
             self.note_subagent(&frame);
         }
@@ -168,6 +180,9 @@ impl Ledger {
             return Arrival::Deliver(frame.clone());
         };
         self.changed.extend(session.clone());
+        if let (Purpose::Diverted, Some(session)) = (&purpose, &session) {
+            self.early.release(session);
+        }
         match (purpose, session) {
             (Purpose::Marker(held), _) => return held.map_or(Arrival::Drop, Arrival::Deliver),
             _ if head.is_failure => {}
@@ -176,7 +191,9 @@ impl Ledger {
                 self.note_open(session.clone());
                 return self.hold_behind_replay(session, frame.clone());
             }
-            (Purpose::Load | Purpose::Use, Some(session)) => self.note_open(session),
+            (Purpose::Load | Purpose::Resume | Purpose::Diverted | Purpose::Use, Some(session)) => {
+                self.note_open(session)
+            }
             (Purpose::End, Some(session)) => {
                 self.open.remove(&session);
                 let its_own = self.subagents.iter().filter(|subagent| subagent.root == session);
@@ -211,9 +228,16 @@ impl Ledger {
     }
 
     fn note_replay_on_connection(&mut self, session: Option<SessionId>) {
-        let is_its_load =
-            |it: &&mut Call| matches!(it.purpose, Purpose::Load) && it.session == session;
-        self.calls.values_mut().filter(is_its_load).for_each(|load| load.purpose = Purpose::Use);
+        let is_its_opening = |it: &&mut Call| {
+            matches!(it.purpose, Purpose::Load | Purpose::Resume) && it.session == session
+        };
+        for opening in self.calls.values_mut().filter(is_its_opening) {
+            opening.purpose = Purpose::Diverted;
+            // The stream of a session that is open already may still have frames from before the replay.
+            if let Some(session) = session.clone().filter(|it| !self.open.contains(it)) {
+                self.early.start_holding(session);
+            }
+        }
     }
 
     /// The official servers give a subagent a stream of its own, and its frames wait there.

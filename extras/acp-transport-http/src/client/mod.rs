@@ -4,6 +4,7 @@ mod channels;
 mod decoder;
 #[cfg(test)]
 mod decoder_tests;
+mod early;
 mod follow;
 mod hello;
 mod ledger;

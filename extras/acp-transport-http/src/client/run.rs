@@ -90,7 +90,7 @@ struct Connection<'a> {
     /// What the user has yet to be given. No stream is read meanwhile.
     inbox: Vec<Inbound>,
     is_reported_away: bool,
-    /// When to stop holding the answers to loads back, if nothing arrives until then.
+    /// When to stop holding frames back for a replay, if nothing arrives until then.
     replays_end_at: Option<Instant>,
     /// How the connection has ended. The streams are then read to their ends, and nothing is posted.
     outcome: Option<io::Result<()>>,
@@ -175,6 +175,8 @@ impl<'a> Connection<'a> {
                 Some(()) = OptionFuture::from(replays_end.map(sleep_until)) => {
                     self.replays_end_at = None;
                     self.inbox.extend(self.ledger.release_answers().map(Inbound::Frame));
+                    self.ledger.early.release_all();
+                    self.receive_released();
                 }
                 () = &mut has_ended_long_ago => self.stop_reading_if_failed(),
                 () = &mut out_of_time => return Ok(()),
@@ -236,12 +238,24 @@ impl<'a> Connection<'a> {
 
     fn receive(&mut self, stream: &StreamKey, message: Inbound) {
         let Inbound::Frame(frame) = message else { return self.inbox.push(message) };
+        self.receive_frame(stream, frame);
+        self.receive_released();
+    }
+
+    fn receive_released(&mut self) {
+        while let Some((session, frame)) = self.ledger.early.next_released() {
+            self.receive_frame(&Some(session), frame);
+        }
+    }
+
+    fn receive_frame(&mut self, stream: &StreamKey, frame: Bytes) {
         match self.ledger.receive(stream, frame) {
             Arrival::Deliver(frame) => self.inbox.push(Inbound::Frame(frame)),
             Arrival::Await(marker) => {
                 self.queue.push(marker);
                 self.replays_end_at = Some(Instant::now() + END_OF_REPLAY);
             }
+            Arrival::Early => self.replays_end_at = Some(Instant::now() + END_OF_REPLAY),
             Arrival::Drop => {}
         }
     }

@@ -10,6 +10,7 @@ mod pace;
 mod requests;
 mod routing;
 mod scripted;
+mod version2;
 
 use acp_transport_http::{StreamableHttp, connect};
 

@@ -25,8 +25,7 @@ pub(crate) struct Asked {
 pub(crate) struct Stream(pub(crate) mpsc::Sender<std::io::Result<String>>);
 
 impl Scripted {
-    /// With a client that is initialized, and the connection's stream.
-    pub(crate) async fn connect(client: Client) -> (Self, Connection, Stream) {
+    pub(crate) async fn listen() -> (Self, Remote) {
         let (listener, (asked, requests)) =
             (TcpListener::bind(LOOPBACK).await.unwrap(), mpsc::channel(8));
         let remote =
@@ -40,20 +39,23 @@ impl Scripted {
             Ok::<_, Infallible>(responded.await.unwrap_or_default())
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(pass_on)).into_future());
+        (Self(requests), remote)
+    }
 
-        let mut server = Self(requests);
-        let greet = async {
-            let capabilities =
-                json!({ "loadSession": true, "sessionCapabilities": { "close": {} } });
-            let asked = server.next("POST", None).await;
-            let answer =
-                asked.answer(json!({ "protocolVersion": 1, "agentCapabilities": capabilities }));
-            asked.respond((
-                [("acp-connection-id", "c"), ("set-cookie", "lb=1; Path=/")],
-                answer.to_string(),
-            ));
-            server.next("GET", None).await.stream()
-        };
+    /// Answers `initialize`, and returns the connection's stream.
+    pub(crate) async fn greet(&mut self, hello: Value) -> Stream {
+        let asked = self.next("POST", None).await;
+        let answer = asked.answer(hello).to_string();
+        asked.respond(([("acp-connection-id", "c"), ("set-cookie", "lb=1; Path=/")], answer));
+        self.next("GET", None).await.stream()
+    }
+
+    /// With a client that is initialized, and the connection's stream.
+    pub(crate) async fn connect(client: Client) -> (Self, Connection, Stream) {
+        let (mut server, remote) = Self::listen().await;
+        let capabilities = json!({ "loadSession": true, "sessionCapabilities": { "close": {} } });
+        let greet =
+            server.greet(json!({ "protocolVersion": 1, "agentCapabilities": capabilities }));
         let (connection, own) = tokio::join!(connect(client, &remote), greet);
         (server, connection.unwrap(), own)
     }
