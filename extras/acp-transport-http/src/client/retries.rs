@@ -25,13 +25,14 @@ impl<'a> Retries<'a> {
         Self { shared, started: Instant::now(), attempts: Attempts::default(), failing_since: None }
     }
 
-    /// How long the next attempt may wait for a response. A first one must be given up while there is
-    /// still time for another within the server's lease. Later ones may have to open a socket first.
+    /// How long the next attempt on a resumable connection may wait for a response. A first one must be given
+    /// up while there is still time for another within the server's lease. Later ones may have to open a
+    /// socket first.
     pub(super) fn patience(&self) -> Duration {
         let limits = &self.shared.limits;
         match self.failing_since {
-            None if self.shared.is_resumable => limits.lease,
-            _ => limits.lease.max(limits.handshake),
+            None => limits.lease,
+            Some(_) => limits.lease.max(limits.handshake),
         }
     }
 
