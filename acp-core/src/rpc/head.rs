@@ -65,6 +65,11 @@ impl<'a> Head<'a> {
         Self::of(str::from_utf8(tolerance::trim(frame)).ok()?)
     }
 
+    /// Whether a peer's `frame` has the braces of one message, unlike a batch. Nothing between them is read.
+    pub fn is_object(frame: &[u8]) -> bool {
+        matches!(tolerance::trim(frame), [b'{', .., b'}'])
+    }
+
     /// The request that it answers, if it is a response.
     pub fn answered(&self) -> Option<&RequestId> {
         self.id.as_ref().filter(|_| self.method.is_none())

@@ -78,12 +78,6 @@ pub(super) fn discard(mut body: Body) {
 }
 
 impl Posted {
-    /// Whether it can be one message. What is between its braces is for the service to read.
-    pub(super) fn is_object(&self) -> bool {
-        let text = self.frame.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&self.frame);
-        matches!(text.trim_ascii(), [b'{', .., b'}'])
-    }
-
     /// A 400 with the JSON-RPC error, if this is no message and its sender is owed one.
     pub(super) fn fault(&self) -> Option<Response> {
         let error = Message::parse(&self.frame).err()?.refusal()?;

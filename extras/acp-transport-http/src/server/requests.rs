@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acp_core::agent::Principal;
+use acp_core::rpc::Head;
 use acp_transport_ws::Refusal;
 use acp_transport_ws::extend::{CONNECTION_ID, GONE, Host};
 use axum::body::Body;
@@ -56,7 +57,7 @@ impl Admitted<'_> {
             && let Some(count) = self.last_event()?
         {
             connection.acknowledge(&self.stream()?, count)?;
-        } else if posted.is_object() {
+        } else if Head::is_object(&posted.frame) {
             connection.deliver(posted, self.post_number()?).await?;
         } else {
             return posted.fault().ok_or(refusal::NO_MESSAGE);
