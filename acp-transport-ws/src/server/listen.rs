@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use futures_util::future::select;
+use futures_util::{Stream, StreamExt, stream};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -140,10 +141,16 @@ impl Listener {
     /// As [`run`](Self::run), but turns that are running first get `time` to [finish](Server::drain). A
     /// second signal cuts that short.
     pub async fn run_draining(self, time: Duration) {
-        let server = self.server.clone();
+        self.run_draining_on(time, stream::repeat(()).then(|()| termination())).await;
+    }
+
+    /// As [`run_draining`](Self::run_draining), for a program that listens for signals itself. Each item of
+    /// `signals` counts as one, and so does their end.
+    pub async fn run_draining_on(self, time: Duration, signals: impl Stream) {
+        let (server, mut signals) = (self.server.clone(), pin!(signals.map(drop).fuse()));
         let drained = async {
-            termination().await;
-            select(pin!(termination()), pin!(server.drain(time))).await;
+            signals.next().await;
+            select(signals.next(), pin!(server.drain(time))).await;
         };
         self.run_until(drained).await;
     }

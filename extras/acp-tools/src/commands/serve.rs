@@ -14,6 +14,7 @@ use acp_core::{AUTH_KEY_VARIABLE, Limits, TokioRuntime, async_trait};
 use acp_transport_http::{Admission, Key, Listen, Server, Service, StreamableHttp};
 use acp_transport_stdio::{Program, child_transport};
 use anyhow::{Context, Result};
+use futures_util::stream;
 
 use crate::target::{self, KeySource};
 use crate::terminal::{Console, Signals};
@@ -123,15 +124,8 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
     // Children have sessions of their own, so a terminal that closes does not reach them. Without
     // a terminal SIGHUP is left alone, since `nohup` relies on that.
     if io::stderr().is_terminal() {
-        let mut signals = Signals::listen();
-        let drained = async {
-            signals.next().await;
-            tokio::select! {
-                () = server.drain(options.drain) => {}
-                _ = signals.next() => {}
-            }
-        };
-        listener.run_until(drained).await;
+        let signals = stream::unfold(Signals::listen(), async |mut it| Some((it.next().await, it)));
+        listener.run_draining_on(options.drain, signals).await;
     } else {
         listener.run_draining(options.drain).await;
     }
