@@ -3,13 +3,15 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
+
+use super::sync::lock;
 
 /// A slow reader takes 4 kB a second.
 const TIME_PER_BYTE: Duration = Duration::from_micros(250);
@@ -37,7 +39,7 @@ impl Carrier {
 
     /// Returns whether it was still there.
     pub(super) fn leave_queue(&self) -> bool {
-        self.0.place.lock().unwrap_or_else(PoisonError::into_inner).take().is_some()
+        lock(&self.0.place).take().is_some()
     }
 
     /// Has the socket fail once what is written to it has not been taken for `time`, or for longer after a burst.

@@ -11,6 +11,7 @@ mod listen;
 mod refusal;
 mod service;
 mod sockets;
+mod sync;
 mod telemetry;
 mod upgrade;
 
