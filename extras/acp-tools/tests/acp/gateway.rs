@@ -1,6 +1,7 @@
 //! `acp serve`, `acp connect` and `--url`, with `test-agent`.
 
-use std::process::ChildStderr;
+use std::io::Lines;
+use std::process::{ChildStderr, ChildStdout};
 
 use crate::support::*;
 
@@ -22,6 +23,79 @@ impl Server {
     fn gateway(scheme: &str) -> Self {
         Self::start(scheme, local(&["serve", "--listen", "127.0.0.1:0"]))
     }
+
+    fn gateway_v2(scheme: &str, flags: &[&str]) -> Self {
+        let mut command = local(&[&["serve", "--listen", "127.0.0.1:0"], flags].concat());
+        command.arg("--v2");
+        Self::start(scheme, command)
+    }
+}
+
+/// Speaks to a server through `acp connect`, frame by frame. A request's id is its method.
+struct Editor {
+    child: Child,
+    frames: Lines<BufReader<ChildStdout>>,
+}
+
+impl Editor {
+    fn connect(server: &Server, version: u16) -> Self {
+        let mut child = acp(&["connect", &server.url]).spawn().unwrap();
+        let mut editor =
+            Self { frames: BufReader::new(child.stdout.take().unwrap()).lines(), child };
+        let info = json!({ "name": "editor", "version": "1" });
+        let hello = editor.call("initialize", json!({ "protocolVersion": version, "info": info }));
+        assert_eq!(hello["protocolVersion"], version);
+        editor
+    }
+
+    fn write(&mut self, mut frame: Value) {
+        frame["jsonrpc"] = json!("2.0");
+        writeln!(self.child.stdin.as_mut().unwrap(), "{frame}").unwrap();
+    }
+
+    fn send(&mut self, method: &str, params: Value) {
+        self.write(json!({ "id": method, "method": method, "params": params }));
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.send(method, params);
+        self.until(|frame| frame["id"] == method)["result"].take()
+    }
+
+    fn new_session(&mut self, cwd: &str) -> String {
+        let opened = self.call("session/new", json!({ "cwd": cwd, "mcpServers": [] }));
+        opened["sessionId"].as_str().unwrap().into()
+    }
+
+    fn prompt(&mut self, session: &str, text: &str) {
+        let prompt = [json!({ "type": "text", "text": text })];
+        self.send("session/prompt", json!({ "sessionId": session, "prompt": prompt }));
+    }
+
+    #[track_caller]
+    fn until(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let mut frames = self.frames.by_ref().map(|it| serde_json::from_str(&it.unwrap()).unwrap());
+        frames.find(is_wanted).expect("the connection has ended")
+    }
+
+    /// That of the next idle state, in version 2.
+    #[track_caller]
+    fn stop_reason(&mut self) -> Value {
+        let mut idle = self.until(|frame| frame["params"]["update"]["state"] == "idle");
+        idle["params"]["update"]["stopReason"].take()
+    }
+
+    fn quit(mut self) {
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
+fn is_question(frame: &Value) -> bool {
+    frame["method"] == "session/request_permission"
+}
+
+fn kind(frame: &Value) -> &str {
+    frame["params"]["update"]["sessionUpdate"].as_str().unwrap_or_default()
 }
 
 /// Each test runs on WebSocket and on Streamable HTTP, and is given the scheme.
@@ -48,6 +122,9 @@ on_both_transports!(
     at_sigterm_a_gateway_lets_a_turn_finish_within_its_drain,
     an_editor_reaches_an_agent_through_connect_and_serve_which_keeps_its_key,
     serve_settles_turns_at_sigterm_and_refuses_unsafe_settings,
+    in_version_2_a_takeover_and_an_editor_that_quits_stop_a_gateways_turn,
+    in_version_2_a_gateway_lets_a_turn_finish_only_within_its_drain,
+    in_version_2_an_editor_joins_the_kept_turn_of_one_that_has_quit,
 );
 
 impl Drop for Server {
@@ -79,21 +156,11 @@ fn an_editor_that_quits_leaves_its_kept_turn_and_its_question_to_the_next_prompt
     agent.args(["--listen", "127.0.0.1:0", "--keep-turns", "1m"]);
     let (server, folder) = (Server::start(scheme, agent), tempfile::tempdir().unwrap());
     let (cwd, ran) = (folder.path().to_str().unwrap(), folder.path().join("ran"));
-    let mut editor = acp(&["connect", &server.url]).spawn().unwrap();
-    let mut frames = BufReader::new(editor.stdout.take().unwrap()).lines();
-    let mut call = |method: &str, params: Value| {
-        let request = json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
-        writeln!(editor.stdin.as_mut().unwrap(), "{request}").unwrap();
-        let frames = frames.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()));
-        frames.flatten().find(|frame| frame.get("id").is_some()).unwrap()
-    };
-    call("initialize", json!({ "protocolVersion": 1 }));
-    let opened = call("session/new", json!({ "cwd": cwd, "mcpServers": [] }));
-    let session = opened["result"]["sessionId"].as_str().unwrap();
-    let prompt = [json!({ "type": "text", "text": format!("/ask {}", ran.display()) })];
-    let question = call("session/prompt", json!({ "sessionId": session, "prompt": prompt }));
-    assert_eq!(question["method"], "session/request_permission");
-    assert!(editor.wait().unwrap().success());
+    let mut editor = Editor::connect(&server, 1);
+    let session = &editor.new_session(cwd);
+    editor.prompt(session, &format!("/ask {}", ran.display()));
+    editor.until(is_question);
+    editor.quit();
 
     let next = ["prompt", "next", "--url", &server.url, "--session", session, "--cwd", cwd];
     let (status, said, notes) = run(acp(&[&next[..], &["--permissions", "allow"]].concat()), "");
@@ -174,4 +241,68 @@ fn serve_settles_turns_at_sigterm_and_refuses_unsafe_settings(scheme: &str) {
     let mut blank = local(&["serve"]);
     blank.env("ACP_AUTH_KEY", " ");
     assert!(run(blank, "").2.contains("ACP_AUTH_KEY: the key is empty"));
+}
+
+fn in_version_2_a_takeover_and_an_editor_that_quits_stop_a_gateways_turn(scheme: &str) {
+    let server = Server::gateway_v2(scheme, &[]);
+    let mut editor = Editor::connect(&server, 2);
+    let session = editor.new_session("/");
+    editor.prompt(&session, "/ask /dev/null");
+    let question = editor.until(is_question);
+
+    // The second agent has a store of its own, so the resume fails and the session goes back.
+    let mut other = Editor::connect(&server, 2);
+    other.send("session/resume", json!({ "sessionId": session, "cwd": "/" }));
+    let withdrawn = editor.until(|frame| frame["method"] == "$/cancel_request");
+    assert_eq!(withdrawn["params"]["requestId"], question["id"]);
+    assert_eq!(editor.stop_reason(), "cancelled");
+    assert_eq!(other.until(|frame| frame["id"] == "session/resume")["error"]["code"], -32002);
+
+    editor.prompt(&session, "/tick /dev/null");
+    editor.until(|frame| kind(frame) == "agent_message_chunk");
+    drop(editor.child.stdin.take());
+    assert_eq!(editor.stop_reason(), "cancelled");
+    [editor, other].into_iter().for_each(Editor::quit);
+}
+
+fn in_version_2_a_gateway_lets_a_turn_finish_only_within_its_drain(scheme: &str) {
+    for (drain, prompt, expected) in
+        [("1m", "/steps 5 100", "end_turn"), ("0s", "/tick /dev/null", "cancelled")]
+    {
+        let mut server = Server::gateway_v2(scheme, &["--drain", drain]);
+        let mut editor = Editor::connect(&server, 2);
+        let session = editor.new_session("/");
+        editor.prompt(&session, prompt);
+        editor.until(|frame| kind(frame) == "agent_message_chunk");
+        signal(&server.child, Signal::TERM);
+        assert_eq!(editor.stop_reason(), expected);
+        assert!(server.child.wait().unwrap().success());
+        editor.child.wait().unwrap();
+    }
+}
+
+fn in_version_2_an_editor_joins_the_kept_turn_of_one_that_has_quit(scheme: &str) {
+    for first_version in [1, 2] {
+        let mut agent = Command::new(test_agent());
+        agent.args(["--listen", "127.0.0.1:0", "--keep-turns", "1m", "--v2"]);
+        let server = Server::start(scheme, agent);
+        let mut first = Editor::connect(&server, first_version);
+        let session = first.new_session("/");
+        first.prompt(&session, "/ask /dev/null");
+        first.until(is_question);
+        first.quit();
+
+        let mut editor = Editor::connect(&server, 2);
+        let resume = json!({ "sessionId": session, "cwd": "/", "replayFrom": { "type": "start" } });
+        editor.send("session/resume", resume);
+        for expected in ["user_message", "replay_complete", "state_update"] {
+            editor.until(|frame| kind(frame).starts_with(expected));
+        }
+        editor.until(|frame| frame["id"] == "session/resume");
+        let question = editor.until(is_question);
+        let outcome = json!({ "outcome": "selected", "optionId": "reject" });
+        editor.write(json!({ "id": question["id"], "result": { "outcome": outcome } }));
+        assert_eq!(editor.stop_reason(), "end_turn");
+        editor.quit();
+    }
 }
