@@ -1,6 +1,8 @@
 //! `initialize`, in both directions.
 
 use acp_types::*;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::error::Result;
 use crate::protocol::marks;
@@ -93,10 +95,15 @@ pub(super) fn write_answer(hello: InitializeResponse) -> v2::InitializeResponse 
 /// Whether `result` agrees to version 2. Some agents repeat whichever number they are sent, in an
 /// answer of version 1.
 pub(crate) fn is_answer(result: &Reply) -> bool {
-    result.parse::<InitializeResponse>().is_ok_and(|hello| {
-        let has_own_member =
-            ["info", "capabilities"].iter().any(|name| hello.unknown.get(name).is_some());
-        hello.protocol_version == ProtocolVersion::V2 && has_own_member
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Outline {
+        protocol_version: ProtocolVersion,
+        info: Option<IgnoredAny>,
+        capabilities: Option<IgnoredAny>,
+    }
+    result.parse().is_ok_and(|it: Outline| {
+        it.protocol_version == ProtocolVersion::V2 && it.info.or(it.capabilities).is_some()
     })
 }
 

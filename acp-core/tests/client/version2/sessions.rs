@@ -150,3 +150,13 @@ fn a_tool_call_is_cancelled_only_while_it_offers_that() {
         assert!(!session.can_cancel_tool_call(&"t".into()));
     });
 }
+
+#[test]
+fn nothing_of_a_proper_greeting_is_reported_as_dropped() {
+    simulate(async |sim| {
+        let (connection, mut agent) = greet(&sim, client().protocol_v2(), hello()).await;
+        let mut listener = connection.listen().unwrap();
+        agent.close().await;
+        assert!(listener.next_activity().await.is_none());
+    });
+}

@@ -124,6 +124,11 @@ impl Display {
             (SessionUpdate::CompactionUpdate(update), _) => {
                 self.note(&format!("[compaction] {}", update.status))
             }
+            (SessionUpdate::Unknown(other), _) if other.tag() == v2::CARRIER_TAG => {
+                self.note("[message] starts again")
+            }
+            // Not yet part of version 2, but sent with every turn: a place that a fork could start from.
+            (SessionUpdate::Unknown(other), _) if other.tag() == "cursor_update" => {}
             (SessionUpdate::Unknown(other), _) => {
                 self.note(&format!("[update] of the unknown kind `{}`", other.tag()))
             }

@@ -11,3 +11,4 @@ mod remote;
 mod setup;
 mod signals;
 mod support;
+mod version2;

@@ -212,9 +212,7 @@ impl ClientMachine {
             }
             // This may only repeat how an earlier turn has ended, or be from an agent that has not
             // said that it was running. Only time can tell.
-            v2::StateUpdate::Idle(idle)
-                if idle.stop_reason.is_some() && prompts.sent.iter().any(Sent::is_running) =>
-            {
+            v2::StateUpdate::Idle(idle) if prompts.sent.iter().any(Sent::is_running) => {
                 prompts.last_stop = Some(ending_of(idle));
                 self.await_work(key);
             }
