@@ -210,10 +210,12 @@ impl Console {
             let written = self.0.has_written.notified();
             let deadline = match &*lock(&self.0.state) {
                 State { is_given_up: true, .. } => return Ok(()),
-                State { failure: Some(kind), .. } => {
-                    return Err(io::Error::new(*kind, format!("cannot write to stdout: {kind}")));
+                // The message that says why stdout has failed must still reach stderr.
+                State { written_bytes, failure, .. } if *written_bytes >= goal => {
+                    return failure.map_or(Ok(()), |kind| {
+                        Err(io::Error::new(kind, format!("cannot write to stdout: {kind}")))
+                    });
                 }
-                state if state.written_bytes >= goal => return Ok(()),
                 state => state.deadline,
             };
             match deadline {
