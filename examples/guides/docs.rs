@@ -16,4 +16,5 @@ pages! {
     clients "docs/clients.md"
     model_loop "docs/model-loop.md"
     testing "docs/testing.md"
+    version_2 "docs/version-2.md"
 }
