@@ -17,6 +17,12 @@ const BAD_LINES: [&str; 10] = [
     r#"{"jsonrpc":"2.0","method":"auth/status_update","params":{"state":"unknown"}}"#,
 ];
 
+/// A mode in the forms of both versions.
+const MODES: &str = r#""modes":{"currentModeId":"m","availableModes":[{"id":"m","name":""}]},"configOptions":[{"id":"o","configId":"o","name":"","category":"mode","type":"select","currentValue":"m","options":[{"value":"m","name":""}]}]"#;
+
+/// How many ids the user's messages have. They are few, so that they repeat as after a retry.
+const MESSAGES: usize = 5;
+
 pub(crate) const SUBAGENTS: [&str; 3] = ["k0", "k1", "k2"];
 
 #[derive(Default)]
@@ -45,9 +51,10 @@ impl Agent {
     /// Answers any of the client's requests, mostly with something that suits every method.
     pub(crate) fn answer(&mut self, choice: usize, session: &str) -> Option<String> {
         let id = self.unanswered.remove(choice.checked_rem(self.unanswered.len())?);
+        let message = choice % MESSAGES;
         let outcome = match choice {
             0..216 => format!(
-                r#""result":{{"sessionId":"{session}","stopReason":"end_turn","modes":{{"currentModeId":"m","availableModes":[{{"id":"m","name":""}}]}}}}"#
+                r#""result":{{"sessionId":"{session}","stopReason":"end_turn","messageId":"u{message}",{MODES}}}"#
             ),
             216..228 => r#""result":7"#.into(),
             228..242 => r#""error":{"code":-32002,"message":"unknown"}"#.into(),
@@ -61,7 +68,30 @@ impl Agent {
         self.last_update += 1;
         let text = format!("{} {}", self.last_update, " ".repeat(padding));
         format!(
-            r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{session}","update":{{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"{text}"}}}}}}}}"#
+            r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{session}","update":{{"sessionUpdate":"agent_message_chunk","messageId":"a","content":{{"type":"text","text":"{text}"}}}}}}}}"#
+        )
+    }
+
+    /// An update that only version 2 has.
+    pub(crate) fn newer_update(choice: usize, session: &str) -> String {
+        let message = choice % MESSAGES;
+        let update = match choice / 16 {
+            0..4 => r#""state_update","state":"running""#,
+            4..8 => r#""state_update","state":"idle","stopReason":"end_turn""#,
+            8 => r#""state_update","state":"idle","stopReason":"error""#,
+            9 => r#""replay_complete""#,
+            10 | 11 => &format!(
+                r#""user_message","messageId":"u{message}","content":[{{"type":"text","text":"go"}}]"#
+            ),
+            12 => r#""tool_call_update","toolCallId":"t","status":"completed""#,
+            13 => {
+                r#""tool_call_content_chunk","toolCallId":"t","content":{"type":"terminal","terminalId":"x"}"#
+            }
+            14 => r#""terminal_output_chunk","terminalId":"x","data":"eHh4""#,
+            _ => r#""terminal_update","terminalId":"x","exitStatus":{}"#,
+        };
+        format!(
+            r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"{session}","update":{{"sessionUpdate":{update}}}}}}}"#
         )
     }
 
@@ -92,7 +122,7 @@ impl Agent {
             self.awaited.push(id.as_str().into());
         }
         format!(
-            r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{{{scope},"mode":"form","message":"","requestedSchema":{{"required":["yes"]}},"path":"a","toolCall":{{"toolCallId":"t"}},"options":[{{"optionId":"yes","name":"","kind":"allow_once"}}]}}}}"#
+            r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{{{scope},"mode":"form","message":"","requestedSchema":{{"required":["yes"]}},"path":"a","title":"","toolCall":{{"toolCallId":"t"}},"options":[{{"optionId":"yes","name":"","kind":"allow_once"}}]}}}}"#
         )
     }
 

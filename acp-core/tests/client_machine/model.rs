@@ -17,15 +17,16 @@ struct World {
     machine: ClientMachine,
     decoder: Decoder,
     now: Duration,
+    is_v2: bool,
     user: User,
     agent: Agent,
 }
 
-/// The first byte says whether the agent can close sessions. Each later two are an action and its
-/// argument.
+/// The first byte says which version is spoken, and whether the agent can close sessions. Each later
+/// two are an action and its argument.
 pub(crate) fn run(bytes: &[u8]) {
     let Some((first, actions)) = bytes.split_first() else { return };
-    let mut world = World::new(first % 4 != 0);
+    let mut world = World::new(ProtocolVersion(1 + u16::from(first / 128)), first % 4 != 0);
     for [action, argument] in actions.as_chunks().0 {
         world.act(*action, usize::from(*argument));
         world.check();
@@ -38,11 +39,11 @@ fn pick<T: Clone>(items: &[T], choice: usize) -> Option<T> {
 }
 
 impl World {
-    fn new(can_close: bool) -> Self {
+    fn new(version: ProtocolVersion, can_close: bool) -> Self {
         let mut limits = Limits::default();
         (limits.unread_bytes_soft, limits.unread_bytes_hard) = (2000, HARD_LIMIT);
         (limits.requests, limits.sessions) = (12, 2);
-        let (limits, mut hello) = (Arc::new(limits), InitializeRequest::new(ProtocolVersion::V1));
+        let (limits, mut hello) = (Arc::new(limits), InitializeRequest::new(version));
         hello.client_capabilities.fs.read_text_file = true;
         let forms = types::ElicitationFormCapabilities::new();
         hello.client_capabilities.elicitation =
@@ -51,14 +52,24 @@ impl World {
             machine: ClientMachine::new(hello, limits.clone()).expect("a small hello"),
             decoder: Decoder::new(limits),
             now: Duration::ZERO,
+            is_v2: version == ProtocolVersion::V2,
             user: User::default(),
             agent: Agent::default(),
         };
         let close = if can_close { "{}" } else { "null" };
         world.machine.poll_transmit();
+        let offers = match world.is_v2 {
+            true => {
+                r#""info":{"name":"","version":""},"capabilities":{"session":{"fork":{},"delete":{}}}"#
+            }
+            false => &format!(
+                r#""agentCapabilities":{{"loadSession":true,"sessionCapabilities":{{"resume":{{}},"fork":{{}},"delete":{{}},"close":{close}}}}}"#
+            ),
+        };
         world.receive(format!(
-            r#"{{"jsonrpc":"2.0","id":0,"result":{{"protocolVersion":1,"agentCapabilities":{{"loadSession":true,"sessionCapabilities":{{"resume":{{}},"fork":{{}},"delete":{{}},"close":{close}}}}}}}}}"#
+            r#"{{"jsonrpc":"2.0","id":0,"result":{{"protocolVersion":{version},{offers}}}}}"#
         ));
+        assert!(!world.machine.is_done());
         world
     }
 
@@ -69,7 +80,7 @@ impl World {
         match (action % 32, key) {
             (0, _) if choice >= 192 => self.listen(),
             (0..4, _) => self.open(id, choice),
-            (4..7, Some(key)) => self.prompt(key),
+            (4..7, Some(key)) => self.prompt(key, choice >= 192),
             (7, _) if choice >= 192 => self.cancel_subagent(SUBAGENTS[choice % SUBAGENTS.len()]),
             (7, _) if choice >= 128 => self.cancel_session(id),
             (7, _) if let Some(turn) = pick(&self.user.turns, choice) => {
@@ -113,6 +124,8 @@ impl World {
             19 => Agent::withdrawal(choice),
             20..22 => self.agent.request(choice, speaker),
             22 => Agent::announcement(choice, speaker),
+            25 if self.is_v2 => Agent::newer_update(choice, speaker),
+            26 | 27 if self.is_v2 => Agent::newer_update(choice, id),
             23..26 => {
                 let frame = self.agent.update(id, if choice < 240 { 0 } else { 4000 });
                 let is_meant = |it: &&mut Session| it.is_open() && it.id == Some(id.into());
@@ -176,12 +189,13 @@ impl World {
         assert_eq!(self.machine.poll_deadline(), deadline, "a subagent's cancel stopped a turn");
     }
 
-    fn prompt(&mut self, key: SessionKey) {
+    fn prompt(&mut self, key: SessionKey, has_key: bool) {
         let Some(session @ Session { id: Some(_), .. }) = self.user.sessions.get_mut(&key) else {
             return;
         };
-        let request = types::PromptRequest::new(session.id.clone().expect("an id"), []);
-        let prompt = self.machine.encoder().prompt(request).expect("an empty prompt");
+        let request = types::PromptRequest::new(session.id.clone().expect("an id"), ["go".into()]);
+        let request = if has_key { request.with_idempotency_key("k") } else { request };
+        let prompt = self.machine.encoder().prompt(request).expect("a small prompt");
         if let Ok(turn) = self.machine.prompt(key, prompt) {
             assert!(session.is_open(), "a session that is not open took a prompt");
             session.unfinished += 1;
@@ -224,7 +238,9 @@ impl World {
             assert!(self.machine.wants_input(), "an unread session delays another");
         }
         // The user's own actions can each add the end of a turn or of a load.
-        assert!(unread <= HARD_LIMIT + 1000 * self.user.sessions.len());
+        let ends: usize =
+            self.user.sessions.values().map(|session| session.unfinished.max(1)).sum();
+        assert!(unread <= HARD_LIMIT + 1000 * ends);
     }
 
     fn read_all(&mut self) {
@@ -233,7 +249,32 @@ impl World {
         }
     }
 
+    /// The agent answers all that it owes, and then works once more. No turn may outlast that.
+    fn end_turns(&mut self) {
+        let mut frames = Vec::from_iter(std::iter::from_fn(|| self.agent.answer(0, "s0")));
+        if self.is_v2 {
+            frames.extend(
+                ["s0", "s1"]
+                    .iter()
+                    .flat_map(|id| [0, 64].map(|state| Agent::newer_update(state, id))),
+            );
+        }
+        for frame in frames {
+            self.receive(frame);
+            self.check();
+            self.read_all();
+        }
+        let has_turn = |session: &Session| session.is_open() && session.unfinished > 0;
+        assert!(
+            !self.user.sessions.values().any(has_turn),
+            "a turn has outlasted its agent's work"
+        );
+    }
+
     fn finish(mut self) {
+        self.read_all();
+        self.end_turns();
+        self.check();
         self.read_all();
         if self.user.sessions.values().all(|session| session.id.is_some() || session.has_ended) {
             assert_eq!(self.machine.unread_bytes(), 0, "bytes that nobody can read");
