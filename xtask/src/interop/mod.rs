@@ -4,6 +4,7 @@ mod http;
 mod nginx;
 mod rust;
 mod support;
+mod v2;
 
 use anyhow::Result;
 
@@ -23,6 +24,7 @@ pub(crate) fn run(Options { quiet }: Options) -> Result<()> {
         let behind_nginx = scope.spawn(|| nginx::run(&peer, quiet));
         rust::run(&peer)?;
         http::run(&peer)?;
+        v2::run()?;
         behind_nginx.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
