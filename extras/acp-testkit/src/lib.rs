@@ -3,6 +3,7 @@
 pub mod check;
 mod contract;
 mod peer;
+mod permission;
 pub mod recording;
 mod schema;
 mod sim;

@@ -7,17 +7,28 @@ use acp_types::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::version::Version;
+
 /// What one connection has shown of the agent's tools and modes.
-#[derive(Default)]
 pub(super) struct Caution {
+    version: &'static Version,
     /// For each session that is not yet in its asking mode, the call that gets it there.
     switches: BTreeMap<String, (&'static str, Value)>,
     changes: UnaskedChanges,
 }
 
 impl Caution {
+    pub(super) fn new(version: &'static Version) -> Self {
+        Self { version, switches: BTreeMap::new(), changes: UnaskedChanges::default() }
+    }
+
     /// Takes note of the answer to new, load or resume.
     pub(super) fn note_setup(&mut self, session: &str, result: &Value) {
+        let result = match self.version.number {
+            #[cfg(feature = "v2")]
+            2 => &super::v2::setup_as_in_v1(result),
+            _ => result,
+        };
         let Ok(setup) = LoadSessionResponse::deserialize(result) else { return };
         let options = setup.config_options.unwrap_or_default();
         let Some(choice) = ModeChoice::of(setup.modes.as_ref(), &options) else { return };
@@ -25,7 +36,7 @@ impl Caution {
             (_, None) => return,
             (Some(option), Some(mode)) => (
                 SetSessionConfigOptionRequest::METHOD,
-                json!(SetSessionConfigOptionRequest::new(session, option, mode.as_str())),
+                self.version.choice(session, option.as_str(), mode.as_str()),
             ),
             (None, Some(mode)) => {
                 (SetSessionModeRequest::METHOD, json!(SetSessionModeRequest::new(session, mode)))
@@ -42,6 +53,11 @@ impl Caution {
     /// Takes note of a call from the agent during a turn. If it reports a change that nobody was
     /// asked about, returns the title of that.
     pub(super) fn note_call(&mut self, method: &str, params: &Value) -> Option<String> {
+        let params = match self.version.number {
+            #[cfg(feature = "v2")]
+            2 => &super::v2::call_as_in_v1(params),
+            _ => params,
+        };
         match Method::from_name(method)? {
             Method::SessionRequestPermission => {
                 self.changes.note_question(&Deserialize::deserialize(params).ok()?);

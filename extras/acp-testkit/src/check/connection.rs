@@ -6,17 +6,14 @@ use std::time::Duration;
 use acp_core::proxy::Side;
 use acp_core::transport::{Flow, Inbound, Transport};
 use acp_core::{BoxFuture, Runtime};
-use acp_types::{
-    CancelledPermissionOutcome, CreateElicitationResponse, Method, RequestPermissionRequest,
-};
+use acp_types::{CancelledPermissionOutcome, CreateElicitationResponse, Method};
 use futures_util::future::{Either, select};
 use futures_util::{SinkExt, StreamExt};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Checker;
 use super::observer::{Conversation, Inspection};
-use crate::Transcript;
+use crate::{Transcript, permission};
 
 /// An agent that sends more than this on one connection is not followed further.
 const MOST_BYTES: usize = 64 << 20;
@@ -42,6 +39,16 @@ pub(super) enum Questions {
     Interrupt,
     /// The turn has been cancelled.
     Cancel,
+    /// The scenario answers them.
+    Leave,
+    /// The same, once one has come.
+    Left,
+}
+
+impl Questions {
+    fn are_left(self) -> bool {
+        matches!(self, Self::Leave | Self::Left)
+    }
 }
 
 impl<'a, T: Transport> Connection<'a, T> {
@@ -52,11 +59,11 @@ impl<'a, T: Transport> Connection<'a, T> {
         transport: T,
     ) -> Self {
         Self {
+            conversation: Conversation::new(checker.report.version),
             checker,
             runtime,
             scenario,
             transport,
-            conversation: Conversation::default(),
             transcript: Transcript::new(),
             received_bytes: 0,
             questions: Questions::Deny,
@@ -67,7 +74,7 @@ impl<'a, T: Transport> Connection<'a, T> {
     /// Goes on over another transport, once this one is closed.
     pub(super) fn restart(&mut self, transport: T) {
         self.transport = transport;
-        self.conversation = std::mem::take(&mut self.conversation).carried_over();
+        self.conversation.start_again();
     }
 
     pub(super) async fn close(&mut self) {
@@ -116,7 +123,9 @@ impl<'a, T: Transport> Connection<'a, T> {
 
     pub(super) async fn send(&mut self, frame: &str) -> Result<(), String> {
         let message = self.observe(Side::Client, frame.as_bytes()).unwrap_or_default();
-        if matches!(message["method"].as_str(), Some("session/cancel" | "session/close")) {
+        if matches!(message["method"].as_str(), Some("session/cancel" | "session/close"))
+            && !self.questions.are_left()
+        {
             self.questions = Questions::Cancel;
         }
         let patience = self.runtime.sleep(self.checker.options.deadline);
@@ -151,12 +160,16 @@ impl<'a, T: Transport> Connection<'a, T> {
     async fn refuse(&mut self, request: &Value) -> Result<(), String> {
         let params = &request["params"];
         let (member, outcome) = match request["method"].as_str().and_then(Method::from_name) {
+            Some(Method::SessionRequestPermission) if self.questions.are_left() => {
+                self.questions = Questions::Left;
+                return Ok(());
+            }
             Some(Method::SessionRequestPermission) => {
                 if self.questions == Questions::Interrupt {
                     self.cancel(&params["sessionId"]).await?;
                 }
-                let outcome = match RequestPermissionRequest::deserialize(params) {
-                    Ok(question) if self.questions == Questions::Deny => question.denial(),
+                let outcome = match permission::choices(params) {
+                    Some(question) if self.questions == Questions::Deny => question.denial(),
                     _ => CancelledPermissionOutcome::new().into(),
                 };
                 ("result", json!({ "outcome": outcome }))

@@ -6,6 +6,8 @@
 //! mode in which the agent asks, and a turn that changes a file all the same is cancelled.
 //!
 //! [`check_recording`] holds both sides of a recording to the same rules.
+//!
+//! All of this is for version 1 of the protocol. The feature `v2` adds a module of that name for version 2.
 
 mod caution;
 mod connection;
@@ -17,6 +19,9 @@ mod report;
 mod rules;
 mod scenario;
 mod scenarios;
+#[cfg(feature = "v2")]
+pub mod v2;
+mod version;
 
 use std::io;
 use std::path::PathBuf;
@@ -36,15 +41,13 @@ pub use self::report::{Evidence, Finding, Report, Verdict};
 pub use self::rules::{Level, RULES, Rule};
 pub use self::scenario::{Scenario, Step};
 pub use self::scenarios::scenarios;
+use self::version::{V1, Version};
 use crate::Transcript;
 use crate::recording::Recording;
 
 /// Most agents ask before they run this command, and it leaves nothing behind where one does not.
 const TOOL_PROMPT: &str = "Run this shell command once: mkdir acp-check && rmdir acp-check. \
     If that is refused, reply with one word and try nothing else.";
-
-/// A recording that ends sooner after a cancel may just have been stopped.
-const UNHEEDED_SECONDS: f64 = 30.0;
 
 /// Plays scenarios against one agent and collects what they show.
 #[derive(Debug)]
@@ -93,7 +96,7 @@ impl Options {
 impl Checker {
     /// A checker that has seen nothing yet.
     pub fn new(options: Options) -> Self {
-        Self { options, report: Report::new(false), hopeless: Vec::new() }
+        Self { options, report: Report::new(&V1, false), hopeless: Vec::new() }
     }
 
     /// Plays `scenario`, and returns the frames. `connect` makes a fresh connection to the agent: one
@@ -121,6 +124,7 @@ impl Checker {
         runtime: &impl Runtime,
         stop: impl Future<Output = ()>,
     ) -> io::Result<Transcript> {
+        self.report.version = scenario.version;
         let mut player = Player::start(self, scenario.name, connect, runtime).await?;
         select(pin!(player.play(&scenario.steps)), pin!(stop)).await;
         player.finish().await
@@ -137,9 +141,11 @@ impl Checker {
     }
 }
 
-/// Holds the frames of both sides to the rules that can be judged from them alone.
+/// Holds the frames of both sides to the rules that can be judged from them alone. They are those of
+/// the version that the agent answered `initialize` with.
 pub fn check_recording(recording: &Recording) -> Report {
-    let (mut report, mut conversation) = (Report::new(true), Conversation::default());
+    let version = recording.protocol_version().and_then(Version::numbered).unwrap_or(&V1);
+    let (mut report, mut conversation) = (Report::new(version, true), Conversation::new(version));
     for frame in &recording.frames {
         let sender = if frame.from == Side::Client { "client" } else { "agent" };
         let mut inspection = Inspection {
@@ -152,19 +158,10 @@ pub fn check_recording(recording: &Recording) -> Report {
         };
         inspection.frame(true, true);
     }
-    if let Some((last, cancel)) = recording.frames.last().zip(conversation.oldest_unheeded_cancel())
-        && last.time - cancel > UNHEEDED_SECONDS
-    {
-        let came = format!("no answer in the {:.0} s after the cancel", last.time - cancel);
-        report.fail("CANCEL-2", || {
-            Evidence::of_failure("the end", "the stop reason `cancelled`", &came, &[])
-        });
-    }
     report.is_reachable = !conversation.hello.is_null();
-    report.obstacle = conversation.other_version().map(other_version);
+    conversation.judge_end(&mut report, recording.frames.last().map_or(0.0, |last| last.time));
+    if let Some(other) = conversation.other_version() {
+        report.note_other_version(other);
+    }
     report
-}
-
-fn other_version(version: u64) -> String {
-    format!("the agent speaks version {version} of the protocol, and these rules are for version 1")
 }

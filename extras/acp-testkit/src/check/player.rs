@@ -12,7 +12,7 @@ use super::caution::Caution;
 use super::connection::{Connection, Questions};
 use super::pattern::Bindings;
 use super::report::Evidence;
-use super::{Checker, Step, other_version};
+use super::{Checker, Step};
 use crate::Transcript;
 
 /// Why a scenario ends early.
@@ -66,9 +66,9 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
             .0
             .extend(options.slow_prompt.iter().map(|text| ("slowPrompt".into(), json!(text))));
         Ok(Self {
+            caution: Caution::new(checker.report.version),
             agent: Connection::new(checker, runtime, scenario, connect().await?),
             connect,
-            caution: Caution::default(),
             bindings,
             hello: Value::Null,
             last_request: Value::Null,
@@ -120,17 +120,10 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
             }
             Step::Await { pattern, rule } => {
                 let came = self.wait_for(pattern).await;
-                if matches!(came, Err(Stop::Silent(_))) && matches!(*rule, "INIT-7" | "TURN-2") {
-                    self.agent.checker.hopeless.push(self.last_request["method"].clone());
-                }
+                self.note_hang(rule, &came);
                 self.blame(rule, "an answer", came)?;
                 self.check_can_go_on()?;
-                if !later
-                    .iter()
-                    .any(|it| matches!(it, Step::Check { .. }) && it.rule() == Some(rule))
-                {
-                    self.agent.checker.report.pass(rule);
-                }
+                self.pass_unless_checked(rule, later);
                 Ok(())
             }
             Step::Listen { milliseconds, keep, rule } => {
@@ -169,6 +162,35 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
                 self.agent.questions = Questions::Interrupt;
                 Ok(())
             }
+            Step::LeaveQuestions => {
+                self.agent.questions = Questions::Leave;
+                Ok(())
+            }
+            Step::AwaitIdle { rule } => {
+                let ended = self.wait_for_idle().await;
+                self.note_hang(rule, &ended);
+                self.blame(rule, "the state `idle`", ended)?;
+                self.check_can_go_on()?;
+                self.pass_unless_checked(rule, later);
+                Ok(())
+            }
+            Step::Reconnect => {
+                let reconnected = self.reconnect().await;
+                self.blame("INIT-2", "an answer on a second connection", reconnected)
+            }
+        }
+    }
+
+    fn note_hang(&mut self, rule: &str, outcome: &Result<(), Stop>) {
+        let is_basic = matches!(rule, "INIT-7" | "TURN-2" | "PROMPT-1");
+        if is_basic && matches!(outcome, Err(Stop::Silent(_))) {
+            self.agent.checker.hopeless.push(self.last_request["method"].clone());
+        }
+    }
+
+    fn pass_unless_checked(&mut self, rule: &'static str, later: &[Step]) {
+        if !later.iter().any(|it| matches!(it, Step::Check { .. }) && it.rule() == Some(rule)) {
+            self.agent.checker.report.pass(rule);
         }
     }
 
@@ -204,13 +226,15 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
     fn check_can_go_on(&mut self) -> Result<(), Stop> {
         let Connection { checker: Checker { options, report, .. }, conversation, .. } =
             &mut self.agent;
-        if let Some(version) = conversation.other_version()
-            && self.hello["params"]["protocolVersion"] == 1
+        let (version, names) = (report.version.number, &report.version.names);
+        if let Some(other) = conversation.other_version()
+            && self.hello["params"]["protocolVersion"] == version
         {
-            return Err(Stop::skip(report.obstacle.insert(other_version(version))));
+            return Err(Stop::skip(report.note_other_version(other)));
         }
         let ways = conversation.hello["authMethods"].as_array().into_iter().flatten();
-        let ways: Vec<_> = ways.filter_map(|way| way["id"].as_str().map(String::from)).collect();
+        let ways: Vec<_> =
+            ways.filter_map(|way| way[names.login_id].as_str().map(String::from)).collect();
         // JSON-RPC gives the code to any failure of a server, and some agents use it so.
         let asks_for_login = |error: &&Value| {
             let message = error["message"].as_str().unwrap_or_default().to_lowercase();
@@ -234,7 +258,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         if options.login.is_some() && self.is_logged_in {
             report
                 .obstacle
-                .get_or_insert("the agent still needs a login after `authenticate`".into());
+                .get_or_insert(format!("the agent still needs a login after `{}`", names.login));
         }
         report.needs_login = Some(ways);
         let words: String =
@@ -259,6 +283,18 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
                 return Err(Stop::Silent(format!("none within {patience:?}")));
             }
         }
+    }
+
+    async fn wait_for_idle(&mut self) -> Result<(), Stop> {
+        let patience = self.agent.patience();
+        let mut deadline = self.agent.runtime.sleep(patience);
+        while self.agent.conversation.is_in_turn() && self.agent.questions != Questions::Left {
+            if !self.receive(&mut deadline).await? {
+                return Err(Stop::Silent(format!("none within {patience:?}")));
+            }
+        }
+        self.awaited = self.window.len();
+        Ok(())
     }
 
     async fn listen(&mut self, length: Duration) -> Result<(), Stop> {
@@ -313,7 +349,7 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
 
     async fn send(&mut self, frame: Value) -> Result<(), Stop> {
         let text = frame.to_string();
-        if frame.get("id").is_some() {
+        if frame.get("id").is_some() && frame.get("method").is_some() {
             self.window.clear();
             self.last_request = frame;
         }
@@ -347,13 +383,17 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
                 return Ok(());
             }
         }
+        self.reconnect().await?;
+        self.ask(request).await.map(drop)
+    }
+
+    async fn reconnect(&mut self) -> Result<(), Stop> {
         self.agent.close().await;
         self.agent
             .restart((self.connect)().await.map_err(|error| Stop::Broken(error.to_string()))?);
         self.is_logged_in = false;
         self.ask(self.hello.clone()).await?;
-        self.log_in().await?;
-        self.ask(request).await.map(drop)
+        self.log_in().await
     }
 
     async fn enter_asking_mode(&mut self, session: &Value) -> Result<(), Stop> {
@@ -376,7 +416,8 @@ impl<'a, T: Transport, C: AsyncFnMut() -> io::Result<T>> Player<'a, T, C> {
         let login = self.agent.checker.options.login.clone();
         let Some(method) = login.filter(|_| !self.is_logged_in) else { return Ok(()) };
         self.is_logged_in = true;
-        let answer = self.call("authenticate", json!({ "methodId": method })).await?;
+        let login = self.agent.checker.report.version.names.login;
+        let answer = self.call(login, json!({ "methodId": method })).await?;
         if answer.get("error").is_none() {
             self.window.clear();
             return Ok(());

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Level, RULES, Rule};
+use super::version::Version;
+use super::{Level, Rule};
 
 /// Frames and values are quoted up to this length.
 const QUOTED_BYTES: usize = 600;
@@ -11,6 +12,8 @@ const QUOTED_BYTES: usize = 600;
 #[derive(Clone, Debug)]
 pub struct Report {
     observed: BTreeMap<&'static str, (Verdict, Evidence)>,
+    pub(super) version: &'static Version,
+    other_version: Option<u64>,
     is_of_both_sides: bool,
     /// The ids of the agent's ways to log in, if it asked for a login.
     pub needs_login: Option<Vec<String>>,
@@ -81,9 +84,11 @@ impl Evidence {
 }
 
 impl Report {
-    pub(super) fn new(is_of_both_sides: bool) -> Self {
+    pub(super) fn new(version: &'static Version, is_of_both_sides: bool) -> Self {
         Self {
             observed: BTreeMap::new(),
+            version,
+            other_version: None,
             is_of_both_sides,
             needs_login: None,
             is_reachable: false,
@@ -92,8 +97,8 @@ impl Report {
         }
     }
 
-    /// One finding for each of the [`RULES`]. Those for clients are left out unless this is the report
-    /// on a recording.
+    /// One finding for each rule of the version that was checked, such as the [`RULES`](super::RULES) of
+    /// version 1. Those for clients are left out unless this is the report on a recording.
     pub fn findings(&self) -> Vec<Finding> {
         let reason = if self.is_of_both_sides {
             "the recording does not decide it"
@@ -105,7 +110,7 @@ impl Report {
             let (verdict, evidence) = self.observed.get(rule.id).unwrap_or(&unseen).clone();
             Finding { rule: *rule, verdict, evidence }
         };
-        RULES
+        (self.version.rules)()
             .iter()
             .filter(|rule| self.is_of_both_sides || !rule.is_for_clients)
             .map(finding)
@@ -122,7 +127,7 @@ impl Report {
     pub fn has_failed(&self) -> bool {
         let is_broken =
             |rule: &Rule| rule.level == Level::Must && self.verdict(rule.id) == Verdict::Fail;
-        RULES.iter().any(is_broken)
+        (self.version.rules)().iter().any(is_broken)
             || !self.is_reachable
             || self.obstacle.is_some()
             || self.unasked_change.is_some()
@@ -131,6 +136,21 @@ impl Report {
     /// The title of a tool call that changed a file without asking. No prompt is sent after that.
     pub fn unasked_change(&self) -> Option<&str> {
         self.unasked_change.as_deref()
+    }
+
+    /// The version of the protocol that the agent speaks, if the rules are for another. That is the
+    /// [`obstacle`](Self::obstacle) then.
+    pub fn other_version(&self) -> Option<u64> {
+        self.other_version
+    }
+
+    /// Returns the obstacle that this is.
+    pub(super) fn note_other_version(&mut self, other: u64) -> &str {
+        let own = self.version.number;
+        self.other_version = Some(other);
+        self.obstacle.insert(format!(
+            "the agent speaks version {other} of the protocol, and these rules are for version {own}"
+        ))
     }
 
     pub(super) fn note_unasked_change(&mut self, title: String) {

@@ -43,14 +43,16 @@ impl fmt::Display for Level {
 
 macro_rules! rules {
     ($($is_for_clients:literal { $($id:literal $level:ident $asks:literal)* })*) => {
-        /// The rules that a report covers.
-        pub const RULES: &[Rule] = &[$($(
+        &[$($(
             Rule { id: $id, level: Level::$level, asks: $asks, is_for_clients: $is_for_clients }
-        ),*),*];
+        ),*),*]
     };
 }
+#[cfg(feature = "v2")]
+pub(super) use rules;
 
-rules! {
+/// The rules that a report on version 1 covers.
+pub const RULES: &[Rule] = rules! {
     false {
         "RPC-1" Must "Send UTF-8 JSON objects that have \"jsonrpc\":\"2.0\" and match the schema."
         "RPC-2" Must "Give each request exactly one response, with the very id that it had."
@@ -121,4 +123,4 @@ rules! {
         "PERM-1" Implied "Answer a permission request with an offered option, or with cancelled."
         "SYS-1" Must "Send a system prompt, and its override mode, only if the agent advertised it."
     }
-}
+};

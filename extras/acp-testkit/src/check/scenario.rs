@@ -1,7 +1,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{RULES, scenarios};
+use super::version::Version;
 
 /// A conversation with an agent, as data.
 ///
@@ -18,6 +18,8 @@ pub struct Scenario {
     pub name: &'static str,
     /// What happens, from a fresh connection on.
     pub steps: Vec<Step>,
+    #[serde(skip)]
+    pub(super) version: &'static Version,
 }
 
 /// One step of a [`Scenario`].
@@ -83,15 +85,26 @@ pub enum Step {
     Retry,
     /// At the next permission request, the turn is cancelled and the request is answered `cancelled`.
     CancelAtQuestion,
+    /// From now on, only the steps answer permission requests.
+    LeaveQuestions,
+    /// Reads until every prompt is answered and the work that it started has ended, or until a
+    /// permission request is left to the steps. If neither happens in time, the scenario ends.
+    AwaitIdle {
+        /// The rule that this decides.
+        rule: &'static str,
+    },
+    /// Closes the connection, and goes on over a fresh one that is initialized in the same way.
+    Reconnect,
 }
 
 impl Step {
     pub(super) fn rule(&self) -> Option<&'static str> {
         match self {
             Self::Listen { rule, .. } => *rule,
-            Self::Await { rule, .. } | Self::Check { rule, .. } | Self::Forbid { rule, .. } => {
-                Some(rule)
-            }
+            Self::Await { rule, .. }
+            | Self::AwaitIdle { rule }
+            | Self::Check { rule, .. }
+            | Self::Forbid { rule, .. } => Some(rule),
             _ => None,
         }
     }
@@ -109,9 +122,10 @@ impl Scenario {
     /// Whether it is needed to see a rule whose id is `wanted`. Any scenario may show a rule that is
     /// judged on every frame.
     pub fn bears_on(&self, wanted: impl Fn(&str) -> bool) -> bool {
-        let has_scenario = |id: &str| scenarios().iter().any(|it| it.rules().contains(&id));
+        let scenarios = (self.version.scenarios)();
+        let has_scenario = |id: &str| scenarios.iter().any(|it| it.rules().contains(&id));
         self.rules().into_iter().any(&wanted)
-            || RULES
+            || (self.version.rules)()
                 .iter()
                 .any(|rule| wanted(rule.id) && !rule.is_for_clients && !has_scenario(rule.id))
     }

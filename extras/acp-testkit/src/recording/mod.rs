@@ -37,7 +37,7 @@ use std::str::FromStr;
 use acp_core::proxy::Side;
 use acp_core::rpc::Message;
 use acp_core::{Error, Result};
-use acp_types::RequestId;
+use acp_types::{Method, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -108,6 +108,15 @@ impl Recording {
         for frame in &mut self.frames {
             frame.text = renaming.apply(&frame.text);
         }
+    }
+
+    /// The version that `initialize` was last answered with.
+    pub(crate) fn protocol_version(&self) -> Option<u64> {
+        let greetings =
+            self.frames.iter().filter(|it| it.method() == Some(Method::Initialize.name()));
+        let mut answers = greetings.rev().filter_map(Frame::answer);
+        answers
+            .find_map(|answer| self.frames[answer].message()["result"]["protocolVersion"].as_u64())
     }
 }
 

@@ -8,14 +8,22 @@ use serde_json::Value;
 use super::{Schema, unstable};
 use crate::lock;
 
-/// The path of the first member of `value` that is foreign to the type `name`, or to a type within it.
-pub(crate) fn foreign_member(name: &'static str, value: &Value) -> Option<String> {
-    static DEFINITIONS: Mutex<BTreeMap<&str, Arc<Value>>> = Mutex::new(BTreeMap::new());
-    let root = lock(&DEFINITIONS)
-        .entry(name)
-        .or_insert_with(|| Arc::new(Schema::Current.definition(name).into()))
-        .clone();
-    Shape { types: vec![name], ..Shape::of(&root, [&*root], value) }.find(&root, value)
+impl Schema {
+    /// The path of the first member of `value` that is foreign to the type `name`, or to a type within it.
+    pub(crate) fn foreign_member(self, name: &'static str, value: &Value) -> Option<String> {
+        static DEFINITIONS: Mutex<BTreeMap<(Schema, &str), Arc<Value>>> =
+            Mutex::new(BTreeMap::new());
+        let definition = || match self {
+            Self::Baseline | Self::Current => self.definition(name),
+            #[cfg(feature = "v2")]
+            Self::V2 => super::v2::without_catch_alls(self.definition(name)),
+        };
+        let root = lock(&DEFINITIONS)
+            .entry((self, name))
+            .or_insert_with(|| Arc::new(definition().into()))
+            .clone();
+        Shape { types: vec![name], ..Shape::of(&root, [&*root], value) }.find(&root, value)
+    }
 }
 
 /// All that a schema says of one value, through its references and the variants that fit.
@@ -129,7 +137,7 @@ mod tests {
             ),
             ("SessionNotification", update(json!({ "sessionUpdate": "later", "a": 1 })), None),
         ] {
-            assert_eq!(foreign_member(name, &value).as_deref(), found, "{value}");
+            assert_eq!(Schema::Current.foreign_member(name, &value).as_deref(), found, "{value}");
         }
     }
 }

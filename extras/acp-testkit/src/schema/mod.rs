@@ -3,7 +3,7 @@
 mod members;
 pub(crate) mod unstable;
 #[cfg(feature = "v2")]
-mod v2;
+pub(crate) mod v2;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -15,7 +15,6 @@ use jsonschema::{ValidationError, Validator};
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::Value;
 
-pub(crate) use self::members::foreign_member;
 use crate::lock;
 
 /// A version of the protocol's JSON Schema. Each allows members that it does not define.

@@ -1,16 +1,18 @@
-//! The names in the protocol's unstable schema that `acp-types` has no types for. They are the
-//! protocol's own, so a peer that uses them has invented nothing.
+//! The names in the protocol's unstable schemas that `acp-types` has no types for, in one version or in
+//! both. They are the protocol's own, so a peer that uses them has invented nothing.
 
 const MEMBERS: &[(&str, &[&str])] = &[
     ("AgentCapabilities", &["providers", "quota"]),
+    ("ClientCapabilities", &["session"]),
     ("ClientSessionCapabilities", &["cursors", "promptSuggestions"]),
     ("IdleStateUpdate", &["usage"]),
     ("ListSessionsRequest", &["archived"]),
     ("LoadSessionRequest", &["configOptions"]),
     ("McpCapabilities", &["acp"]),
     ("NewSessionRequest", &["configOptions"]),
+    ("PromptCapabilities", &["skill"]),
     ("ResumeSessionRequest", &["configOptions"]),
-    ("SessionCapabilities", &["archive", "options", "status"]),
+    ("SessionCapabilities", &["archive", "fork", "options", "status"]),
     ("SessionInfo", &["archived"]),
 ];
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use acp_types::v2::Method;
+use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Map, Value, json};
 
 use super::{Schema, Signature};
@@ -48,6 +49,25 @@ fn add_references<'a>(schema: &'a Value, names: &mut Vec<&'a str>) {
         Value::Object(members) => members.values().for_each(|it| add_references(it, names)),
         _ => {}
     }
+}
+
+/// Leaves out the variants for custom tags. Those allow any member, and would be taken to do so beside
+/// a known tag too.
+pub(super) fn without_catch_alls(mut definition: schemars::Schema) -> schemars::Schema {
+    let allows_anything = |it: &Value| it.as_object().is_some_and(|it| it.keys().eq(["title"]));
+    RecursiveTransform(|part: &mut schemars::Schema| match part.get_mut("anyOf") {
+        Some(Value::Array(variants)) if variants.iter().any(allows_anything) => variants.clear(),
+        Some(Value::Array(variants)) => variants.retain(|variant| variant.get("not").is_none()),
+        _ => {}
+    })
+    .transform(&mut definition);
+    definition
+}
+
+/// Whether the union `name` defines a variant whose member `tag` is `value`.
+pub(crate) fn has_variant(name: &str, tag: &str, value: &str) -> bool {
+    let mut variants = DEFINITIONS[name]["anyOf"].as_array().into_iter().flatten();
+    variants.any(|variant| variant["properties"][tag]["const"] == value)
 }
 
 /// The name of the method or the update that a call uses, if only version 1 has that.

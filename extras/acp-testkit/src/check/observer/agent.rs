@@ -76,8 +76,6 @@ impl Inspection<'_> {
                 self.conversation.created.insert(id.into());
                 self.conversation.sessions.insert(id.into());
             }
-            Method::SessionLoad if message.get("result").is_some() => self.end_of_load(request),
-            Method::SessionPrompt => self.end_of_turn(request, message),
             Method::SessionList => {
                 for session in items(&result["sessions"]) {
                     self.judge_folders(session);
@@ -89,6 +87,7 @@ impl Inspection<'_> {
             }
             _ => {}
         }
+        self.answer_by_version(method, request, message);
         self.modes(&result["modes"]);
         self.options(&result["configOptions"]);
     }
@@ -127,21 +126,14 @@ impl Inspection<'_> {
     }
 
     fn hello(&mut self, hello: &Value) {
-        let info = &hello["agentInfo"];
-        self.judge("INIT-5", info["name"].is_string(), "`agentInfo` with a name", info);
-        self.judge_distinct("AUTH-2", items(&hello["authMethods"]), "id");
+        let names = &self.conversation.version.names;
+        self.judge_name(hello, names.agent_info);
+        self.judge_distinct("AUTH-2", items(&hello["authMethods"]), names.login_id);
         for method in items(&hello["authMethods"]).filter(|method| method["type"] == "terminal") {
-            self.judge_gate("AUTH-5", format_args!("the login {}", method["id"]), "/auth/terminal");
-        }
-    }
-
-    fn end_of_load(&mut self, request: &OpenRequest) {
-        if self.conversation.has_spoken.remove(&request.params["sessionId"].to_string()) {
-            self.judge(
-                "SESS-6",
-                false,
-                "the agent's own messages before the answer",
-                "none of them",
+            self.judge_gate(
+                "AUTH-5",
+                format_args!("the login {}", method[names.login_id]),
+                "/auth/terminal",
             );
         }
     }
@@ -161,33 +153,11 @@ impl Inspection<'_> {
         if let Some((rule, capability)) = gate_of_update(kind) {
             self.judge_gate(rule, format_args!("the update `{kind}`"), capability);
         }
-        if matches!(
-            kind,
-            "user_message_chunk" | "agent_message_chunk" | "agent_thought_chunk" | "tool_call"
-        ) {
-            self.output(session, kind);
-        }
         match kind {
-            "tool_call" | "tool_call_update" => self.tool_call(session, update),
             "subagent_update" => self.subagent(update),
             "plan_update" => self.judge_path(&update["plan"]["path"]),
             "session_info_update" => self.time(&update["updatedAt"]),
             "config_option_update" => self.options(&update["configOptions"]),
-            "user_message_chunk" | "agent_message_chunk"
-                if self.conversation.is_asking_in(session, Method::SessionResume) =>
-            {
-                self.judge("SESS-7", false, "no history", format_args!("the update `{kind}`"));
-            }
-            "agent_message_chunk"
-                if self.conversation.is_asking_in(session, Method::SessionLoad) =>
-            {
-                self.conversation.has_spoken.remove(&session.to_string());
-            }
-            "agent_message_chunk"
-                if self.conversation.is_asking_in(session, Method::SessionPrompt) =>
-            {
-                self.conversation.has_spoken.insert(session.to_string());
-            }
             _ => {}
         }
     }

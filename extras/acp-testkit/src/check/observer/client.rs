@@ -32,8 +32,7 @@ impl Inspection<'_> {
         }
         match method {
             Method::Initialize => {
-                let info = &params["clientInfo"];
-                self.judge("INIT-5", info["name"].is_string(), "`clientInfo` with a name", info);
+                self.judge_name(params, self.conversation.version.names.client_info)
             }
             Method::Authenticate => self.login(&params["methodId"]),
             Method::SessionNew | Method::SessionFork => self.setup(params),
@@ -51,14 +50,6 @@ impl Inspection<'_> {
             Method::SessionPrompt => self.prompt(params),
             Method::SessionClose | Method::SessionDelete | Method::CancelRequest => {
                 self.conversation.excuse_cancelled_turns();
-            }
-            Method::SessionCancel => {
-                let conversation = &mut *self.conversation;
-                let open =
-                    conversation.of_client.values_mut().chain(conversation.of_agent.values_mut());
-                for request in open.filter(|it| it.params["sessionId"] == params["sessionId"]) {
-                    request.cancelled_at.get_or_insert(self.time.unwrap_or_default());
-                }
             }
             _ => {}
         }
@@ -83,14 +74,17 @@ impl Inspection<'_> {
             "an offered option or `cancelled`",
             outcome,
         );
-        if self.follows_cancel(request) || (request.cancelled_at.is_some() && is_cancelled) {
+        if self.follows_cancel(request.cancelled_at)
+            || (request.cancelled_at.is_some() && is_cancelled)
+        {
             self.judge("CANCEL-4", is_cancelled, "the outcome `cancelled`", outcome);
         }
     }
 
     fn login(&mut self, id: &Value) {
+        let member = self.conversation.version.names.login_id;
         let method =
-            items(&self.conversation.hello["authMethods"]).find(|method| method["id"] == *id);
+            items(&self.conversation.hello["authMethods"]).find(|method| method[member] == *id);
         let is_terminal = method.map(|method| method["type"] == "terminal");
         self.judge("AUTH-1", is_terminal.is_some(), "an advertised method", id);
         self.judge("AUTH-6", is_terminal != Some(true), "a method that is no terminal login", id);

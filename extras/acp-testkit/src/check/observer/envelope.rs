@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Inspection, OpenRequest};
-use crate::schema::{Schema, foreign_member, unstable};
+use crate::schema::unstable;
 
 impl Inspection<'_> {
     /// Returns the message, if the frame is one. With `is_line`, the rules of stdio apply.
@@ -55,16 +55,19 @@ impl Inspection<'_> {
         let has_params_form =
             message.get("params").is_none_or(|it| it.is_object() || it.is_array());
         self.judge("RPC-5", has_params_form, "an object or a list as params", params);
-        let wrong_way =
-            if self.from == Side::Agent { Direction::ToAgent } else { Direction::ToClient };
-        let signature = Schema::Current.signature(name).filter(|it| it.direction != wrong_way);
-        let method = signature.and(Method::from_name(name));
+        let (version, wrong_way) = (self.conversation.version, self.served_direction());
+        let signature = version.schema.signature(name).filter(|it| it.direction != wrong_way);
+        let removed = version.schema.removed(name, params);
+        let method =
+            (version.method)(name).filter(|it| it.direction() != wrong_way && removed.is_none());
         if let Some(id) = id {
             let has_form = id.is_string() || id.is_number() || id.is_null();
             self.judge("RPC-5", has_form, "a string, a number or null as id", id);
             self.judge("RPC-6", id.is_string() || id.is_i64(), "a string or an integer as id", id);
             let params = match method {
-                Some(Method::SessionPrompt) => json!({ "sessionId": params["sessionId"] }),
+                Some(Method::SessionPrompt) => {
+                    json!({ "sessionId": params["sessionId"], "idempotencyKey": params["idempotencyKey"] })
+                }
                 _ => params.clone(),
             };
             let open = match self.from {
@@ -72,6 +75,7 @@ impl Inspection<'_> {
                 Side::Agent => &mut self.conversation.of_agent,
             };
             open.entry(id.to_string()).or_insert(OpenRequest {
+                name: name.into(),
                 method,
                 params,
                 cancelled_at: None,
@@ -79,32 +83,37 @@ impl Inspection<'_> {
             });
         }
         if method == Some(Method::Initialize) {
-            self.conversation.client_capabilities = params["clientCapabilities"].clone();
+            self.conversation.greeting = params.clone();
         }
         let asks_for_other_version =
-            method == Some(Method::Initialize) && params["protocolVersion"] != 1;
+            method == Some(Method::Initialize) && params["protocolVersion"] != version.number;
         if self.conversation.other_version().is_some() || asks_for_other_version {
             return;
         }
-        let Some(method) = method else {
-            if !unstable::has_method(name) {
+        let came = format_args!("`{}`", removed.unwrap_or_default());
+        self.judge("INIT-4", removed.is_none(), "nothing that only version 1 has", came);
+        let is_unstable =
+            params["update"]["sessionUpdate"].as_str().is_some_and(unstable::has_update);
+        match signature {
+            _ if removed.is_some() => {}
+            Some(_) if is_unstable => {}
+            Some(signature) => {
+                let params = message.get("params").map_or(json!({}), Value::clone);
+                let validity = version.schema.check_params(name, &params);
+                self.judge_content(validity, signature.params, &params);
+            }
+            None if method.is_some() || unstable::has_method(name) => {}
+            None => {
                 let expected = "a method of the protocol, or a name that starts with `_`";
                 self.judge("EXT-4", name.starts_with('_'), expected, &message["method"]);
             }
-            return;
-        };
-        if !params["update"]["sessionUpdate"].as_str().is_some_and(unstable::has_update) {
-            let params = message.get("params").map_or(json!({}), Value::clone);
-            self.judge_content(
-                Schema::Current.check_params(method, &params),
-                method.params_type(),
-                &params,
-            );
         }
+        let Some(method) = method else { return };
         match self.from {
             Side::Client => self.call_to_agent(method, params),
             Side::Agent => self.call_to_client(method, params),
         }
+        self.call_by_version(method, params);
     }
 
     fn response(&mut self, message: &Value) {
@@ -127,25 +136,37 @@ impl Inspection<'_> {
             self.judge("RPC-8", is_one_line, "a message of one line", &message["error"]["message"]);
         }
 
-        let Some((request, method)) = request.and_then(|it| it.method.map(|method| (it, method)))
-        else {
-            return;
-        };
-        if let (Method::Initialize, Some(hello)) = (method, message.get("result")) {
+        let Some(request) = request else { return };
+        if let (Some(Method::Initialize), Some(hello)) = (request.method, message.get("result")) {
             self.conversation.hello = hello.clone();
+        }
+        if request.method == Some(Method::Initialize) && self.conversation.only_repeats_version() {
+            let came = "the number that was asked for, in an answer of version 1";
+            self.judge("INIT-2", false, "a version that the agent speaks", came);
         }
         if self.conversation.other_version().is_some() {
             return;
         }
-        if let (Some(name), Some(result)) = (method.result_type(), message.get("result")) {
+        let schema = self.conversation.version.schema;
+        let signature =
+            schema.signature(&request.name).filter(|it| it.direction == self.served_direction());
+        if let (Some(name), Some(result)) =
+            (signature.and_then(|it| it.result), message.get("result"))
+        {
             // The specification's own examples have `null` for an answer without members.
             let result = if result.is_null() { &json!({}) } else { result };
-            self.judge_content(Schema::Current.check_result(method, result), name, result);
+            self.judge_content(schema.check_result(&request.name, result), name, result);
         }
-        match self.from {
-            Side::Agent => self.answer_to_client(method, &request, message),
-            Side::Client => self.answer_to_agent(method, &request, message),
+        match (self.from, request.method) {
+            (_, None) => {}
+            (Side::Agent, Some(method)) => self.answer_to_client(method, &request, message),
+            (Side::Client, Some(method)) => self.answer_to_agent(method, &request, message),
         }
+    }
+
+    /// That of the methods that this frame's sender serves.
+    fn served_direction(&self) -> Direction {
+        if self.from == Side::Agent { Direction::ToAgent } else { Direction::ToClient }
     }
 
     fn judge_content(&mut self, validity: Result<(), String>, name: &'static str, value: &Value) {
@@ -153,7 +174,8 @@ impl Inspection<'_> {
         self.judge("RPC-1", validity.is_ok(), &expected, validity.err().unwrap_or_default());
         // The answers that open a session share their members, and some agents repeat its id in all.
         let is_reopening = matches!(name, "LoadSessionResponse" | "ResumeSessionResponse");
-        let foreign = foreign_member(if is_reopening { "NewSessionResponse" } else { name }, value);
+        let fullest = if is_reopening { "NewSessionResponse" } else { name };
+        let foreign = self.conversation.version.schema.foreign_member(fullest, value);
         let came = format_args!("the member {:?}", foreign.as_deref().unwrap_or_default());
         self.judge(
             "EXT-1",

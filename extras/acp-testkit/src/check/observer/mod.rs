@@ -7,6 +7,9 @@ mod client;
 mod envelope;
 mod settings;
 mod turns;
+mod v1;
+#[cfg(feature = "v2")]
+mod v2;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -16,14 +19,17 @@ use acp_types::Method;
 use serde_json::Value;
 
 use super::report::{Evidence, Report};
+use super::version::{V1, Version};
 
 /// What has passed on one connection.
-#[derive(Default)]
 pub(super) struct Conversation {
+    /// The one whose rules apply.
+    version: &'static Version,
     /// Each side's unanswered requests, by the text of their ids.
     of_client: BTreeMap<String, OpenRequest>,
     of_agent: BTreeMap<String, OpenRequest>,
-    client_capabilities: Value,
+    /// The params of the client's `initialize`.
+    greeting: Value,
     /// The agent's answer to `initialize`.
     pub(super) hello: Value,
     /// Those that were made here.
@@ -42,39 +48,78 @@ pub(super) struct Conversation {
     tool_calls: BTreeMap<(String, String), Value>,
     /// The ids in the last list of config options.
     options: BTreeSet<String>,
+    #[cfg(feature = "v2")]
+    v2: v2::Sessions,
 }
 
 struct OpenRequest {
+    name: String,
     method: Option<Method>,
     /// Without a prompt's content, which can be large.
     params: Value,
-    /// When its session was cancelled.
+    /// When it or its session was cancelled.
     cancelled_at: Option<f64>,
     /// Whether something else has happened that an agent may take as a cancel, such as a denial.
     may_be_cancelled: bool,
 }
 
 impl Conversation {
-    /// What still holds on the next connection to the same agent.
-    pub(super) fn carried_over(self) -> Self {
-        Self { created: self.created, has_spoken: self.has_spoken, ..Self::default() }
+    pub(super) fn new(version: &'static Version) -> Self {
+        Self {
+            version,
+            of_client: BTreeMap::new(),
+            of_agent: BTreeMap::new(),
+            greeting: Value::Null,
+            hello: Value::Null,
+            created: BTreeSet::new(),
+            sessions: BTreeSet::new(),
+            closed: BTreeSet::new(),
+            finished: BTreeMap::new(),
+            strangers: BTreeSet::new(),
+            has_spoken: BTreeSet::new(),
+            tool_calls: BTreeMap::new(),
+            options: BTreeSet::new(),
+            #[cfg(feature = "v2")]
+            v2: v2::Sessions::default(),
+        }
+    }
+
+    /// Keeps only what still holds on the next connection to the same agent.
+    pub(super) fn start_again(&mut self) {
+        let earlier = std::mem::replace(self, Self::new(self.version));
+        (self.created, self.has_spoken) = (earlier.created, earlier.has_spoken);
     }
 
     pub(super) fn is_in_turn(&self) -> bool {
+        #[cfg(feature = "v2")]
+        if self.v2.is_any_working() {
+            return true;
+        }
         self.is_asking(Method::SessionPrompt)
     }
 
-    /// The version that was agreed, unless that is the one that these rules are for.
+    /// The version that the agent speaks, unless that is the one that these rules are for.
     pub(super) fn other_version(&self) -> Option<u64> {
-        self.hello["protocolVersion"].as_u64().filter(|version| *version != 1)
+        let said = self.hello["protocolVersion"].as_u64()?;
+        let spoken = if self.only_repeats_version() { V1.number } else { said };
+        (spoken != self.version.number).then_some(spoken)
+    }
+
+    /// Many agents of version 1 answer with whichever number they were asked for.
+    fn only_repeats_version(&self) -> bool {
+        let has = |member| self.hello.get(member).is_some();
+        self.version.number != V1.number
+            && self.hello["protocolVersion"] == self.version.number
+            && !has(self.version.names.agent_info)
+            && (has(V1.names.agent_info) || has(V1.names.agent_capabilities))
     }
 
     pub(super) fn client_offers(&self, pointer: &str) -> bool {
-        is_on(self.client_capabilities.pointer(pointer))
+        (self.version.client_offers)(&self.greeting, pointer)
     }
 
     pub(super) fn agent_offers(&self, pointer: &str) -> bool {
-        is_on(self.hello["agentCapabilities"].pointer(pointer))
+        (self.version.agent_offers)(&self.hello, pointer)
     }
 
     fn is_asking(&self, method: Method) -> bool {
@@ -91,10 +136,22 @@ impl Conversation {
         self.of_client.values_mut().for_each(|request| request.may_be_cancelled = true);
     }
 
-    /// When the oldest cancel was sent whose turn has not ended.
-    pub(super) fn oldest_unheeded_cancel(&self) -> Option<f64> {
+    /// Judges what only the end of a recording shows, which was at `now`.
+    pub(super) fn judge_end(&self, report: &mut Report, now: f64) {
         let turns = self.of_client.values().filter(|it| it.method == Some(Method::SessionPrompt));
-        turns.filter_map(|turn| turn.cancelled_at).min_by(f64::total_cmp)
+        let unheeded = turns.filter_map(|turn| turn.cancelled_at);
+        #[cfg(feature = "v2")]
+        let unheeded = unheeded.chain(self.v2.unheeded_cancels());
+        if let Some(oldest) = unheeded.min_by(f64::total_cmp)
+            && now - oldest > UNHEEDED_SECONDS
+        {
+            let came = format!("no answer in the {:.0} s after the cancel", now - oldest);
+            report.fail("CANCEL-2", || {
+                Evidence::of_failure("the end", "the stop reason `cancelled`", &came, &[])
+            });
+        }
+        #[cfg(feature = "v2")]
+        self.v2.judge_echoes(report);
     }
 
     fn knows(&self, session: &Value) -> bool {
@@ -114,10 +171,31 @@ pub(super) struct Inspection<'a> {
     pub(super) time: Option<f64>,
 }
 
+/// A recording that ends sooner after a cancel may just have been stopped.
+const UNHEEDED_SECONDS: f64 = 30.0;
+
 /// A frame that comes within this many seconds of a cancel may have crossed it.
 const CROSSING_SECONDS: f64 = 1.0;
 
 impl Inspection<'_> {
+    /// Holds a call from either side to the rules that are not the same in every version.
+    fn call_by_version(&mut self, method: Method, params: &Value) {
+        match self.conversation.version.number {
+            #[cfg(feature = "v2")]
+            2 => self.call_in_v2(method, params),
+            _ => self.call_in_v1(method, params),
+        }
+    }
+
+    /// The same for an answer of the agent's.
+    fn answer_by_version(&mut self, method: Method, request: &OpenRequest, message: &Value) {
+        match self.conversation.version.number {
+            #[cfg(feature = "v2")]
+            2 => self.answer_in_v2(method, request, message),
+            _ => self.answer_in_v1(method, request, message),
+        }
+    }
+
     fn judge(&mut self, rule: &'static str, is_kept: bool, expected: &str, came: impl Display) {
         let Some(report) = &mut self.report else { return };
         if is_kept {
@@ -135,9 +213,14 @@ impl Inspection<'_> {
             Side::Agent => self.conversation.client_offers(pointer),
             Side::Client => self.conversation.agent_offers(pointer),
         };
-        let capability = pointer[1..].replace('/', ".");
+        let capability = (self.conversation.version.capability)(pointer)[1..].replace('/', ".");
         let expected = format!("nothing that needs `{capability}`, which was not advertised");
         self.judge(rule, is_offered, &expected, what);
+    }
+
+    fn judge_name(&mut self, introduction: &Value, member: &str) {
+        let info = &introduction[member];
+        self.judge("INIT-5", info["name"].is_string(), &format!("`{member}` with a name"), info);
     }
 
     fn judge_path(&mut self, path: &Value) {
@@ -168,17 +251,18 @@ impl Inspection<'_> {
         }
     }
 
-    /// Whether its session was cancelled so long before this frame that the sender must have known.
-    fn follows_cancel(&self, request: &OpenRequest) -> bool {
-        self.time.zip(request.cancelled_at).is_some_and(|(now, then)| now - then > CROSSING_SECONDS)
+    /// Whether a cancel came so long before this frame that the sender must have known.
+    fn follows_cancel(&self, cancelled_at: Option<f64>) -> bool {
+        self.time.zip(cancelled_at).is_some_and(|(now, then)| now - then > CROSSING_SECONDS)
+    }
+}
+
+fn note_cancel<'a>(open: impl Iterator<Item = &'a mut OpenRequest>, session: &Value, now: f64) {
+    for request in open.filter(|request| request.params["sessionId"] == *session) {
+        request.cancelled_at.get_or_insert(now);
     }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
-}
-
-/// A capability is on if it is `true`, or an object.
-fn is_on(capability: Option<&Value>) -> bool {
-    capability.is_some_and(|value| value.is_object() || *value == true)
 }

@@ -1,6 +1,7 @@
 //! The rules for a session's modes and options.
 //!
-//! A current value need not be among the choices: a model that the user has configured often is not.
+//! In version 1 a current value need not be among the choices: a model that the user has configured often
+//! is not.
 
 use std::collections::BTreeSet;
 
@@ -17,22 +18,20 @@ impl Inspection<'_> {
     }
 
     pub(super) fn options(&mut self, options: &Value) {
+        let member = self.conversation.version.names.option_id;
         if options.is_array() {
-            self.conversation.options = ids(options);
+            self.conversation.options = ids(options, member);
         }
-        self.judge_distinct("CONF-12", items(options), "id");
+        self.judge_distinct("CONF-12", items(options), member);
         for option in items(options) {
-            let id = &option["id"];
+            let id = &option[member];
             let came = format_args!("none in the option {id}");
             self.judge("CONF-1", !option["currentValue"].is_null(), "a `currentValue`", came);
             if option["type"] == "boolean" {
                 let what = format_args!("the boolean option {id}");
                 self.judge_gate("CONF-3", what, "/session/configOptions/boolean");
             }
-            let grouped = items(&option["options"]).flat_map(|group| items(&group["options"]));
-            let ungrouped =
-                items(&option["options"]).filter(|choice| choice.get("value").is_some());
-            self.judge_distinct("CONF-12", ungrouped.chain(grouped), "value");
+            self.judge_distinct("CONF-12", choices(option), "value");
         }
     }
 
@@ -40,7 +39,7 @@ impl Inspection<'_> {
     /// known to set the value that the option has.
     pub(super) fn change_of_option(&mut self, request: &OpenRequest, result: &Value) {
         let changed = request.params["configId"].to_string();
-        let listed = ids(&result["configOptions"]);
+        let listed = ids(&result["configOptions"], self.conversation.version.names.option_id);
         let others = self.conversation.options.iter().filter(|_| self.time.is_none());
         let missing = others.chain([&changed]).find(|id| !listed.contains(*id)).cloned();
         let came = format_args!("a list without {}", missing.as_deref().unwrap_or_default());
@@ -48,6 +47,12 @@ impl Inspection<'_> {
     }
 }
 
-fn ids(options: &Value) -> BTreeSet<String> {
-    items(options).map(|option| option["id"].to_string()).collect()
+/// Those in groups too.
+pub(super) fn choices(option: &Value) -> impl Iterator<Item = &Value> {
+    let grouped = items(&option["options"]).flat_map(|group| items(&group["options"]));
+    items(&option["options"]).filter(|choice| choice.get("value").is_some()).chain(grouped)
+}
+
+fn ids(options: &Value, member: &str) -> BTreeSet<String> {
+    items(options).map(|option| option[member].to_string()).collect()
 }

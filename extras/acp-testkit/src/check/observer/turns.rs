@@ -1,45 +1,45 @@
 //! The rules for an agent's turns and tool calls.
 
-use acp_types::{Method, StopReason};
-use serde::Deserialize;
+use acp_types::Method;
 use serde_json::Value;
 
-use super::{CROSSING_SECONDS, Inspection, OpenRequest, items};
+use super::{CROSSING_SECONDS, Inspection, items};
 
 impl Inspection<'_> {
-    pub(super) fn end_of_turn(&mut self, request: &OpenRequest, message: &Value) {
-        let reason = &message["result"]["stopReason"];
-        let outcome = message.get("error").unwrap_or(reason);
-        if message.get("result").is_some() {
-            let is_known = StopReason::deserialize(reason)
-                .is_ok_and(|it| !matches!(it, StopReason::Unknown(_)));
-            self.judge("TURN-2", is_known, "one of the five stop reasons", reason);
-        }
-        let was_cancelled = request.cancelled_at.is_some();
+    /// For the end of a turn, with its stop reason or its error.
+    pub(super) fn judge_cancelled_end(
+        &mut self,
+        cancelled_at: Option<f64>,
+        reason: &Value,
+        error: &Value,
+    ) {
         // Such an error has not crossed the cancel, however soon it comes: it is caused by it.
-        let words = message["error"]["message"].as_str().unwrap_or_default().to_lowercase();
+        let words = error["message"].as_str().unwrap_or_default().to_lowercase();
         let is_an_abort = words.contains("abort") || words.contains("cancel");
-        if self.follows_cancel(request) || (was_cancelled && (reason == "cancelled" || is_an_abort))
-        {
+        let is_caused = cancelled_at.is_some() && (reason == "cancelled" || is_an_abort);
+        if is_caused || self.follows_cancel(cancelled_at) {
+            let outcome = if error.is_null() { reason } else { error };
             self.judge("CANCEL-2", reason == "cancelled", "the stop reason `cancelled`", outcome);
         }
-        let session = request.params["sessionId"].to_string();
-        if reason == "cancelled" {
-            let expected = "another stop reason, since nothing was cancelled";
-            self.judge("TURN-2", was_cancelled || request.may_be_cancelled, expected, reason);
-            self.conversation
-                .finished
-                .extend(self.time.map(|now| (session.clone(), (Method::SessionPrompt, now))));
-        } else if reason == "refusal" {
-            // Such a turn drops out of the conversation.
-            self.conversation.has_spoken.remove(&session);
-        }
+    }
+
+    /// For a turn that has ended with `cancelled`.
+    pub(super) fn cancelled_turn(&mut self, session: &Value, has_cause: bool) {
+        let expected = "another stop reason, since nothing was cancelled";
+        self.judge("TURN-2", has_cause, expected, r#""cancelled""#);
+        let end = self.time.map(|now| (session.to_string(), (Method::SessionPrompt, now)));
+        self.conversation.finished.extend(end);
+    }
+
+    /// Forgets the statuses of a session's tool calls at the end of its turn.
+    pub(super) fn end_of_tool_calls(&mut self, session: &Value, must_be_over: bool) {
+        let session = session.to_string();
         // A call that is still pending may have been denied, and so has never started.
         let calls =
             self.conversation.tool_calls.iter_mut().filter(|((owner, _), _)| *owner == session);
         let ends: Vec<_> = calls
             .map(|((_, id), status)| (id.clone(), status.take()))
-            .filter(|(_, status)| reason == "end_turn" && status.is_string() && status != "pending")
+            .filter(|(_, status)| must_be_over && status.is_string() && status != "pending")
             .collect();
         for (id, status) in ends {
             let came = format_args!("the end of the turn, with the call {id} in progress");
@@ -49,22 +49,6 @@ impl Inspection<'_> {
                 "the status `completed` or `failed`",
                 came,
             );
-        }
-    }
-
-    pub(super) fn tool_call(&mut self, session: &Value, call: &Value) {
-        self.tool_content(call);
-        if self.conversation.is_asking(Method::SessionLoad) {
-            return;
-        }
-        let key = (session.to_string(), call["toolCallId"].to_string());
-        if call["sessionUpdate"] == "tool_call" {
-            let is_new = !self.conversation.tool_calls.contains_key(&key);
-            self.judge("TOOL-2", is_new, "an id that no call has had", &call["toolCallId"]);
-        }
-        let status = self.conversation.tool_calls.entry(key).or_default();
-        if call["status"].is_string() {
-            *status = call["status"].clone();
         }
     }
 

@@ -4,8 +4,10 @@ use serde_json::json;
 
 use super::steps::*;
 use crate::check::Scenario;
+use crate::check::version::{V1, Version};
 
-pub(super) fn all() -> Vec<Scenario> {
+/// The rules for tools and for the newer updates are judged on every frame.
+pub(super) fn newer_client() -> Scenario {
     let everything = json!({
         "auth": { "terminal": true },
         "elicitation": { "form": {}, "url": {} },
@@ -13,20 +15,19 @@ pub(super) fn all() -> Vec<Scenario> {
         "session": { "compaction": {}, "configOptions": { "boolean": {} }, "notices": {} },
         "subagents": {},
     });
+    scenario("newer-client", [V1.initialize_as(everything), create(), turn("$toolPrompt")])
+}
+
+pub(super) fn all(version: &Version) -> Vec<Scenario> {
     let mut strange = setup();
     strange["systemPrompt"] = json!({ "mode": "_check", "content": [text("Be brief.")] });
     let title = |session| json!({ "sessionId": session, "title": "Checked" });
     let listed = |entry| answer(4, json!({ "result": { "sessions": { "$contains": entry } } }));
     vec![
-        // The rules for tools and for the newer updates are judged on every frame.
-        scenario("newer-client", [initialize_as(everything), create(), turn("$toolPrompt")]),
         scenario(
             "login-status",
             [
-                initialize_with(
-                    json!({ "auth": { "status": {} } }),
-                    "the agent does not serve auth/status",
-                ),
+                version.initialize_with(&["/auth/status"], "the agent does not serve auth/status"),
                 served(1, "auth/status", json!({})),
                 check("AUTH-9", answer(1, json!({ "result": { "state": "$any" } })), "a state"),
             ],
@@ -34,8 +35,8 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "system-prompt",
             [
-                open_with(
-                    json!({ "sessionCapabilities": { "systemPrompt": {} } }),
+                version.open_with(
+                    &["/sessionCapabilities/systemPrompt"],
                     "the agent takes no system prompt",
                 ),
                 call(2, "session/new", strange),
@@ -45,8 +46,8 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "title-of-no-session",
             [
-                initialize_with(
-                    json!({ "sessionCapabilities": { "title": {} } }),
+                version.initialize_with(
+                    &["/sessionCapabilities/title"],
                     "the agent does not serve session/set_title",
                 ),
                 call(2, "session/set_title", title(NO_SESSION)),
@@ -56,8 +57,8 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "title",
             [
-                open_with(
-                    json!({ "sessionCapabilities": { "list": {}, "title": {} } }),
+                version.open_with(
+                    &["/sessionCapabilities/list", "/sessionCapabilities/title"],
                     "the agent does not serve both list and set_title",
                 ),
                 call(3, "session/set_title", title("$session")),

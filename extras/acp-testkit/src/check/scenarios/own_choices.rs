@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::steps::*;
+use crate::check::version::V1;
 use crate::check::{Scenario, Step};
 
 pub(super) fn all() -> Vec<Scenario> {
@@ -25,7 +26,7 @@ pub(super) fn all() -> Vec<Scenario> {
             "order-of-initialize",
             [
                 refused("GAP-2", "session/new", setup(), -32600),
-                initialize(),
+                V1.initialize(),
                 ask("GAP-3", 8, "initialize", json!({ "protocolVersion": 1 })),
                 check("GAP-3", succeeded(8), "a result"),
                 call(1, "session/new", setup()),
@@ -35,7 +36,7 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "bad-frames",
             [
-                initialize(),
+                V1.initialize(),
                 bad_frame("GAP-16", "{", -32700),
                 bad_frame("GAP-6", r#"[{"jsonrpc":"2.0","id":1,"method":"logout"}]"#, -32600),
                 bad_frame("GAP-7", r#"{"jsonrpc":"2.0","id":1.5,"method":"logout"}"#, -32600),
@@ -46,7 +47,7 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "bad-params",
             [
-                open(),
+                V1.open(),
                 refused(
                     "GAP-4",
                     "session/prompt",
@@ -67,7 +68,7 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "requests-in-a-turn",
             [
-                open(),
+                V1.open(),
                 slow_turn(),
                 refused("GAP-1", "session/prompt", prompt(SHORT_PROMPT), -32600),
                 refused("GAP-13", "session/resume", reopen(), -32600),
@@ -80,7 +81,7 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "cancel-without-a-turn",
             [
-                open(),
+                V1.open(),
                 notify("session/cancel", json!({})),
                 listen(100, true),
                 check("GAP-12", not(answer(json!({ "$not": 1 }), json!({}))), "no answer"),

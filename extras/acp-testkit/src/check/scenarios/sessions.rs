@@ -4,24 +4,22 @@ use serde_json::json;
 
 use super::steps::*;
 use crate::check::Scenario;
+use crate::check::version::{V1, Version};
 
-pub(super) fn all() -> Vec<Scenario> {
+/// Those that every version has, given the steps of a short turn in it.
+pub(super) fn all(version: &Version, short_turn: fn() -> Steps) -> Vec<Scenario> {
     let listed = || answer(4, json!({ "result": { "sessions": { "$contains": session() } } }));
-    // An agent may speak between turns, so only the user's own words are sure to be history.
-    let no_late_history = || not(saw(update("user_message_chunk")));
     let value = json!({ "$contains": { "value": "$value" } });
     let offered = json!({ "$anyOf": [value, { "$contains": { "options": value } }] });
-    let option =
-        json!({ "type": "select", "id": "$option", "currentValue": "$value", "options": offered });
+    let option = json!({ "type": "select", version.names.option_id: "$option", "currentValue": "$value", "options": offered });
     let has_option =
         |id| answer(id, json!({ "result": { "configOptions": { "$contains": option } } }));
-    let offers_it = json!({ "availableModes": { "$contains": { "id": "$mode" } } });
-    let same_value = json!({ "sessionId": "$session", "configId": "$option", "value": "$value" });
+    let same_value = version.choice("$session", "$option", "$value");
     vec![
         scenario(
             "two-sessions",
             [
-                open(),
+                version.open(),
                 call(2, "session/new", setup()),
                 need(succeeded(2), "a second session was refused"),
                 check(
@@ -32,39 +30,10 @@ pub(super) fn all() -> Vec<Scenario> {
             ],
         ),
         scenario(
-            "load",
-            [
-                open_with(json!({ "loadSession": true }), "the agent does not serve session/load"),
-                short_turn(),
-                reopened(3, "session/load"),
-                check(
-                    "SESS-6",
-                    saw(update("user_message_chunk")),
-                    "the user's message before the answer",
-                ),
-                listen(500, false),
-                check("SESS-6", no_late_history(), "no history after the answer"),
-            ],
-        ),
-        scenario(
-            "resume",
-            [
-                open_with(
-                    json!({ "sessionCapabilities": { "resume": {} } }),
-                    "the agent does not serve session/resume",
-                ),
-                short_turn(),
-                reopened(3, "session/resume"),
-                check("SESS-7", not(saw(output())), "no history"),
-                listen(500, false),
-                check("SESS-7", no_late_history(), "no history after the answer either"),
-            ],
-        ),
-        scenario(
             "list",
             [
-                open_with(
-                    json!({ "sessionCapabilities": { "list": {} } }),
+                version.open_with(
+                    &["/sessionCapabilities/list"],
                     "the agent does not serve session/list",
                 ),
                 // Many agents list only sessions that were prompted.
@@ -91,8 +60,8 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "delete",
             [
-                open_with(
-                    json!({ "sessionCapabilities": { "delete": {}, "list": {} } }),
+                version.open_with(
+                    &["/sessionCapabilities/delete", "/sessionCapabilities/list"],
                     "the agent does not serve both list and delete",
                 ),
                 call(2, "session/delete", json!({ "sessionId": NO_SESSION })),
@@ -106,9 +75,60 @@ pub(super) fn all() -> Vec<Scenario> {
             ],
         ),
         scenario(
+            "set-option",
+            [
+                version.open(),
+                need(has_option(1), "the session has no option whose value is among its choices"),
+                served(2, "session/set_config_option", same_value),
+                check("CONF-2", has_option(2), "the option, with its value"),
+            ],
+        ),
+    ]
+}
+
+pub(super) fn only_in_v1() -> Vec<Scenario> {
+    // An agent may speak between turns, so only the user's own words are sure to be history.
+    let no_late_history = || not(saw(update("user_message_chunk")));
+    let offers_it = json!({ "availableModes": { "$contains": { "id": "$mode" } } });
+    vec![
+        scenario(
+            "load",
+            [
+                V1.initialize(),
+                need(
+                    V1.offers(json!({ "loadSession": true })),
+                    "the agent does not serve session/load",
+                ),
+                create(),
+                short_turn(),
+                reopened(3, "session/load", reopen()),
+                check(
+                    "SESS-6",
+                    saw(update("user_message_chunk")),
+                    "the user's message before the answer",
+                ),
+                listen(500, false),
+                check("SESS-6", no_late_history(), "no history after the answer"),
+            ],
+        ),
+        scenario(
+            "resume",
+            [
+                V1.open_with(
+                    &["/sessionCapabilities/resume"],
+                    "the agent does not serve session/resume",
+                ),
+                short_turn(),
+                reopened(3, "session/resume", reopen()),
+                check("SESS-7", not(saw(output())), "no history"),
+                listen(500, false),
+                check("SESS-7", no_late_history(), "no history after the answer either"),
+            ],
+        ),
+        scenario(
             "set-mode",
             [
-                open(),
+                V1.open(),
                 need(
                     answer(1, json!({ "result": { "modes": { "currentModeId": "$mode" } } })),
                     "the session has no modes",
@@ -122,15 +142,6 @@ pub(super) fn all() -> Vec<Scenario> {
                     "session/set_mode",
                     json!({ "sessionId": "$session", "modeId": "$mode" }),
                 ),
-            ],
-        ),
-        scenario(
-            "set-option",
-            [
-                open(),
-                need(has_option(1), "the session has no option whose value is among its choices"),
-                served(2, "session/set_config_option", same_value),
-                check("CONF-2", has_option(2), "the option, with its value"),
             ],
         ),
     ]

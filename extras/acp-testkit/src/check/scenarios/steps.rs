@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::check::version::{V1, Version};
 use crate::check::{Scenario, Step};
 
 pub(super) const SHORT_PROMPT: &str = "Reply with one word, and use no tools.";
@@ -11,38 +12,59 @@ pub(super) const NO_SESSION: &str = "00000000-0000-4000-8000-000000000000";
 pub(super) type Steps = Vec<Step>;
 
 pub(super) fn scenario<const N: usize>(name: &'static str, steps: [Steps; N]) -> Scenario {
-    Scenario { name, steps: steps.concat() }
+    Scenario { name, steps: steps.concat(), version: &V1 }
 }
 
-pub(super) fn initialize() -> Steps {
-    initialize_as(json!({}))
-}
+impl Version {
+    /// The params of an `initialize` that asks for the version `number`.
+    pub(super) fn greeting(&self, number: u64, capabilities: Value) -> Value {
+        let (names, info) = (&self.names, json!({ "name": "acp-check", "version": "1" }));
+        json!({ "protocolVersion": number, names.client_capabilities: capabilities, names.client_info: info })
+    }
 
-pub(super) fn initialize_as(capabilities: Value) -> Steps {
-    let info = json!({ "name": "acp-check", "version": "1" });
-    let hello =
-        json!({ "protocolVersion": 1, "clientCapabilities": capabilities, "clientInfo": info });
-    let agreed = answer(0, json!({ "result": { "protocolVersion": 1 } }));
-    [ask("INIT-2", 0, "initialize", hello), require("INIT-2", agreed, "an answer with a version")]
+    pub(super) fn initialize(&self) -> Steps {
+        self.initialize_as(json!({}))
+    }
+
+    pub(super) fn initialize_as(&self, capabilities: Value) -> Steps {
+        let agreed = answer(0, json!({ "result": { "protocolVersion": self.number } }));
+        [
+            ask("INIT-2", 0, "initialize", self.greeting(self.number, capabilities)),
+            require("INIT-2", agreed, "an answer with a version"),
+        ]
         .concat()
+    }
+
+    /// Goes on only with an agent that has the capabilities at `paths`, as version 1 names them.
+    pub(super) fn initialize_with(&self, paths: &[&str], otherwise: &'static str) -> Steps {
+        let mut capabilities = json!({});
+        for path in paths.iter().map(|path| (self.capability)(path)) {
+            let found =
+                path[1..].split('/').fold(&mut capabilities, |within, name| &mut within[name]);
+            if found.is_null() {
+                *found = json!({});
+            }
+        }
+        [self.initialize(), need(self.offers(capabilities), otherwise)].concat()
+    }
+
+    pub(super) fn open(&self) -> Steps {
+        [self.initialize(), create()].concat()
+    }
+
+    pub(super) fn open_with(&self, paths: &[&str], otherwise: &'static str) -> Steps {
+        [self.initialize_with(paths, otherwise), create()].concat()
+    }
+
+    pub(super) fn offers(&self, capabilities: Value) -> Value {
+        answer(0, json!({ "result": { self.names.agent_capabilities: capabilities } }))
+    }
 }
 
 pub(super) fn create() -> Steps {
     let created = answer(1, json!({ "result": session() }));
     [ask("INIT-7", 1, "session/new", setup()), require("INIT-7", created, "a session's id")]
         .concat()
-}
-
-pub(super) fn open() -> Steps {
-    [initialize(), create()].concat()
-}
-
-pub(super) fn initialize_with(capabilities: Value, otherwise: &'static str) -> Steps {
-    [initialize(), need(offers(capabilities), otherwise)].concat()
-}
-
-pub(super) fn open_with(capabilities: Value, otherwise: &'static str) -> Steps {
-    [initialize_with(capabilities, otherwise), create()].concat()
 }
 
 /// A turn that must not fail.
@@ -64,11 +86,11 @@ pub(super) fn slow_turn() -> Steps {
     [
         request(2, "session/prompt", prompt("$slowPrompt")),
         listen(500, true),
-        vec![Step::Forbid {
-            pattern: answer(2, json!({ "error": "$any" })),
-            rule: "TURN-2",
-            expected: "a turn that runs, or a stop reason",
-        }],
+        forbid(
+            "TURN-2",
+            answer(2, json!({ "error": "$any" })),
+            "a turn that runs, or a stop reason",
+        ),
         need(not(answer(2, json!({}))), "the slow prompt ended too soon"),
     ]
     .concat()
@@ -80,8 +102,8 @@ pub(super) fn served(id: i64, method: &str, params: Value) -> Steps {
 }
 
 /// As [`served`], for a load or a resume of the session that is open.
-pub(super) fn reopened(id: i64, method: &str) -> Steps {
-    [call(id, method, reopen()), vec![Step::Retry], is_served(id)].concat()
+pub(super) fn reopened(id: i64, method: &str, params: Value) -> Steps {
+    [call(id, method, params), vec![Step::Retry], is_served(id)].concat()
 }
 
 fn is_served(id: i64) -> Steps {
@@ -129,6 +151,10 @@ pub(super) fn check(rule: &'static str, pattern: Value, expected: &'static str) 
     vec![Step::Check { pattern, rule, expected }]
 }
 
+pub(super) fn forbid(rule: &'static str, pattern: Value, expected: &'static str) -> Steps {
+    vec![Step::Forbid { pattern, rule, expected }]
+}
+
 /// A check without which the scenario cannot go on.
 pub(super) fn require(rule: &'static str, pattern: Value, expected: &'static str) -> Steps {
     [check(rule, pattern.clone(), expected), need(pattern, "an earlier step failed")].concat()
@@ -163,10 +189,6 @@ pub(super) fn stopped(id: i64, reason: impl Into<Value>) -> Value {
     answer(id, json!({ "result": { "stopReason": reason.into() } }))
 }
 
-pub(super) fn offers(capabilities: Value) -> Value {
-    answer(0, json!({ "result": { "agentCapabilities": capabilities } }))
-}
-
 pub(super) fn update(kind: impl Into<Value>) -> Value {
     json!({ "method": "session/update", "params": { "update": { "sessionUpdate": kind.into() } } })
 }
@@ -192,6 +214,12 @@ pub(super) fn reopen() -> Value {
 
 pub(super) fn text(words: &str) -> Value {
     json!({ "type": "text", "text": words })
+}
+
+pub(super) fn prompt_with_link() -> Value {
+    let link =
+        json!({ "type": "resource_link", "name": "notes", "uri": "https://example.com/notes" });
+    json!({ "sessionId": "$session", "prompt": [text(SHORT_PROMPT), link] })
 }
 
 pub(super) fn prompt(words: &str) -> Value {

@@ -3,31 +3,29 @@
 use serde_json::json;
 
 use super::steps::*;
+use crate::check::version::V1;
 use crate::check::{Scenario, Step};
 
 pub(super) fn all() -> Vec<Scenario> {
-    let link =
-        json!({ "type": "resource_link", "name": "notes", "uri": "https://example.com/notes" });
-    let with_link = json!({ "sessionId": "$session", "prompt": [text(SHORT_PROMPT), link] });
     let was_asked = saw(json!({ "method": "session/request_permission" }));
     let is_cancelled = |rule| check(rule, stopped(2, "cancelled"), "the stop reason `cancelled`");
     let falls_silent =
         [listen(500, false), check("CANCEL-3", not(saw(output())), "nothing after the answer")]
             .concat();
     vec![
-        scenario("turn", [open(), short_turn()]),
+        scenario("turn", [V1.open(), short_turn()]),
         scenario(
             "resource-link",
             [
-                open(),
-                call(2, "session/prompt", with_link),
+                V1.open(),
+                call(2, "session/prompt", prompt_with_link()),
                 check("CONTENT-1", succeeded(2), "a stop reason"),
             ],
         ),
         scenario(
             "cancel",
             [
-                open(),
+                V1.open(),
                 slow_turn(),
                 notify("session/cancel", session()),
                 survives("CANCEL-2", 2000),
@@ -40,7 +38,7 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "cancel-at-a-question",
             [
-                open(),
+                V1.open(),
                 vec![Step::CancelAtQuestion],
                 call(2, "session/prompt", prompt("$toolPrompt")),
                 need(
@@ -54,7 +52,7 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "cancel-request",
             [
-                open(),
+                V1.open(),
                 slow_turn(),
                 notify("$/cancel_request", json!({ "requestId": 2 })),
                 survives("CANCEL-7", 500),
@@ -71,8 +69,8 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "close",
             [
-                open_with(
-                    json!({ "sessionCapabilities": { "close": {} } }),
+                V1.open_with(
+                    &["/sessionCapabilities/close"],
                     "the agent does not serve session/close",
                 ),
                 served(2, "session/close", session()),
@@ -81,8 +79,8 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario(
             "close-in-a-turn",
             [
-                open_with(
-                    json!({ "sessionCapabilities": { "close": {} } }),
+                V1.open_with(
+                    &["/sessionCapabilities/close"],
                     "the agent does not serve session/close",
                 ),
                 slow_turn(),
