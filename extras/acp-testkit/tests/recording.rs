@@ -1,7 +1,9 @@
 //! A connection is recorded, and each side is played again.
 
 use std::io::{self, Write};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use acp_core::agent::{AgentServer, Peer, Tool, Turn};
 use acp_core::client::{Client, Connection, Event, Session};
@@ -9,8 +11,8 @@ use acp_core::transport::in_memory;
 use acp_core::types::{SessionMode, SessionModeState, StopReason};
 use acp_core::{Result, Runtime};
 use acp_testkit::recording::{Recorder, Recording};
-use acp_testkit::{ScriptedPeer, Sim, json};
-use futures_util::future::join;
+use acp_testkit::{ScriptedPeer, Sim, Value, json};
+use futures_util::future::{Either, join, select};
 
 #[derive(Clone, Default)]
 struct File(Arc<Mutex<Vec<u8>>>);
@@ -217,4 +219,119 @@ fn an_approval_is_given_although_another_request_came_before_it() {
         agent.respond(&prompt, json!({})).await;
     };
     sim.run(join(recording.play_client(ours, &sim), agent)).0.unwrap();
+}
+
+/// Reads on until the next turn of version 2 has ended, and returns its stop reason.
+async fn end_of_turn(client: &mut ScriptedPeer) -> Value {
+    let idle = client.until(|frame| frame["params"]["update"]["stopReason"].is_string()).await;
+    idle["params"]["update"]["stopReason"].clone()
+}
+
+/// Opens a session of version 2 in `folder`.
+async fn start_in_v2(client: &mut ScriptedPeer, folder: &str) -> Value {
+    let info = json!({ "name": "client", "version": "1" });
+    client.call("initialize", json!({ "protocolVersion": 2, "info": info })).await;
+    client.call("session/new", json!({ "cwd": folder })).await["result"]["sessionId"].clone()
+}
+
+async fn allow(client: &mut ScriptedPeer) {
+    let question = client.expect("session/request_permission").await;
+    let outcome = json!({ "outcome": "selected", "optionId": "allow" });
+    client.respond(&question, json!({ "outcome": outcome })).await;
+}
+
+/// Two turns in version 2. The first has a setting and the second's prompt in its midst, and the second
+/// is cancelled.
+fn record_in_v2() -> String {
+    let (sim, file, (ours, theirs)) = (Sim::new(1), File::default(), in_memory());
+    let recorder = Recorder::new(file.clone(), sim.clone());
+    let serving = Arc::new(agent().protocol_v2()).serve(theirs, sim.clone(), Peer::local());
+    sim.spawn(Box::pin(async { drop(serving.await) }));
+    sim.run(async {
+        let mut client = ScriptedPeer::new(recorder.agent(ours));
+        let session = start_in_v2(&mut client, "/old").await;
+        client.prompt(&session, "go").await;
+        client.until(|frame| frame["params"]["update"]["state"] == "running").await;
+        let setting =
+            json!({ "sessionId": session, "configId": "mode", "type": "id", "value": "b" });
+        client.request("session/set_config_option", setting).await;
+        client.prompt(&session, "wait").await;
+        allow(&mut client).await;
+        assert_eq!(end_of_turn(&mut client).await, "end_turn");
+        allow(&mut client).await;
+        client.until(|frame| frame["params"]["update"]["content"]["text"] == "/old").await;
+        client.notify("session/cancel", json!({ "sessionId": session })).await;
+        assert_eq!(end_of_turn(&mut client).await, "cancelled");
+    });
+    recorder.finish().unwrap();
+    String::from_utf8(file.0.lock().unwrap().clone()).unwrap()
+}
+
+fn against_the_recorded_agent_of_v2(text: &str, test: impl AsyncFnOnce(&mut ScriptedPeer, &Sim)) {
+    let (sim, (ours, theirs)) = (Sim::new(1), in_memory());
+    let client = async {
+        let mut client = ScriptedPeer::new(ours);
+        test(&mut client, &sim).await;
+        client.close().await;
+    };
+    let recording: Recording = text.parse().unwrap();
+    sim.run(join(client, recording.play_agent(theirs, &sim))).1.unwrap();
+}
+
+#[test]
+fn an_agent_of_version_2_is_played_turn_by_turn_to_a_client_that_only_prompts() {
+    against_the_recorded_agent_of_v2(&record_in_v2(), async |client, sim| {
+        let session = start_in_v2(client, "/new").await;
+        for reason in ["end_turn", "cancelled"] {
+            let prompt = client.prompt(&session, "anything").await;
+            allow(client).await;
+            assert!(client.response(prompt).await["result"]["messageId"].is_string());
+            assert_eq!(end_of_turn(client).await, reason);
+            let (next, silence) = (pin!(client.next()), sim.sleep(Duration::from_secs(60)));
+            assert!(matches!(select(next, silence).await, Either::Right(_)), "it went on unasked");
+        }
+        assert_eq!(client.said().concat(), "allowed in /new".repeat(2));
+    });
+}
+
+#[test]
+fn an_agent_of_version_2_that_died_in_a_turn_dies_again() {
+    let recorded = record_in_v2();
+    for first_lost in ["running", "tool_call_update"] {
+        let cut: Vec<_> = recorded.lines().take_while(|line| !line.contains(first_lost)).collect();
+        against_the_recorded_agent_of_v2(&cut.join("\n"), async |client, _| {
+            let session = start_in_v2(client, "/old").await;
+            let prompt = client.prompt(&session, "go").await;
+            while client.next().await.is_some() {}
+            assert!(client.response(prompt).await["result"]["messageId"].is_string());
+        });
+    }
+}
+
+#[test]
+fn a_client_of_version_2_is_played_to_the_end_of_each_turn() {
+    let recorded = record_in_v2().replace(r#""optionId":"allow""#, r#""optionId":"o-41""#);
+    let recording: Recording = recorded.parse().unwrap();
+    for seed in 2..12 {
+        let sim = Sim::new(seed);
+        let played = sim.run(recording.play_client_of(agent().protocol_v2(), &sim));
+        let frames = played.unwrap().to_string();
+        let counts =
+            ["allowed in", "end_turn", "cancelled", "error"].map(|it| frames.matches(it).count());
+        assert_eq!(counts, [2, 1, 1, 0], "{frames}");
+    }
+}
+
+#[test]
+fn a_patch_moves_to_the_live_folder_with_its_changes() {
+    let diff = |folder: &str| {
+        let text =
+            format!("diff --git {folder}/a {folder}/a\n--- {folder}/a\n+++ {folder}/a\n+ /old/a\n");
+        json!({ "changes": [{ "path": format!("{folder}/a") }], "patch": { "text": text } })
+    };
+    let answer = format!(r#"agent "id":1,"result":{}"#, diff("/old"));
+    let recording = of_frames(&[r#"client "id":1,"method":"_a","params":{"cwd":"/old"}"#, &answer]);
+    let (sim, (ours, theirs)) = (Sim::new(1), in_memory());
+    let client = async { ScriptedPeer::new(ours).call("_a", json!({ "cwd": "/new" })).await };
+    assert_eq!(sim.run(join(client, recording.play_agent(theirs, &sim))).0["result"], diff("/new"));
 }

@@ -10,6 +10,7 @@ use acp_types::Method;
 use serde_json::{Value, json};
 
 use super::live::{Heard, Live};
+use super::turns::Turns;
 use super::{Frame, Kind, Recording};
 use crate::Transcript;
 
@@ -22,8 +23,8 @@ impl Recording {
     /// The agent's frames come in their order and without pauses. Each request of the client stands for
     /// the next recorded one of its method, whatever its params, and recorded requests that it does
     /// not make are passed over. A login or a setting that was not recorded is accepted and changes
-    /// nothing, and any other such request is refused. If the recorded agent left a request unanswered,
-    /// the connection ends at that point.
+    /// nothing, and any other such request is refused. If the recorded agent left a request unanswered or a
+    /// turn running, the connection ends at that point.
     ///
     /// The client is asked for the recorded writes and commands, in its own folder. Once it refuses a
     /// permission that the recorded one gave, those of that turn are left out.
@@ -44,6 +45,7 @@ impl Recording {
         }
         let mut agent = Agent {
             frames: &self.frames,
+            turns: Turns::of(self),
             live: Live::new(transport),
             next: 0,
             unused,
@@ -60,6 +62,7 @@ impl Recording {
 
 struct Agent<'a, T> {
     frames: &'a [Frame],
+    turns: Turns,
     live: Live<T>,
     /// The frame that is being played.
     next: usize,
@@ -97,11 +100,16 @@ impl<T: Transport> Agent<'_, T> {
                     }
                 }
                 _ if self.was_overruled && self.is_of_a_change(frame) => {}
-                (Side::Agent, _) => self.live.replay(&frame.text).await?,
+                (Side::Agent, _) => {
+                    self.live.replay(&frame.text).await?;
+                    self.await_held_prompt().await?;
+                }
                 (Side::Client, Kind::Request { method, .. }) => {
-                    // A client that waits for a later answer is not going to make this request.
-                    let is_over =
-                        |it: &Self| !it.is_unused(method, it.next) || it.owes_later_answer();
+                    // A client that waits for a later frame is not going to make this request.
+                    let is_awaited = self.turns.one_runs_at(self.next);
+                    let is_over = |it: &Self| {
+                        is_awaited || !it.is_unused(method, it.next) || it.owes_later_answer()
+                    };
                     self.serve_until(is_over, never()).await?;
                 }
                 (Side::Client, Kind::Answer { request }) => {
@@ -115,8 +123,29 @@ impl<T: Transport> Agent<'_, T> {
             }
             self.next += 1;
         }
-        // What is still owed here had no answer in the recording.
-        self.serve_until(|it| !it.owed.is_empty(), never()).await
+        // What is still owed here had no answer or no end in the recording.
+        let is_cut_off = self.turns.one_runs_at(self.next);
+        self.serve_until(|it| is_cut_off || !it.owed.is_empty(), never()).await
+    }
+
+    /// A prompt that was recorded during a turn may start the next, which must wait for a live one.
+    async fn await_held_prompt(&mut self) -> Result<()> {
+        let held = self.turns.one_ends_at(self.next).then(|| self.held_prompt()).flatten();
+        let Some(held) = held else { return Ok(()) };
+        self.serve_until(|it| it.held_prompt() != Some(held) || it.owes_later_answer(), never())
+            .await
+    }
+
+    /// The first prompt that was passed over, and whose message the agent has yet to accept.
+    fn held_prompt(&self) -> Option<usize> {
+        let is_accepted =
+            |answer: usize| self.frames[answer].message()["result"]["messageId"].is_string();
+        let prompts = self.unused.get(Method::SessionPrompt.name())?.iter().copied();
+        prompts.take_while(|index| *index < self.next).find(|index| {
+            self.frames[*index]
+                .answer()
+                .is_some_and(|answer| answer > self.next && is_accepted(answer))
+        })
     }
 
     fn is_unused(&self, method: &str, index: usize) -> bool {
@@ -175,9 +204,11 @@ impl<T: Transport> Agent<'_, T> {
 
     async fn take_request(&mut self, request: Value) -> Result<()> {
         let method = request["method"].as_str().unwrap_or_default();
+        let held = self.held_prompt().filter(|_| method == Method::SessionPrompt.name());
+        let first = held.unwrap_or(self.next);
         let unused = self.unused.get_mut(method).and_then(|indices| {
             // One that is still to come is better than one that was passed over.
-            let to_come = indices.partition_point(|index| *index < self.next);
+            let to_come = indices.partition_point(|index| *index < first);
             indices.remove(to_come).or_else(|| indices.pop_back())
         });
         let Some(index) = unused else { return self.improvise(&request).await };
@@ -211,7 +242,9 @@ impl<T: Transport> Agent<'_, T> {
     /// Lets a client get as far as its prompt, although it sets up a session in another way.
     async fn improvise(&mut self, request: &Value) -> Result<()> {
         let params = &request["params"];
-        match request["method"].as_str().and_then(Method::from_name) {
+        let method = request["method"].as_str().unwrap_or_default();
+        match Method::from_name(method) {
+            None if method == "auth/login" => self.live.answer(request, json!({})).await,
             Some(
                 Method::Authenticate
                 | Method::SessionSetMode
@@ -226,9 +259,10 @@ impl<T: Transport> Agent<'_, T> {
                     .rev()
                     .find_map(|it| it.message()["result"]["configOptions"].as_array().cloned())
                     .unwrap_or_default();
-                for option in
-                    options.iter_mut().filter(|it| it.get("id") == Some(&params["configId"]))
-                {
+                let is_meant = |it: &&mut Value| {
+                    it.get("id").or(it.get("configId")) == Some(&params["configId"])
+                };
+                for option in options.iter_mut().filter(is_meant) {
                     option["currentValue"] = params["value"].clone();
                 }
                 self.live.answer(request, json!({ "configOptions": options })).await

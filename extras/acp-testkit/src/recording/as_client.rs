@@ -9,13 +9,13 @@ use acp_core::proxy::Side;
 use acp_core::transport::Transport;
 use acp_core::{Error, Result, Runtime};
 use acp_types::{Method, RequestPermissionRequest};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::live::{Heard, Live};
+use super::turns::Turns;
 use super::{Frame, Kind, Recording};
-use crate::Transcript;
 use crate::peer::serve_in_memory;
+use crate::{Transcript, permission};
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(120);
 /// How much longer than in the recording an agent may take to get to where it was interrupted.
@@ -23,15 +23,16 @@ const PROGRESS_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Recording {
     /// Acts as the recorded client, and returns the frames once the agent at the other end of
-    /// `transport` has answered every request.
+    /// `transport` has answered every request and ended every turn.
     ///
-    /// Each frame waits for the answers that came before it, and a cancel for as many updates. The live
-    /// agent's session ids take the place of the recorded ones. Its requests get the recorded answers
-    /// of their method in order. Past those, a permission is denied and anything else is refused.
+    /// Each frame waits for the answers and the ends of turns that came before it, and a cancel for as many
+    /// updates. The live agent's session ids take the place of the recorded ones. Its requests get the
+    /// recorded answers of their method in order. Past those, a permission is denied and anything else is
+    /// refused.
     ///
     /// # Errors
     ///
-    /// If the agent leaves, or takes more than two minutes for an answer.
+    /// If the agent leaves, or takes more than two minutes for an answer or a turn.
     pub async fn play_client(
         &self,
         transport: impl Transport,
@@ -40,13 +41,15 @@ impl Recording {
         let mut client = Client {
             frames: &self.frames,
             live: Live::new(transport),
+            turns: Turns::default(),
+            turns_awaited: 0,
             next: 0,
             open: Vec::new(),
             asked: Vec::new(),
             answers: BTreeMap::new(),
             calls_to_come: 0,
         };
-        client.play(runtime).await?;
+        client.play(&Turns::of(self), runtime).await?;
         Ok(client.live.close().await)
     }
 
@@ -63,6 +66,10 @@ impl Recording {
 struct Client<'a, T> {
     frames: &'a [Frame],
     live: Live<T>,
+    /// The live agent's.
+    turns: Turns,
+    /// How many of their ends have been waited for.
+    turns_awaited: usize,
     /// The frame that is being played.
     next: usize,
     /// The requests that were sent and have no answer yet, with their ids.
@@ -76,7 +83,7 @@ struct Client<'a, T> {
 }
 
 impl<T: Transport> Client<'_, T> {
-    async fn play(&mut self, runtime: &impl Runtime) -> Result<()> {
+    async fn play(&mut self, recorded_turns: &Turns, runtime: &impl Runtime) -> Result<()> {
         let mut last_sent_at = 0.0;
         for (index, frame) in self.frames.iter().enumerate() {
             self.next = index;
@@ -89,6 +96,9 @@ impl<T: Transport> Client<'_, T> {
                     if let Kind::Request { method, answer: Some(answer), .. } = kind {
                         self.answers.entry(method).or_default().push_back((index, *answer));
                     }
+                    if recorded_turns.one_ends_at(index) {
+                        self.await_end_of_turn(frame, runtime).await?;
+                    }
                 }
                 (Side::Client, Kind::Answer { .. }) => {}
                 (Side::Client, kind) => {
@@ -99,7 +109,9 @@ impl<T: Transport> Client<'_, T> {
                     if let Kind::Request { id, .. } = kind {
                         self.open.push((index, json!(id)));
                     }
-                    self.live.replay(&frame.text).await?;
+                    let text = self.live.renaming.apply(&frame.text);
+                    self.turns.note(Side::Client, &serde_json::from_str(&text).unwrap_or_default());
+                    self.live.send(text).await?;
                     (last_sent_at, self.calls_to_come) = (frame.time, 0);
                 }
             }
@@ -108,13 +120,16 @@ impl<T: Transport> Client<'_, T> {
         while let Some(&(request, _)) = self.open.first() {
             self.await_answer(request, runtime).await?;
         }
+        while let Some(last) = self.frames.last().filter(|_| self.turns.is_any_open()) {
+            self.await_end_of_turn(last, runtime).await?;
+        }
         Ok(())
     }
 
-    /// Lets a running request get as far as it had when the client spoke again.
+    /// Lets a running request or turn get as far as it had when the client spoke again.
     async fn await_progress(&mut self, patience: Duration, runtime: &impl Runtime) -> Result<()> {
         let mut deadline = runtime.sleep(patience);
-        while self.calls_to_come > 0 && !self.open.is_empty() {
+        while self.calls_to_come > 0 && self.is_busy() {
             self.answer_requests(false).await?;
             let Heard::Message(message) = self.live.listen(&mut deadline).await? else { break };
             self.take(message);
@@ -122,32 +137,68 @@ impl<T: Transport> Client<'_, T> {
         self.answer_requests(false).await
     }
 
+    fn is_busy(&self) -> bool {
+        !self.open.is_empty() || self.turns.is_any_open()
+    }
+
     async fn await_answer(&mut self, request: usize, runtime: &impl Runtime) -> Result<()> {
-        let mut deadline = runtime.sleep(ANSWER_DEADLINE);
-        while self.open.iter().any(|(open, _)| *open == request) {
-            self.answer_requests(true).await?;
-            let Frame { line, .. } = &self.frames[request];
-            let what = match self.live.listen(&mut deadline).await? {
-                Heard::Message(message) => {
-                    self.take(message);
-                    continue;
-                }
-                Heard::Nothing => "did not answer",
-                Heard::End => "left before it answered",
-            };
-            let method = self.frames[request].method().unwrap_or_default();
-            return Err(Error::other(format_args!("the agent {what} {method:?} of line {line}")));
+        let frame = &self.frames[request];
+        let method = frame.method().unwrap_or_default();
+        let is_answered = |it: &Self| it.open.iter().all(|(open, _)| *open != request);
+        self.serve_until(
+            is_answered,
+            &format!("answer {method:?} of line {}", frame.line),
+            runtime,
+        )
+        .await?;
+        if method == Method::SessionPrompt.name() {
+            self.forget_approvals();
         }
-        // An approval that this turn did not ask for must not go to a question of the next.
-        if self.open.is_empty()
-            && self.frames[request].method() == Some(Method::SessionPrompt.name())
-        {
+        Ok(())
+    }
+
+    /// The live agent may need fewer turns for the same prompts, so none has to be running.
+    async fn await_end_of_turn(&mut self, reached: &Frame, runtime: &impl Runtime) -> Result<()> {
+        let has_ended = |it: &Self| it.turns.count() > it.turns_awaited || !it.turns.is_any_open();
+        self.serve_until(has_ended, &format!("end its turn at line {}", reached.line), runtime)
+            .await?;
+        self.turns_awaited = self.turns.count().min(self.turns_awaited + 1);
+        self.forget_approvals();
+        Ok(())
+    }
+
+    /// An approval that a turn did not ask for must not go to a question of the next.
+    fn forget_approvals(&mut self) {
+        if !self.is_busy() {
             self.answers.clear();
+        }
+    }
+
+    /// `task` is what the agent has to do to get there, for the error if it does not.
+    async fn serve_until(
+        &mut self,
+        is_there: impl Fn(&Self) -> bool,
+        task: &str,
+        runtime: &impl Runtime,
+    ) -> Result<()> {
+        let mut deadline = runtime.sleep(ANSWER_DEADLINE);
+        while !is_there(self) {
+            self.answer_requests(true).await?;
+            match self.live.listen(&mut deadline).await? {
+                Heard::Message(message) => self.take(message),
+                Heard::Nothing => {
+                    return Err(Error::other(format_args!("the agent did not {task}")));
+                }
+                Heard::End => {
+                    return Err(Error::other(format_args!("the agent left, and did not {task}")));
+                }
+            }
         }
         Ok(())
     }
 
     fn take(&mut self, message: Value) {
+        self.turns.note(Side::Agent, &message);
         if message.get("method").is_some() {
             self.calls_to_come -= 1;
             self.asked.extend(message.get("id").is_some().then_some(message));
@@ -166,7 +217,7 @@ impl<T: Transport> Client<'_, T> {
             let recorded = self.answers.get_mut(method).and_then(|all| all.pop_front_if(is_due));
             let recorded =
                 recorded.map(|(asked, answer)| (&self.frames[asked], &self.frames[answer]));
-            let question = RequestPermissionRequest::deserialize(&request["params"]).ok();
+            let question = permission::choices(&request["params"]);
             let question = question.filter(|_| method == Method::SessionRequestPermission.name());
             match (recorded, question) {
                 (Some((asked, answer)), Some(question))
@@ -193,7 +244,7 @@ fn same_choice(asked: &Frame, answer: &Frame, live: &RequestPermissionRequest) -
     if live.options.iter().any(|option| option.option_id.as_str() == chosen) {
         return None;
     }
-    let recorded = RequestPermissionRequest::deserialize(&asked.message()["params"]).ok()?;
+    let recorded = permission::choices(&asked.message()["params"])?;
     let kind = &recorded.options.iter().find(|option| option.option_id.as_str() == chosen)?.kind;
     Some(live.options.iter().find(|option| option.kind == *kind)?.option_id.to_string())
 }

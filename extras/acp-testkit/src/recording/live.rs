@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 
 use crate::Transcript;
 
+/// How the lines of a git patch start that have paths in them.
+const PATCH_HEADS: &[&str] = &["diff --git ", "--- ", "+++ ", "rename ", "copy "];
+
 pub(super) struct Live<T> {
     transport: T,
     pub(super) renaming: Renaming,
@@ -81,7 +84,7 @@ impl<T: Transport> Live<T> {
         self.transcript
     }
 
-    async fn send(&mut self, frame: String) -> Result<()> {
+    pub(super) async fn send(&mut self, frame: String) -> Result<()> {
         // A transport takes no line break, and between JSON's tokens a space means the same.
         let frame = if frame.contains('\n') { frame.replace('\n', " ") } else { frame };
         self.transcript.tap()(Flow::Sent, frame.as_bytes());
@@ -126,11 +129,30 @@ impl Renaming {
             Value::Array(items) => {
                 items.iter_mut().fold(false, |any, it| any | self.rename(member, it))
             }
-            Value::Object(members) => {
-                members.iter_mut().fold(false, |any, (name, it)| any | self.rename(name, it))
-            }
+            Value::Object(members) => members.iter_mut().fold(false, |any, (name, it)| {
+                any | match (member, name.as_str(), it) {
+                    ("patch", "text", Value::String(patch)) => self.move_patch(patch),
+                    (_, name, other) => self.rename(name, other),
+                }
+            }),
             _ => false,
         }
+    }
+
+    /// The heads of a git patch must name the same files as the changes beside it.
+    fn move_patch(&self, patch: &mut String) -> bool {
+        let moved = |line: &str| {
+            let is_head = PATCH_HEADS.iter().any(|start| line.starts_with(start));
+            let mut folders = self
+                .folders
+                .iter()
+                .rev()
+                .map(|(old, new)| (format!(" {old}/"), format!(" {new}/")));
+            let folder = is_head.then(|| folders.find(|(old, _)| line.contains(old))).flatten();
+            folder.map_or_else(|| line.to_owned(), |(old, new)| line.replace(&old, &new))
+        };
+        let moved = patch.split_inclusive('\n').map(moved).collect();
+        std::mem::replace(patch, moved) != *patch
     }
 
     fn new_name(&self, member: &str, text: &str) -> Option<String> {

@@ -29,6 +29,7 @@ mod as_client;
 mod blanking;
 mod live;
 mod recorder;
+mod turns;
 
 use std::collections::HashMap;
 use std::path::Path;
