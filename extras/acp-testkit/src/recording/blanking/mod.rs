@@ -1,5 +1,8 @@
 //! Takes the secrets out of frames.
 
+#[cfg(feature = "v2")]
+mod v2;
+
 use std::borrow::Cow;
 
 use acp_core::Secrets;
@@ -28,7 +31,10 @@ impl Blanking {
     /// A frame without a secret stays as it is, byte for byte.
     pub(super) fn blank<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
         let has_settings = !is_conversation(text);
-        if !has_settings && !self.is_quoted_in(text) {
+        let may_have_secrets = has_settings || self.is_quoted_in(text);
+        #[cfg(feature = "v2")]
+        let may_have_secrets = may_have_secrets || v2::may_have_secrets(text);
+        if !may_have_secrets {
             return text.into();
         }
         let Ok(original) = serde_json::from_str::<Value>(text) else {
@@ -37,15 +43,21 @@ impl Blanking {
         let mut blanked = original.clone();
         if has_settings {
             self.blank_settings(&mut blanked);
-            let mut count = 0..MOST_LEARNT;
-            self.learnt.retain(|secret| looks_like_a_key(secret) && count.next().is_some());
+            self.keep_only_keys();
         }
+        #[cfg(feature = "v2")]
+        self.blank_in_v2(&mut blanked);
         each_string(&mut blanked, &mut |text| {
             if self.is_quoted_in(text) {
                 *text = self.blank_quotes(text);
             }
         });
         if blanked == original { text.into() } else { blanked.to_string().into() }
+    }
+
+    fn keep_only_keys(&mut self) {
+        let mut count = 0..MOST_LEARNT;
+        self.learnt.retain(|secret| looks_like_a_key(secret) && count.next().is_some());
     }
 
     fn is_quoted_in(&self, text: &str) -> bool {
