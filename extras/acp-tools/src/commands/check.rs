@@ -23,8 +23,11 @@ use crate::terminal::{Console, INTERRUPTED, Signal, Signals, text};
 #[command(mut_arg("cwd", |it| it.help("The sessions' folder, where the agent starts [default: a temporary one, and it starts here]")))]
 pub(crate) struct Options {
     /// Check both sides of this recording, in place of an agent
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "command"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "command", "protocol"])]
     recording: Option<PathBuf>,
+    /// The version of the protocol to ask for, and whose rules to check; 2 is a preview
+    #[arg(long, value_name = "VERSION", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=2))]
+    protocol: u8,
     /// Check only these rules, such as `CANCEL` or `SESS-6`; may be repeated
     #[arg(long, value_name = "RULE", value_delimiter = ',', alias = "filter")]
     only: Vec<String>,
@@ -53,9 +56,14 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode> {
+    let rules = match (&options.recording, options.protocol) {
+        (Some(_), _) => &[RULES, check::v2::rules()].concat(),
+        (None, 1) => RULES,
+        (None, _) => check::v2::rules(),
+    };
     for name in &options.only {
         ensure!(
-            RULES.iter().any(|rule| names(name, rule.id)),
+            rules.iter().any(|rule| names(name, rule.id)),
             "--only: {name:?} is no rule or group that can be seen from outside"
         );
     }
@@ -84,6 +92,10 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
             (report.has_failed(), &report.needs_login, &report.obstacle);
         let whole = json!({ "failed": failed, "needsLogin": needs_login, "obstacle": obstacle, "rules": findings });
         console.print_json(&format!("{whole:#}"));
+    } else if report.other_version().is_some() {
+        // Next to no rule was tried, and a list of those would hide why.
+        findings.retain(|finding| finding.verdict == Verdict::Fail);
+        findings.iter().flat_map(finding_as_text).for_each(|line| console.print(&line));
     } else {
         as_text(&report, &findings).iter().for_each(|line| console.print(line));
     }
@@ -93,6 +105,9 @@ pub(crate) async fn run(options: Options, console: &Console) -> Result<ExitCode>
                 "the agent changed files without asking, so its turn was cancelled: {}",
                 text::line(title)
             )
+        }
+        (None, Some(obstacle)) if options.protocol > 1 && report.other_version() == Some(1) => {
+            bail!("{obstacle}: check it without --protocol")
         }
         (None, Some(obstacle)) => bail!("{}", text::line(obstacle)),
         (None, None) if !report.is_reachable => bail!("the agent could not be initialized"),
@@ -130,7 +145,9 @@ async fn play_all(
     settings.turn_deadline = Duration::from_secs(options.turn_deadline);
     settings.is_stdio = options.target.is_program();
 
-    let (mut checker, mut scenarios) = (Checker::new(settings), check::scenarios());
+    let mut checker = Checker::new(settings);
+    let mut scenarios =
+        if options.protocol == 1 { check::scenarios() } else { check::v2::scenarios() };
     scenarios.retain(|scenario| {
         !scenario.is_own_choice() && scenario.bears_on(|rule| options.wants(rule))
     });
@@ -156,29 +173,31 @@ async fn play_all(
     Ok(checker.report().clone())
 }
 
-fn as_text(report: &Report, findings: &[Finding]) -> Vec<String> {
-    let mut lines = Vec::new();
-    for Finding { rule, verdict, evidence, .. } in findings {
-        let Evidence { place, expected, reason, frames, stderr, .. } = evidence;
-        let line = |word| format!("{word:8}{:11}{:9}{}", rule.id, rule.level, rule.asks);
-        match verdict {
-            Verdict::Pass => lines.push(line("pass")),
-            Verdict::Skipped => lines.push(format!("{} ({reason})", line("skipped"))),
-            Verdict::Fail => {
-                let detail = |label: &str, text: &String| format!("        {label:10}{text}");
-                lines.extend([
-                    line("FAIL"),
-                    detail("In:", place),
-                    detail("Expected:", expected),
-                    detail("Came:", reason),
-                ]);
-                for (label, texts) in [("Frames:", frames), ("Stderr:", stderr)] {
-                    let labels = std::iter::once(label).chain(std::iter::repeat(""));
-                    lines.extend(labels.zip(texts).map(|(label, text)| detail(label, text)));
-                }
+fn finding_as_text(Finding { rule, verdict, evidence, .. }: &Finding) -> Vec<String> {
+    let Evidence { place, expected, reason, frames, stderr, .. } = evidence;
+    let line = |word| format!("{word:8}{:11}{:9}{}", rule.id, rule.level, rule.asks);
+    match verdict {
+        Verdict::Pass => vec![line("pass")],
+        Verdict::Skipped => vec![format!("{} ({reason})", line("skipped"))],
+        Verdict::Fail => {
+            let detail = |label: &str, text: &String| format!("        {label:10}{text}");
+            let mut lines = vec![
+                line("FAIL"),
+                detail("In:", place),
+                detail("Expected:", expected),
+                detail("Came:", reason),
+            ];
+            for (label, texts) in [("Frames:", frames), ("Stderr:", stderr)] {
+                let labels = std::iter::once(label).chain(std::iter::repeat(""));
+                lines.extend(labels.zip(texts).map(|(label, text)| detail(label, text)));
             }
+            lines
         }
     }
+}
+
+fn as_text(report: &Report, findings: &[Finding]) -> Vec<String> {
+    let mut lines: Vec<_> = findings.iter().flat_map(finding_as_text).collect();
     let [passed, failed, skipped] = [Verdict::Pass, Verdict::Fail, Verdict::Skipped]
         .map(|verdict| findings.iter().filter(|finding| finding.verdict == verdict).count());
     let is_harmless = failed > 0 && !report.has_failed();

@@ -50,3 +50,21 @@ fn ctrl_c_cancels_the_turn_and_deletes_the_session() {
         [1, 1]
     );
 }
+
+#[test]
+fn version_2_is_checked_by_its_own_rules() {
+    let only = "PROMPT-4,CANCEL-10,REPLAY";
+    let mut check =
+        local(&["check", "--protocol", "2", "--only", only, "--tool-prompt", "/choose"]);
+    check.arg("--v2");
+    let (status, report, _) = run(check, "");
+    assert!(status == 0 && report.ends_with("6 passed, 0 failed, 1 skipped\n"), "{report}");
+    assert!(run(local(&["check", "--only", only]), "").2.contains("is no rule or group"));
+}
+
+#[test]
+fn an_agent_of_version_1_gets_one_line_when_version_2_is_checked() {
+    let (status, report, complaint) = run(local(&["check", "--protocol", "2"]), "");
+    assert_eq!((status, &*report, complaint.lines().count()), (1, "", 1), "{complaint}");
+    assert!(complaint.contains("speaks version 1") && complaint.contains("without --protocol"));
+}

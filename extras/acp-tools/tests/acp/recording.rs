@@ -64,3 +64,21 @@ fn what_is_no_message_is_recorded_from_either_side() {
         "{text}"
     );
 }
+
+#[test]
+fn version_2_is_recorded_replayed_and_checked() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, agent) = (folder.path().join("log"), test_agent());
+    let (file, agent) = (file.to_str().unwrap(), agent.to_str().unwrap());
+    let prompt = |words: &str, agent: &[&str]| {
+        let mut command = acp(&["prompt", words, "--protocol", "2", "--"]);
+        command.args(agent);
+        run(command, "").1
+    };
+    let key = format!("ACP_AUTH_KEY={KEY}");
+    let recorder = ["env", &key, ACP, "record", file, "--", agent, "--v2"];
+    assert_eq!(prompt(&format!("say {KEY}"), &recorder), format!("say {KEY}\n"));
+    assert_eq!(prompt("anything", &[ACP, "replay", file]), "say …\n");
+    let (status, report, _) = run(acp(&["check", "--recording", file]), "");
+    assert!(status == 0 && report.contains("pass    PROMPT-2"), "{report}");
+}
