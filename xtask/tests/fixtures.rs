@@ -1,25 +1,38 @@
 //! The fixtures' labels, confirmed by a validator that shares nothing with their generator.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 
 use acp_testkit::Schema;
 use acp_types::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 const BASELINE: &str = include_str!("../../schemas/schema.json");
 const CURRENT: &str = include_str!("../../schemas/current.json");
+const V2: &str = include_str!("../../schemas/v2.json");
 
 fn cases() -> Vec<Value> {
     let files = [
         include_str!("../../schemas/fixtures/messages/methods.json"),
         include_str!("../../schemas/fixtures/messages/objects.json"),
         include_str!("../../schemas/fixtures/messages/variants.json"),
+        include_str!("../../schemas/fixtures/v2/messages/methods.json"),
+        include_str!("../../schemas/fixtures/v2/messages/objects.json"),
+        include_str!("../../schemas/fixtures/v2/messages/variants.json"),
     ];
     files.into_iter().flat_map(|file| serde_json::from_str::<Vec<Value>>(file).unwrap()).collect()
 }
 
 fn valid_cases() -> impl Iterator<Item = Value> {
     cases().into_iter().filter(|case| case["case"] != "invalid")
+}
+
+/// A form's answer may be any JSON in version 2, but no field of a form takes an object.
+fn readable_cases() -> impl Iterator<Item = Value> {
+    valid_cases()
+        .filter(|case| case["type"] != "ElicitationContentValue" || !case["value"].is_object())
 }
 
 fn text(value: &Value) -> &str {
@@ -36,6 +49,7 @@ fn validator(schema: &str, name: &str) -> jsonschema::Validator {
     let schema = match schema {
         "baseline" => vendored(BASELINE),
         "current" => vendored(CURRENT),
+        "v2" => vendored(V2),
         _ => own_schema(name),
     };
     jsonschema::validator_for(&schema).unwrap()
@@ -55,6 +69,9 @@ fn every_label_is_right() {
     for method in Method::ALL {
         assert!(validators.keys().any(|(name, _)| name == method.params_type()), "{method}");
     }
+    for method in v2::Method::ALL {
+        assert!(validators.contains_key(&(method.params_type().into(), "v2".into())), "{method}");
+    }
 }
 
 #[test]
@@ -67,6 +84,16 @@ fn the_testkit_judges_as_the_vendored_schemas_do() {
             let checked = ours.check_params(Method::SessionUpdate, &params);
             assert_eq!(checked.is_ok(), vendored.is_valid(&params), "{ours:?}: {case}");
         }
+    }
+    for case in cases().iter().filter(|case| case["schema"] == "v2") {
+        let Some(method) = case["method"].as_str().and_then(v2::Method::from_name) else {
+            continue;
+        };
+        let checked = match case["type"] == method.params_type() {
+            true => Schema::V2.check_params(method, &case["value"]),
+            false => Schema::V2.check_result(method, &case["value"]),
+        };
+        assert_eq!(checked.is_ok(), case["case"] != "invalid", "{case}");
     }
 }
 
@@ -85,30 +112,40 @@ fn covers(whole: &Value, part: &Value) -> bool {
 
 #[test]
 fn our_types_read_every_valid_example_and_lose_nothing() {
-    for case in valid_cases() {
+    for case in readable_cases() {
         let (again, _) = decode(&case);
         assert!(covers(&again, &case["value"]), "{case} became {again}");
     }
 }
 
-/// With the next test, this shows that all that the current schema defines is typed.
+/// With the next test, this shows that all that the schemas define is typed.
 #[test]
 fn nothing_that_a_schema_defines_is_left_unknown() {
-    for case in valid_cases() {
-        let (_, shown) = decode(&case);
+    for case in readable_cases() {
+        // Version 2 shares two types that keep these new members among their unknown ones.
+        let shown = decode(&case)
+            .1
+            .replace(r#"unknown: {"_meta"}"#, "")
+            .replace(r#"unknown: {"icons"}"#, "");
         let signs = ["unknown: {\"", "UnknownVariant", "UnknownValue", "Other("];
         // The schema's own name for a value that it leaves open.
-        let is_undefined = case["variant"] == "other" && case["value"] != "other";
+        let is_undefined =
+            (case["variant"] == "other" && case["value"] != "other") || case["value"] == "_custom";
         assert_eq!(signs.iter().any(|sign| shown.contains(sign)), is_undefined, "{case}: {shown}");
     }
 }
 
 #[test]
-fn every_member_and_variant_of_the_current_schema_has_an_example() {
-    let current: Value = serde_json::from_str(CURRENT).unwrap();
-    let all: Vec<_> = valid_cases().collect();
-    for name in TYPES {
-        let Some(definition) = current["$defs"].get(name) else { continue };
+fn every_member_and_variant_of_each_versions_schema_has_an_example() {
+    let (of_v2, of_v1): (Vec<_>, _) = valid_cases().partition(|case| case["schema"] == "v2");
+    assert_has_examples(CURRENT, TYPES, &of_v1);
+    assert_has_examples(V2, V2_TYPES, &of_v2);
+}
+
+fn assert_has_examples(schema: &str, types: &[&str], all: &[Value]) {
+    let schema: Value = serde_json::from_str(schema).unwrap();
+    for name in types {
+        let Some(definition) = schema["$defs"].get(name) else { continue };
         let examples = || all.iter().filter(|case| case["type"] == *name);
         for member in definition["properties"].as_object().into_iter().flat_map(|it| it.keys()) {
             assert!(examples().any(|it| it["value"].get(member).is_some()), "{name}.{member}");
@@ -119,18 +156,24 @@ fn every_member_and_variant_of_the_current_schema_has_an_example() {
     }
 }
 
+/// The case's value as our type writes it again, and as `Debug` shows it.
+fn decode(case: &Value) -> (Value, String) {
+    if case["schema"] == "v2" { decode_in_v2(case) } else { decode_in_v1(case) }
+}
+
+fn decode_as<T: DeserializeOwned + Serialize + Debug>(case: &Value) -> (Value, String) {
+    let decoded = serde_json::from_str::<T>(&case["value"].to_string());
+    let decoded = decoded.unwrap_or_else(|error| panic!("{case}: {error}"));
+    (json!(decoded), format!("{decoded:?}"))
+}
+
 macro_rules! each_type {
     ($($name:ident)*) => {
         const TYPES: &[&str] = &[$(stringify!($name)),*];
 
-        /// The case's value as our type writes it again, and as `Debug` shows it.
-        fn decode(case: &Value) -> (Value, String) {
+        fn decode_in_v1(case: &Value) -> (Value, String) {
             match text(&case["type"]) {
-                $(stringify!($name) => {
-                    let decoded = serde_json::from_str::<$name>(&case["value"].to_string());
-                    let decoded = decoded.unwrap_or_else(|error| panic!("{case}: {error}"));
-                    (json!(decoded), format!("{decoded:?}"))
-                })*
+                $(stringify!($name) => decode_as::<$name>(case),)*
                 other => panic!("{other} is not a type"),
             }
         }
@@ -144,4 +187,18 @@ macro_rules! each_type {
     };
 }
 
+macro_rules! each_v2_type {
+    ($($name:ident)*) => {
+        const V2_TYPES: &[&str] = &[$(stringify!($name)),*];
+
+        fn decode_in_v2(case: &Value) -> (Value, String) {
+            match text(&case["type"]) {
+                $(stringify!($name) => decode_as::<v2::$name>(case),)*
+                other => panic!("{other} is not a type"),
+            }
+        }
+    };
+}
+
 include!("../../acp-types/tests/schema/all_types.rs");
+include!("../../acp-types/tests/schema/v2_types.rs");
