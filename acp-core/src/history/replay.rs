@@ -35,7 +35,7 @@ impl Replayer {
     /// Takes the next entry, and gives the updates that are ready. `None` if it is damaged.
     pub(crate) fn push(&mut self, line: &str) -> Option<impl Iterator<Item = Entry> + use<>> {
         let follows_turn = std::mem::take(&mut self.follows_turn);
-        let place = Place { entry: Some(self.next_entry), is_replayed: true, follows_turn };
+        let place = Place { entry: Some(self.next_entry), follows_turn, ..Place::default() };
         self.next_entry += 1;
         let mut ready = [None, None];
         if let Some(end) = read_turn_end(line) {

@@ -90,8 +90,10 @@ pub(crate) struct News<'a> {
 /// Where an update stands in its session.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Place {
-    /// The number of its entry, if a store keeps the history. Live, that of the next entry.
+    /// The number of its entry, if it is replayed from a store.
     pub(crate) entry: Option<u64>,
+    /// For a chunk without an id, where its message begins. The session fills this in.
+    pub(crate) message_start: Option<u64>,
     pub(crate) is_replayed: bool,
     /// Whether the end of a turn, for which nothing is replayed, lies right before it.
     pub(crate) follows_turn: bool,

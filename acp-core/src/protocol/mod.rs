@@ -13,6 +13,7 @@ pub(crate) mod excerpt;
 pub(crate) mod form;
 pub(crate) mod markdown;
 pub(crate) mod marks;
+pub(crate) mod messages;
 pub(crate) mod models;
 pub(crate) mod ongoing;
 mod plain_text;

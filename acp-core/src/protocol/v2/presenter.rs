@@ -6,7 +6,7 @@ use acp_types::*;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::message_ids::{Author, MessageIds};
+use super::message_ids::{Author, message_id};
 use super::recast::recast;
 use super::replayed::Replayed;
 use super::shown_calls::{CallChange, ShownCalls};
@@ -32,7 +32,6 @@ fn template(kind: fn(v2::ContentChunk) -> v2::SessionUpdate) -> Template<3> {
 
 #[derive(Debug, Default)]
 pub(super) struct StatePresenter {
-    messages: MessageIds,
     calls: ShownCalls,
     replayed: Replayed,
 }
@@ -44,21 +43,16 @@ impl Presenter for StatePresenter {
             Event::Update(news) => self.update(codec, session, news),
             Event::Opened(opened) => self.opened(opened).map(frame).collect(),
             Event::TurnStarted(message) => {
-                self.messages = MessageIds::default();
                 [echo(codec, session, message), frame(state(Some(Activity::Working)))]
                     .into_iter()
                     .collect()
             }
-            Event::Steered(message) => {
-                self.messages.end_message(None);
-                echo(codec, session, message).map(Frames::one)
-            }
+            Event::Steered(message) => echo(codec, session, message).map(Frames::one),
             Event::Terminal { speaker, id, news } => {
                 codec.update(speaker.unwrap_or(session), &terminal(id, news), None).map(Frames::one)
             }
             Event::Activity(activity) => frame(state(Some(activity))).map(Frames::one),
             Event::TurnEnded(ending) => {
-                self.messages = MessageIds::default();
                 let idle = idle(ending);
                 let mut bare = v2::IdleStateUpdate::new();
                 bare.stop_reason.clone_from(&idle.stop_reason);
@@ -89,25 +83,19 @@ impl Presenter for StatePresenter {
 impl StatePresenter {
     fn opened(&mut self, opened: Opened) -> impl Iterator<Item = v2::SessionUpdate> + use<> {
         self.replayed = Replayed::default();
-        if opened.activity.is_none() {
-            self.messages = MessageIds::default();
-        }
         let marker = opened.has_replayed.then(|| v2::ReplayComplete::new().into());
         marker.into_iter().chain((!opened.kind.makes_session()).then(|| state(opened.activity)))
     }
 
     fn update(&mut self, codec: &Codec, session: &SessionId, news: News<'_>) -> Result<Frames> {
-        if news.place.follows_turn {
-            self.messages = MessageIds::default();
-        }
         let id = news.speaker.unwrap_or(session);
         let (template, author, text) = match news.update {
             Update::Message(text) => (&MESSAGE, Author::Agent, text),
             Update::Thought(text) => (&THOUGHT, Author::Thought, text),
             Update::Other(update) => return self.other(codec, id, news, update),
         };
-        let message = self.messages.next(codec, news.speaker, author, news.place);
-        codec.checked(template.fill([id.as_str(), message.as_str(), text])).map(Frames::one)
+        let message = message_id(author, news.place);
+        codec.checked(template.fill([id.as_str(), &message, text])).map(Frames::one)
     }
 
     fn other(
@@ -124,7 +112,6 @@ impl StatePresenter {
         let outline;
         let change = match update {
             SessionUpdate::ToolCall(call) => {
-                self.messages.end_message(speaker);
                 outline = tools::outline(call);
                 let content =
                     Some(&*call.content).filter(|it| !it.is_empty() || news.place.is_replayed);
@@ -138,7 +125,7 @@ impl StatePresenter {
                 offers_cancel,
             },
             _ => {
-                let Some(update) = self.write(codec, news, update)? else {
+                let Some(update) = self.write(news, update)? else {
                     return Ok(Frames::default());
                 };
                 let own_state = mirrored_state(codec, &update)?;
@@ -158,27 +145,19 @@ impl StatePresenter {
     /// `None` if this version says the same in another update, or cannot say it.
     fn write(
         &mut self,
-        codec: &Codec,
         news: News<'_>,
         update: &SessionUpdate,
     ) -> Result<Option<v2::SessionUpdate>> {
         use SessionUpdate::*;
-        match update {
-            SubagentUpdate(it) if it.state != Patch::Keep => {
-                self.messages.end_message(Some(&it.session_id))
-            }
-            CompactionUpdate(_) | SessionMessage(_) => self.messages.end_message(news.speaker),
-            _ => {}
-        }
         Ok(Some(match update {
             UserMessageChunk(it) => {
-                v2::SessionUpdate::UserMessageChunk(self.chunk(codec, news, Author::User, it))
+                v2::SessionUpdate::UserMessageChunk(chunk(news, Author::User, it))
             }
             AgentMessageChunk(it) => {
-                v2::SessionUpdate::AgentMessageChunk(self.chunk(codec, news, Author::Agent, it))
+                v2::SessionUpdate::AgentMessageChunk(chunk(news, Author::Agent, it))
             }
             AgentThoughtChunk(it) => {
-                v2::SessionUpdate::AgentThoughtChunk(self.chunk(codec, news, Author::Thought, it))
+                v2::SessionUpdate::AgentThoughtChunk(chunk(news, Author::Thought, it))
             }
             Plan(it) => {
                 let mut plan = v2::PlanUpdate::new(v2::PlanItems::new(
@@ -207,25 +186,6 @@ impl StatePresenter {
         }))
     }
 
-    fn chunk(
-        &mut self,
-        codec: &Codec,
-        news: News<'_>,
-        author: Author,
-        chunk: &ContentChunk,
-    ) -> v2::ContentChunk {
-        let id = match &chunk.message_id {
-            Some(own) => {
-                self.messages.end_message(news.speaker);
-                own
-            }
-            None => self.messages.next(codec, news.speaker, author, news.place),
-        };
-        let mut written = v2::ContentChunk::new(id, chunk.content.clone());
-        (written.meta, written.unknown) = (chunk.meta.clone(), chunk.unknown.clone());
-        written
-    }
-
     /// An update that the agent has written in this version's own form.
     fn carried(
         &mut self,
@@ -244,6 +204,13 @@ impl StatePresenter {
         }
         Ok(update)
     }
+}
+
+fn chunk(news: News<'_>, author: Author, chunk: &ContentChunk) -> v2::ContentChunk {
+    let id = chunk.message_id.clone().unwrap_or_else(|| message_id(author, news.place).into());
+    let mut written = v2::ContentChunk::new(id, chunk.content.clone());
+    (written.meta, written.unknown) = (chunk.meta.clone(), chunk.unknown.clone());
+    written
 }
 
 /// The user's message must be echoed, even if the frame that brought it had no room to spare.

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::limits::at_most;
 use crate::protocol::content;
 use crate::protocol::event::{Event, News, Place, Update};
+use crate::protocol::messages::OpenMessages;
 
 impl Session {
     /// Sends an update, and records it in the history. It is pending while the client or the store is
@@ -134,14 +135,36 @@ impl Session {
     /// Gives an update to the owner alone, in a form that it knows. Returns about what the history would
     /// keep of it.
     pub(super) fn deliver(&mut self, mut news: News<'_>) -> Result<usize> {
-        if !news.place.is_replayed {
-            news.place.entry = self.saving.as_ref().map(|saving| saving.journal.length());
-        }
+        news.place.message_start = self.message_start(news);
         let bytes = self.present(Event::Update(news))?;
+        if let Some(messages) = self.open_messages(news.place) {
+            messages.note(news, news.place.message_start);
+        }
         if let Some(SessionUpdate::SubagentUpdate(subagent)) = news.other() {
             self.note_subagent(news.speaker, subagent);
         }
         Ok(bytes)
+    }
+
+    /// A replay runs while live messages are open, so each has its own.
+    fn open_messages(&mut self, place: Place) -> Option<&mut OpenMessages> {
+        match place.is_replayed {
+            true => Some(&mut self.transition.as_mut()?.replayed_messages),
+            false => Some(&mut self.owner.as_mut()?.messages),
+        }
+    }
+
+    fn message_start(&mut self, news: News<'_>) -> Option<u64> {
+        if news.place.follows_turn {
+            self.open_messages(news.place)?.end_all();
+        }
+        let owner = self.owner.as_ref()?;
+        let messages = match news.place.is_replayed {
+            true => &self.transition.as_ref()?.replayed_messages,
+            false => &owner.messages,
+        };
+        let next = || self.next_place(&owner.attachment.client);
+        messages.start_of(news, || news.place.entry.unwrap_or_else(next))
     }
 
     /// As [`deliver`](Self::deliver), for any event.
@@ -153,8 +176,14 @@ impl Session {
         Ok(bytes)
     }
 
-    /// Where the next message of the user's will stand in the conversation.
-    pub(super) fn next_place(&self, client: &ClientInfo) -> u64 {
+    /// Ends the agent's message, and says where the user's will stand.
+    pub(super) fn begin_user_message(&mut self, client: &ClientInfo) -> u64 {
+        self.owner.iter_mut().for_each(|owner| owner.messages.end(None));
+        self.next_place(client)
+    }
+
+    /// Where the next message will stand in the conversation.
+    fn next_place(&self, client: &ClientInfo) -> u64 {
         self.saving
             .as_ref()
             .map_or_else(|| client.codec.unique_place(), |saving| saving.journal.length())

@@ -20,6 +20,7 @@ use crate::history::journal::Journal;
 use crate::history::keys::PromptKeys;
 use crate::history::metadata::{SavedMetadata, unused_mark};
 use crate::protocol::event::{Event, Opened};
+use crate::protocol::messages::OpenMessages;
 use crate::protocol::request::OpenKind;
 use crate::store::{Claim, Epoch, Record, Snapshot};
 
@@ -178,6 +179,7 @@ impl Session {
             grants: same.map_or_else(BTreeMap::new, |same| same.grants.clone()),
             presence: transition.requester.presence,
             subagents: BTreeMap::new(),
+            messages: OpenMessages::default(),
             presenter: attachment.client.codec.version.presenter(),
         });
         self.restore_stored_values();

@@ -16,6 +16,7 @@ use crate::history::journal::Journal;
 use crate::history::keys::PromptKeys;
 use crate::protocol::codec::Presenter;
 use crate::protocol::event::{Activity, ToolKey};
+use crate::protocol::messages::OpenMessages;
 use crate::protocol::ongoing::OngoingKey;
 use crate::protocol::request::{Change, Part};
 use crate::protocol::settings::Settings;
@@ -93,6 +94,8 @@ pub(super) struct Owner {
     pub(super) grants: BTreeMap<String, bool>,
     /// The subagents that it has been told of.
     pub(super) subagents: BTreeMap<SessionId, KnownSubagent>,
+    /// Of the live updates. They stay open for a client that joins.
+    pub(super) messages: OpenMessages,
     pub(super) presenter: Box<dyn Presenter>,
 }
 
@@ -178,6 +181,7 @@ pub(super) struct Transition {
     pub(super) has_state: bool,
     /// What a fork has read, until that is copied.
     pub(super) source: Option<Box<Snapshot>>,
+    pub(super) replayed_messages: OpenMessages,
     pub(super) previous: Option<Owner>,
     /// What the session goes back to that owner with: the latest claim of this process, and the
     /// owner's mode and options.

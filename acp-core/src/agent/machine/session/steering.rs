@@ -32,7 +32,7 @@ impl Session {
             return Poll::Pending;
         };
         let bytes = Json::new(&message).map_or(0, |json| json.as_str().len());
-        let place = self.next_place(&requester.client);
+        let place = self.begin_user_message(&requester.client);
         let event = Event::Steered(UserMessage { content: &message, place, key: None });
         self.add_to_journal(event, bytes);
         self.write_if_due();

@@ -13,6 +13,7 @@ use super::state::{
 use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result};
 use crate::paths::Identity;
+use crate::protocol::messages::OpenMessages;
 use crate::protocol::request::OpenKind;
 
 impl Transition {
@@ -28,6 +29,7 @@ impl Transition {
             has_history: false,
             has_state: false,
             source: None,
+            replayed_messages: OpenMessages::default(),
             previous: None,
             epoch: None,
             previous_values: Vec::new(),

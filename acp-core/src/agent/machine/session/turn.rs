@@ -65,7 +65,7 @@ impl Session {
         } else if let Some(error) = refusal {
             return self.refuse(&mut requester, error);
         }
-        let (ticket, place) = (self.new_ticket(), self.next_place(&requester.client));
+        let (ticket, place) = (self.new_ticket(), self.begin_user_message(&requester.client));
         let message = UserMessage { content: &request.prompt, place, key: key.as_deref() };
         let mut is_followed = false;
         let stage = match self.record_prompt(message) {
@@ -295,6 +295,7 @@ impl Session {
         }
         let (deadline, ending) = (turn.deadline, self.saving.is_some().then(|| turn.ending()));
         self.stop(deadline);
+        self.owner.iter_mut().for_each(|owner| owner.messages.end_all());
         match (ending.and_then(|ending| self.record_ending(&ending)), &mut self.turn) {
             (Some(mark), Some(turn)) => {
                 (turn.stage, turn.deadline) = (TurnStage::Flushing(mark), None)
