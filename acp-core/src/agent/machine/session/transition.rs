@@ -211,12 +211,19 @@ impl Session {
             return self.begin_joining(transition, joiner);
         }
         let Some(owner) = &mut self.owner else { return self.proceed(transition) };
-        if owner.connection() != transition.requester.connection() {
+        let Requester { client, .. } = &transition.requester;
+        if owner.connection() != client.connection {
             tracing::debug!("taking the session over");
             owner.phase = OwnerPhase::Evicted;
         }
-        // A prompt may be waiting for just this.
-        if !matches!(transition.goal, Goal::Reopen(_)) {
+        let spares_prompts = match transition.goal {
+            // A prompt may be waiting for just this.
+            Goal::Reopen(_) => true,
+            // Its own turn would have been joined, unless that is ending by itself.
+            Goal::Open(_) => owner.is(client.connection) && client.conduct().holds_prompts,
+            _ => false,
+        };
+        if !spares_prompts {
             self.cancel_owners_turn();
         }
         if !self.is_idle() {
