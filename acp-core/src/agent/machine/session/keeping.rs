@@ -82,7 +82,9 @@ impl Session {
         self.return_steering();
         self.take_back_calls(&cause);
         if let Some(mut turn) = self.turn.take() {
-            self.report_failure(&mut turn, cause);
+            if !turn.awaits_acceptance() {
+                self.report_failure(&mut turn, cause);
+            }
             turn.keep_deadline = turn.keep_deadline.or_else(|| self.start_timer(time));
             self.turn = Some(turn);
         }

@@ -260,6 +260,9 @@ impl Session {
             // Behind a change, a prompt waits so that it finds the new value.
             Operation::Prompt(_) => self.turn.is_none() && self.change.is_none(),
             Operation::Change(_) => self.change.is_none(),
+            Operation::Open { .. } if self.turn.as_ref().is_some_and(Turn::awaits_acceptance) => {
+                false
+            }
             // A client that opens its session again joins its own turn, once that has been accepted.
             Operation::Open { .. }
                 if let Some(own) = self.turn.as_ref().filter(is_own_turn)

@@ -22,6 +22,14 @@ impl Turn {
         self.requester.request.is_none() && !self.requester.is_cancelled && !self.is_overdue
     }
 
+    /// Whether its prompt is being stored, and is answered as soon as it has been. Until then, an error
+    /// would tell the client that its message is not in the conversation.
+    pub(super) fn awaits_acceptance(&self) -> bool {
+        matches!(self.stage, TurnStage::Recording { .. })
+            && self.requester.request.is_some()
+            && self.requester.client.conduct().holds_prompts
+    }
+
     /// How the turn has ended, as the client is told.
     fn ending(&self) -> Result<PromptResponse> {
         let response = match (&self.store_failure, &self.outcome) {
