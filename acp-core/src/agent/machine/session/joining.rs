@@ -72,19 +72,23 @@ impl Session {
 
     /// The turn stays with a client that had it already. Otherwise it is left without one, as it was or as
     /// the old one has been told.
-    pub(super) fn fail_joining(&mut self, transition: Box<Transition>, error: Error) {
-        match (&transition.goal, &mut self.owner) {
-            (Goal::Join { earlier: Some(earlier), .. }, Some(owner)) => {
-                owner.attachment = earlier.clone();
-                if let OwnerPhase::Joining { deferred } = &mut owner.phase {
-                    let deferred = std::mem::take(deferred);
-                    owner.phase = OwnerPhase::Open;
-                    deferred.into_iter().for_each(|message| self.send_on_credit(message));
-                }
-            }
-            _ => self.detach_owner(error.clone(), self.config.limits.keep_turns),
+    pub(super) fn fail_joining(&mut self, mut transition: Box<Transition>, error: Error) {
+        match transition.take_earlier() {
+            Some(earlier) => self.return_to(earlier),
+            None => self.detach_owner(error.clone(), self.config.limits.keep_turns),
         }
         self.end_transition(transition, Err(error));
+    }
+
+    /// The owner goes on as it was attached before it began to join its own turn.
+    fn return_to(&mut self, earlier: Arc<Attachment>) {
+        let Some(owner) = &mut self.owner else { return };
+        owner.attachment = earlier;
+        if let OwnerPhase::Joining { deferred } =
+            std::mem::replace(&mut owner.phase, OwnerPhase::Open)
+        {
+            deferred.into_iter().for_each(|message| self.send_on_credit(message));
+        }
     }
 
     /// Whether a client is being given a turn that is running.
@@ -92,16 +96,23 @@ impl Session {
         self.transition.as_ref().is_some_and(|it| it.is_joining())
     }
 
+    /// The joiner is leaving. If it had the turn before, it must be detached from that.
     pub(super) fn call_off_joining(&mut self) {
-        if let Some(joining) = self.transition.as_mut().filter(|it| it.is_joining()) {
-            joining.requester.is_cancelled = true;
-            self.stop_transition();
+        let Some(joining) = self.transition.as_mut().filter(|it| it.is_joining()) else { return };
+        joining.requester.is_cancelled = true;
+        if let Some(earlier) = joining.take_earlier() {
+            self.return_to(earlier);
         }
+        self.stop_transition();
     }
 }
 
 impl Transition {
     pub(super) fn is_joining(&self) -> bool {
         matches!(self.goal, Goal::Join { .. })
+    }
+
+    fn take_earlier(&mut self) -> Option<Arc<Attachment>> {
+        if let Goal::Join { earlier, .. } = &mut self.goal { earlier.take() } else { None }
     }
 }
