@@ -132,8 +132,10 @@ pub(crate) struct Opened {
     /// Whether the history lacks the end of some turn.
     pub(crate) is_incomplete: bool,
     pub(crate) has_replayed: bool,
-    /// Of the turn that it has joined, if one is running.
-    pub(crate) activity: Option<Activity>,
+    /// What a turn was doing when the client joined it. All that has happened since is yet to be sent.
+    pub(crate) joined: Option<Activity>,
+    /// Whether that turn has not ended meanwhile.
+    pub(crate) is_turn_running: bool,
 }
 
 /// A request for the user's approval.

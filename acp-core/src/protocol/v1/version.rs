@@ -64,7 +64,7 @@ impl Version for V1 {
         let mut meta = None;
         for (mark, is_so) in [
             (marks::INCOMPLETE, opened.is_incomplete),
-            (marks::TURN_RUNNING, opened.activity.is_some()),
+            (marks::TURN_RUNNING, opened.is_turn_running),
         ] {
             if is_so {
                 marks::add(&mut meta, mark);

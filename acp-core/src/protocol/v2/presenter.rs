@@ -84,7 +84,7 @@ impl StatePresenter {
     fn opened(&mut self, opened: Opened) -> impl Iterator<Item = v2::SessionUpdate> + use<> {
         self.replayed = Replayed::default();
         let marker = opened.has_replayed.then(|| v2::ReplayComplete::new().into());
-        marker.into_iter().chain((!opened.kind.makes_session()).then(|| state(opened.activity)))
+        marker.into_iter().chain((!opened.kind.makes_session()).then(|| state(opened.joined)))
     }
 
     fn update(&mut self, codec: &Codec, session: &SessionId, news: News<'_>) -> Result<Frames> {

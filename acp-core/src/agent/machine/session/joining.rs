@@ -38,6 +38,7 @@ impl Session {
         }
         let (Some(owner), Some(turn)) = (&mut self.owner, &mut self.turn) else { return };
         (turn.requester.client, turn.is_followed) = (joiner.client.clone(), true);
+        let activity = turn.activity;
         (owner.attachment, owner.presence) = (joiner.clone(), Presence::Connected);
         owner.phase = OwnerPhase::Joining { deferred: Vec::new() };
         (owner.agent_state, owner.is_unwatched) = (AgentState::Outdated, false);
@@ -48,7 +49,7 @@ impl Session {
         }
         self.greet_owner();
 
-        transition.goal = Goal::Join { joiner, earlier };
+        transition.goal = Goal::Join { joiner, earlier, activity };
         match self.saving.as_mut().filter(|_| transition.replays()) {
             Some(saving) => {
                 saving.stored_length = saving.journal.length();

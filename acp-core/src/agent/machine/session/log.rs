@@ -207,8 +207,11 @@ impl Session {
             OwnerPhase::Opening { deferred, .. } | OwnerPhase::Joining { deferred }
                 if !may_precede_answer =>
             {
-                let waiting = deferred.iter().map(ToConnection::frame_bytes).sum();
-                at_most("unsent_bytes", self.config.limits.unsent_bytes, waiting)?;
+                // The course of a turn is a few frames, which its client cannot do without.
+                if matches!(event, Event::Update(_)) {
+                    let waiting = deferred.iter().map(ToConnection::frame_bytes).sum();
+                    at_most("unsent_bytes", self.config.limits.unsent_bytes, waiting)?;
+                }
                 deferred.push(message);
             }
             _ => self.send_on_credit(message),

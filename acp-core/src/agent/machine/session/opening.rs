@@ -346,8 +346,17 @@ impl Session {
         self.output(connection, ToConnection::Attached(attachment));
         let (id, settings) = (self.id.clone(), self.settings.clone());
         let is_incomplete = self.saving.as_ref().is_some_and(|saving| saving.is_incomplete);
-        let activity = self.turn.as_ref().map(|turn| turn.activity);
-        let opened = Opened { kind, is_incomplete, has_replayed: transition.replays(), activity };
+        let opened = Opened {
+            kind,
+            is_incomplete,
+            has_replayed: transition.replays(),
+            joined: if let Goal::Join { activity, .. } = transition.goal {
+                Some(activity)
+            } else {
+                None
+            },
+            is_turn_running: self.turn.is_some(),
+        };
         if transition.requester.request.is_some() {
             self.present(Event::Opened(opened)).ok();
         }

@@ -199,6 +199,8 @@ pub(super) enum Goal {
         joiner: Arc<Attachment>,
         /// If its client had the session already, what it keeps should this fail.
         earlier: Option<Arc<Attachment>>,
+        /// What the turn was doing then. Later changes follow the answer.
+        activity: Activity,
     },
     /// Opens the session anew, unasked: for the owner that it had before a takeover that failed, or for
     /// one whose [`AgentState`] is not current.
