@@ -48,6 +48,10 @@ impl Session {
             owner.grants.clear();
         }
         self.greet_owner();
+        // An agent's own history may not have this turn yet.
+        if earlier.is_none() && !(transition.replays() && self.saving.is_some()) {
+            self.introduce_subagents();
+        }
 
         transition.goal = Goal::Join { joiner, earlier, activity };
         match self.saving.as_mut().filter(|_| transition.replays()) {

@@ -8,8 +8,12 @@ use super::job::{Fence, Ticket};
 use super::state::{KnownSubagent, Owner, Session};
 use crate::agent::machine::message::ToConnection;
 use crate::error::{Error, Result, quoted};
-use crate::protocol::event::{News, Update};
+use crate::protocol::event::{Event, News, Update};
 use crate::protocol::ongoing::is_working;
+
+fn cancellable() -> SubagentSessionCapabilities {
+    SubagentSessionCapabilities::new().with_cancel(SessionCancelCapabilities::new())
+}
 
 impl Session {
     /// Announces a subagent as running, and starts a [branch](Self::begin_background) that speaks in
@@ -24,10 +28,10 @@ impl Session {
         parent: Ticket,
         announcement: &SubagentUpdate,
     ) -> Poll<Result<Ticket>> {
-        let offer =
-            SubagentSessionCapabilities::new().with_cancel(SessionCancelCapabilities::new());
-        let running =
-            announcement.clone().with_capabilities(offer).with_state(RunningStateUpdate::new());
+        let running = announcement
+            .clone()
+            .with_capabilities(cancellable())
+            .with_state(RunningStateUpdate::new());
         ready!(self.send(Fence::Turn(parent), Update::Other(&running.into())))?;
         let ticket = self.begin_branch(Some(parent), Some(announcement.session_id.clone()));
         self.branches.entry(ticket).and_modify(|branch| branch.is_subagent = true);
@@ -89,13 +93,38 @@ impl Session {
         }
     }
 
+    /// A client that joins a turn, and is not replayed its start, has missed their announcements (SUB-2).
+    pub(super) fn introduce_subagents(&mut self) {
+        let Some(owner) = self.owner.as_ref().filter(|_| self.shows_subagents()) else { return };
+        let mut known: Vec<_> = owner.subagents.iter().collect();
+        known.sort_by_cached_key(|(id, _)| self.lineage(id).count());
+        let introduce = |(id, known): (&SessionId, &KnownSubagent)| {
+            let mut update = SubagentUpdate::new(id);
+            if self.branches.values().any(|branch| branch.is_subagent(id)) {
+                update = update.with_capabilities(cancellable());
+            }
+            if known.is_working {
+                update = update.with_state(RunningStateUpdate::new());
+            }
+            (known.parent.clone(), SessionUpdate::from(update))
+        };
+        for (parent, update) in known.into_iter().map(introduce).collect::<Vec<_>>() {
+            self.present(Event::Update(News::of(parent.as_ref(), &update))).ok();
+        }
+    }
+
     /// Whether `speaker` is the subagent `id`, or works for it.
     pub(super) fn is_under(&self, speaker: &SessionId, id: &SessionId) -> bool {
-        let Some(Owner { subagents, .. }) = &self.owner else { return false };
-        let lineage =
-            std::iter::successors(Some(speaker), |it| subagents.get(*it)?.parent.as_ref());
-        // An agent could announce two as each other's child.
-        lineage.take(subagents.len()).any(|it| it == id)
+        self.lineage(speaker).any(|it| it == id)
+    }
+
+    /// A subagent, its parent, and so on.
+    fn lineage<'a>(&'a self, id: &'a SessionId) -> impl Iterator<Item = &'a SessionId> {
+        self.owner.iter().flat_map(move |Owner { subagents, .. }| {
+            let lineage = std::iter::successors(Some(id), |it| subagents.get(*it)?.parent.as_ref());
+            // An agent could announce two as each other's child.
+            lineage.take(subagents.len())
+        })
     }
 
     pub(super) fn report_idle(
