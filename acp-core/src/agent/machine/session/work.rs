@@ -95,7 +95,10 @@ impl Session {
         let open: Vec<_> = outstanding.ongoing.extract_if(.., |_, it| it.0 == work).collect();
         let terminals: Vec<_> =
             outstanding.terminals.extract_if(.., |_, it| it.0 == work).collect();
-        let was_cancelled = self.turn.as_ref().is_some_and(|it| it.requester.is_cancelled);
+        let was_cancelled = match self.branches.get(&work) {
+            Some(branch) => branch.is_subagent && branch.ending.is_none(),
+            None => self.turn.as_ref().is_some_and(|turn| turn.requester.is_cancelled),
+        };
         for ((speaker, ongoing), (_, has_had_effect)) in open {
             let ended = match ongoing {
                 Ongoing::Tool(tool) if has_had_effect => {
