@@ -109,6 +109,9 @@ impl Session {
 
     fn admit(&mut self, client: &ClientInfo, operation: &Operation) -> Result<()> {
         let from = client.connection;
+        if self.place_of_retry(from, operation).is_some() {
+            return Ok(());
+        }
         // A close or a delete cancels the turn, which is answered first (SESS-8, GAP-14).
         if matches!(operation, Operation::Close | Operation::Delete { .. }) {
             self.cancel_prompts(from);
@@ -206,11 +209,8 @@ impl Session {
             self.advance_turn();
             self.advance_change();
             self.advance_transition();
-            if self.transition.is_some() {
-                break;
-            }
             self.answer_retries();
-            if !self.start_next() {
+            if self.transition.is_some() || !self.start_next() {
                 break;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::job::Job;
 use super::state::{Session, Transition, TransitionStage};
-use crate::agent::machine::message::Operation;
+use crate::agent::machine::message::{ConnectionId, Operation};
 
 impl Session {
     /// Answers each queued prompt that repeats one in the conversation, as that one was answered. It waits
@@ -10,18 +10,18 @@ impl Session {
     pub(super) fn answer_retries(&mut self) {
         let mut next = 0;
         while let Some((requester, operation)) = self.queue.get(next) {
-            let key = if let Operation::Prompt(prompt) = operation {
-                prompt.key.as_deref()
-            } else {
-                None
-            };
-            let place = key.and_then(|key| self.keys.place_of(key));
-            let place = place.filter(|_| self.open_for(requester.connection()).is_ok());
+            let place = self.place_of_retry(requester.connection(), operation);
             match place.and_then(|place| Some((place, self.queue.remove(next)?))) {
                 Some((place, (mut requester, _))) => _ = self.accept_prompt(&mut requester, place),
                 None => next += 1,
             }
         }
+    }
+
+    /// Where the message stands that `operation` repeats, if it does and comes from the session's client.
+    pub(super) fn place_of_retry(&self, from: ConnectionId, operation: &Operation) -> Option<u64> {
+        let Operation::Prompt(prompt) = operation else { return None };
+        self.keys.place_of(prompt.key.as_deref()?).filter(|_| self.open_for(from).is_ok())
     }
 
     /// Reads the keys of the stored prompts, unless there are none, and goes on to the replay.
