@@ -86,8 +86,12 @@ pub(crate) fn check_mcp_transport(server: &McpServer, agent: &AgentCapabilities)
         }
         McpServer::Http(_) if agent.mcp_capabilities.http => Ok(()),
         McpServer::Sse(_) if agent.mcp_capabilities.sse => Ok(()),
-        _ => Err(unadvertised(describe_mcp_server(server), server.tag())),
+        _ => Err(unadvertised_transport(server)),
     }
+}
+
+pub(crate) fn unadvertised_transport(server: &McpServer) -> Error {
+    unadvertised(describe_mcp_server(server), server.tag())
 }
 
 /// The words for `server` in a message.

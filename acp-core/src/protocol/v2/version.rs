@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::protocol::codec::{Codec, Conduct, Presenter, Version};
 use crate::protocol::event::{Opened, user_message_id};
 use crate::protocol::request::{ClientCall, OpenKind, Opening, Part};
-use crate::protocol::settings::Settings;
-use crate::protocol::{capabilities, marks};
+use crate::protocol::settings::{Settings, check_unique};
+use crate::protocol::{capabilities, content, marks};
 use crate::rpc::{self, CustomCall, Payload};
 
 #[derive(Debug)]
@@ -46,9 +46,15 @@ impl Version for V2 {
         }
         match call? {
             ClientCall::Prompt(request, _) => read_prompt(request),
-            ClientCall::Open(Some(session), mut opening) => {
-                read_resume(&mut opening, &agent.agent_capabilities)?;
-                Ok(ClientCall::Open(Some(session), opening))
+            ClientCall::Open(session, mut opening) => {
+                check_mcp_servers(&opening.mcp_servers, &agent.agent_capabilities)?;
+                if session.is_some() {
+                    read_resume(&mut opening, &agent.agent_capabilities)?;
+                }
+                Ok(ClientCall::Open(session, opening))
+            }
+            ClientCall::Change(_, change) if has_unknown_type(&change.value) => {
+                Err(Error::invalid_params("type: must be `id` or `boolean`"))
             }
             ClientCall::Custom(call) => read_new_method(call, method, agent),
             same => Ok(same),
@@ -111,6 +117,22 @@ fn is_served(method: Method, agent: &AgentCapabilities) -> bool {
         SessionList | SessionResume | SessionClose => true,
         _ => capabilities::agent_lacks(method, agent).is_none(),
     }
+}
+
+/// Version 1 leaves these to the agent's code, and this version has them refused.
+fn check_mcp_servers(servers: &[McpServer], agent: &AgentCapabilities) -> Result<()> {
+    let names = servers.iter().map(|server| match server {
+        McpServer::Stdio(it) => Ok(it.name.as_str()),
+        McpServer::Http(it) if agent.mcp_capabilities.http => Ok(it.name.as_str()),
+        other => Err(content::unadvertised_transport(other)),
+    });
+    check_unique("MCP server", names.collect::<Result<Vec<_>>>()?)
+}
+
+/// Version 1 takes a value of any type but `boolean` for an id.
+fn has_unknown_type(value: &SessionConfigValue) -> bool {
+    let SessionConfigValue::ValueId(id) = value else { return false };
+    id.unknown.get("type").is_some_and(|kind| kind.parse::<String>().map_or(true, |it| it != "id"))
 }
 
 fn read_prompt(mut request: PromptRequest) -> Result<ClientCall> {
