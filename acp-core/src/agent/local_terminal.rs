@@ -2,7 +2,7 @@
 //!
 //! Each has a branch, so that whatever stops its turn also ends the command and waits for that.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -95,7 +95,9 @@ async fn confine(turn: &Turn, cwd: &Path) -> Result<Roots> {
         access.check_terminals()?;
         return access.confine(session.roots(), cwd, runtime).await;
     }
-    let real = runtime.real_path(cwd).await;
+    // Not every runtime resolves a `..`, and one that is left could lead anywhere.
+    let is_plain = |real: &PathBuf| real.components().all(|part| part != Component::ParentDir);
+    let real = runtime.real_path(cwd).await.filter(is_plain);
     for root in session.roots().iter() {
         if runtime
             .real_path(root)
