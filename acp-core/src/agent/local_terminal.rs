@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, Shared, join, select};
 
 use super::branch::Branch;
-use super::machine::{Attachment, Ticket};
+use super::machine::{Attachment, Session, Ticket};
 use super::turn::Turn;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Roots;
@@ -51,14 +51,17 @@ impl LocalTerminal {
         let (work, terminal, command) = (branch.turn().clone(), id.clone(), command_line(&request));
         let running = branch.turn().run_to_its_end(async move {
             let process = until(work.stopped(), backend.create(&roots, request)).await?.into();
-            Display { work, id: terminal, command, cwd, process }.run(started, all_shown).await;
-            Ok(())
+            Display { work, id: terminal, command, cwd, process }.run(started, all_shown).await
         });
         match start.await {
             Ok(process) => {
                 Ok((id, Self { process, branch: ticket, shown: shown.shared() }, branch))
             }
-            Err(oneshot::Canceled) => Err(running.await.err().unwrap_or_else(Error::turn_is_over)),
+            Err(oneshot::Canceled) => {
+                // A command that has started and cannot be shown must be ended.
+                drop(branch);
+                Err(running.await.err().unwrap_or_else(Error::turn_is_over))
+            }
         }
     }
 
@@ -136,36 +139,61 @@ impl Display {
         self,
         started: oneshot::Sender<Arc<dyn RunningTerminal>>,
         all_shown: oneshot::Sender<()>,
-    ) {
+    ) -> Result<()> {
         let (session, branch) = (&self.work.session().shared, self.work.shared.ticket);
         session.with(|machine| machine.offer_terminal_cancel(branch, &self.id));
-        let showing = async {
-            let mut started = Some(started);
-            // A client that cannot be told leaves the command running, as it does the turn.
-            while let Ok(false) = self.show_from_start(&mut started).await {}
-            session.with(|machine| machine.withdraw_cancel_offer(branch));
-            drop(all_shown);
-        };
+        // A client that cannot be told leaves the command running, as it does the turn.
+        let showing =
+            self.show_to_each_client(started, all_shown).inspect(|_| self.withdraw_cancel_offer());
         // A client that is behind must not keep the command alive. It is killed even after its exit,
         // since what it has started may live on.
         let killing = async {
             self.work.stopped().await;
             self.process.kill().await.ok();
         };
-        join(showing, killing).await;
+        join(showing, killing).await.0
+    }
+
+    /// Goes on after the exit, since a client that joins then still finds the terminal in its tool call.
+    async fn show_to_each_client(
+        &self,
+        started: oneshot::Sender<Arc<dyn RunningTerminal>>,
+        all_shown: oneshot::Sender<()>,
+    ) -> Result<()> {
+        let (mut started, mut all_shown) = (Some(started), Some(all_shown));
+        loop {
+            let owner = |machine: &Session| Some(machine.owner()?.0.clone());
+            let client =
+                self.work.session().shared.read(owner).ok_or_else(Error::no_longer_open)?;
+            if self.show_from_start(&client, &mut started).await? {
+                self.withdraw_cancel_offer();
+                drop(all_shown.take());
+                let (reattached, stopped) =
+                    (pin!(self.reattached(&client)), pin!(self.work.stopped()));
+                if let Either::Right(_) = select(reattached, stopped).await {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn withdraw_cancel_offer(&self) {
+        let (session, branch) = (&self.work.session().shared, self.work.shared.ticket);
+        session.with(|machine| machine.withdraw_cancel_offer(branch));
+    }
+
+    async fn reattached(&self, client: &Attachment) {
+        self.work.session().shared.when_ready(|machine| machine.poll_reattached(client)).await;
     }
 
     /// Returns false if another client has come, which needs all of it again.
     async fn show_from_start(
         &self,
+        client: &Attachment,
         started: &mut Option<oneshot::Sender<Arc<dyn RunningTerminal>>>,
     ) -> Result<bool> {
-        let session = &self.work.session().shared;
-        let client =
-            session.read(|machine| machine.owner().map(|(attachment, _)| attachment.clone()));
-        let client = client.ok_or_else(Error::no_longer_open)?;
         if !self
-            .show(&client, TerminalNews::Started { command: &self.command, cwd: &self.cwd })
+            .show(client, TerminalNews::Started { command: &self.command, cwd: &self.cwd })
             .await?
         {
             return Ok(false);
@@ -173,7 +201,7 @@ impl Display {
         started.take().map(|started| started.send(self.process.clone()));
         let mut position = 0;
         loop {
-            let reattached = pin!(session.when_ready(|machine| machine.poll_reattached(&client)));
+            let reattached = pin!(self.reattached(client));
             let Either::Left((output, _)) =
                 select(self.process.follow(&mut position), reattached).await
             else {
@@ -186,12 +214,12 @@ impl Display {
             while !rest.is_empty() {
                 let piece;
                 (piece, rest) = rest.split_at(rest.floor_char_boundary(most));
-                if !self.show(&client, TerminalNews::Output(piece)).await? {
+                if !self.show(client, TerminalNews::Output(piece)).await? {
                     return Ok(false);
                 }
             }
         }
-        self.show(&client, TerminalNews::Exited(&self.process.wait().await?)).await
+        self.show(client, TerminalNews::Exited(&self.process.wait().await?)).await
     }
 
     async fn show(&self, client: &Attachment, news: TerminalNews<'_>) -> Result<bool> {
