@@ -1,6 +1,6 @@
 //! Diffs that hold only part of their file, and where in it that part lies.
 
-use acp_types::Diff;
+use acp_types::{Diff, ToolCallContent};
 
 use super::marks::{self, FIRST_LINES};
 
@@ -14,6 +14,16 @@ pub(crate) fn first_lines(diff: &Diff) -> [usize; 2] {
 pub(crate) fn set_first_lines(diff: &mut Diff, lines: [usize; 2]) {
     if lines != first_lines(diff) {
         marks::set(&mut diff.meta, FIRST_LINES, &lines);
+    }
+}
+
+pub(crate) fn is_excerpt(item: &ToolCallContent) -> bool {
+    matches!(item, ToolCallContent::Diff(diff) if first_lines(diff) != [1, 1])
+}
+
+pub(crate) fn forget_first_lines(item: &mut ToolCallContent) {
+    if let ToolCallContent::Diff(diff) = item {
+        marks::remove(&mut diff.meta, FIRST_LINES);
     }
 }
 

@@ -44,7 +44,6 @@ pub(crate) fn set(meta: &mut Option<Meta>, mark: &str, value: &impl Serialize) {
     *meta = Meta::new(&members).ok();
 }
 
-#[cfg(feature = "v2")]
 pub(crate) fn remove(meta: &mut Option<Meta>, mark: &str) {
     let mut members = members(meta.as_ref());
     if members.remove(mark).is_some() {
