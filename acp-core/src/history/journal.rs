@@ -9,6 +9,7 @@ use super::diff;
 use super::entry::{write_keyed, write_turn_end, write_update};
 use super::updates::{self, Text};
 use crate::error::Error;
+use crate::protocol::carried::Carried;
 use crate::protocol::content::terminal_of;
 use crate::protocol::event::{Event, ToolKey, UserMessage, user_message_id};
 use crate::protocol::ongoing::is_open;
@@ -133,7 +134,21 @@ impl Journal {
             SessionUpdate::UsageUpdate(_) => self.replace(speaker, Replaceable::Usage, update),
             // Commands are announced afresh whenever a session is opened, and a notice is no history.
             SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::Notice(_) => {}
-            other => drop(self.push(write_update(speaker, other))),
+            other => {
+                match Carried::of(other) {
+                    Some(Carried::Commands) => return,
+                    Some(Carried::Call(id)) => self.stop_folding((speaker.cloned(), id)),
+                    _ => {}
+                }
+                self.push(write_update(speaker, other));
+            }
+        }
+    }
+
+    /// A change that cannot be folded into its call comes next, so later ones must follow that.
+    fn stop_folding(&mut self, key: ToolKey) {
+        if let Some((number, call)) = self.tools.remove(&key) {
+            self.unsaved.insert(number, write_update(key.0.as_ref(), &call.into()));
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod additions;
 pub(crate) mod capabilities;
+pub(crate) mod carried;
 pub(crate) mod codec;
 pub(crate) mod content;
 #[cfg_attr(

@@ -26,7 +26,28 @@ impl Ongoing {
             SessionUpdate::SubagentUpdate(it) => {
                 Some((Self::Subagent(it.session_id.clone()), is_working(&it.state)?))
             }
+            #[cfg(feature = "v2")]
+            SessionUpdate::Unknown(_) => Self::of_carried(update.to_v2()?),
             other => tool_status(other).and_then(|(id, it)| Some((Self::Tool(id.clone()), it?))),
+        }
+    }
+
+    #[cfg(feature = "v2")]
+    fn of_carried(update: v2::SessionUpdate) -> Option<(Self, bool)> {
+        use v2::SessionUpdate::{CompactionUpdate, ToolCallUpdate};
+        use v2::ToolCallStatus::{Cancelled, Completed, Failed};
+        match update {
+            ToolCallUpdate(v2::ToolCallUpdate {
+                tool_call_id, status: Patch::Set(status), ..
+            }) => {
+                Some((Self::Tool(tool_call_id), !matches!(status, Completed | Failed | Cancelled)))
+            }
+            CompactionUpdate(v2::CompactionUpdate {
+                compaction_id,
+                status: Patch::Set(status),
+                ..
+            }) => Some((Self::Compaction(compaction_id), status == CompactionStatus::InProgress)),
+            _ => None,
         }
     }
 

@@ -139,7 +139,12 @@ impl StatePresenter {
                 return Ok(frames);
             }
         };
-        frames(&self.calls.write(change)).inspect(|_| self.calls.note(change))
+        let frames = frames(&self.calls.write(change))?;
+        self.calls.note(change);
+        if news.place.is_replayed && change.content.is_some() {
+            self.replayed.note_call(speaker, &change.update.tool_call_id);
+        }
+        Ok(frames)
     }
 
     /// `None` if this version says the same in another update, or cannot say it.

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use std::hash::BuildHasher;
 
 use acp_types::v2::*;
-use acp_types::{Patch, SessionId};
+use acp_types::{Patch, SessionId, ToolCallId};
+
+const CALL: &str = "call";
 
 /// Hashes of the ids that the running replay has started afresh.
 #[derive(Debug, Default)]
@@ -18,7 +20,7 @@ impl Replayed {
         speaker: Option<&SessionId>,
         update: SessionUpdate,
     ) -> (Vec<SessionUpdate>, Option<u64>) {
-        let key = built_by(&update).map(|id| self.0.hasher().hash_one((speaker, id)));
+        let key = built_by(&update).map(|built| self.key(speaker, built));
         if key.is_none_or(|key| self.0.contains(&key)) {
             return (vec![update], None);
         }
@@ -51,6 +53,14 @@ impl Replayed {
                     chunk.into(),
                 ]
             }
+            SessionUpdate::ToolCallContentChunk(chunk) => {
+                vec![ToolCallUpdate::new(&chunk.tool_call_id).with_content([]).into(), chunk.into()]
+            }
+            SessionUpdate::TerminalOutputChunk(chunk) => {
+                let emptied =
+                    TerminalUpdate::new(&chunk.terminal_id).with_output(TerminalOutput::new(""));
+                vec![emptied.into(), chunk.into()]
+            }
             whole => vec![whole],
         };
         (updates, key)
@@ -58,6 +68,15 @@ impl Replayed {
 
     pub(super) fn note(&mut self, key: Option<u64>) {
         self.0.extend(key);
+    }
+
+    /// The replay has set all of a tool call's content.
+    pub(super) fn note_call(&mut self, speaker: Option<&SessionId>, id: &ToolCallId) {
+        self.0.insert(self.key(speaker, (CALL, id.as_str())));
+    }
+
+    fn key(&self, speaker: Option<&SessionId>, built: (&str, &str)) -> u64 {
+        self.0.hasher().hash_one((speaker, built))
     }
 }
 
@@ -80,6 +99,14 @@ fn built_by(update: &SessionUpdate) -> Option<(&'static str, &str)> {
         Update::CompactionSummaryChunk(it) => return Some(("summary", it.compaction_id.as_str())),
         Update::CompactionUpdate(it) if it.summary != Patch::Keep => {
             return Some(("summary", it.compaction_id.as_str()));
+        }
+        Update::ToolCallContentChunk(it) => return Some((CALL, it.tool_call_id.as_str())),
+        Update::ToolCallUpdate(it) if it.content != Patch::Keep => {
+            return Some((CALL, it.tool_call_id.as_str()));
+        }
+        Update::TerminalOutputChunk(it) => return Some(("terminal", it.terminal_id.as_str())),
+        Update::TerminalUpdate(it) if it.output != Patch::Keep => {
+            return Some(("terminal", it.terminal_id.as_str()));
         }
         _ => return None,
     };

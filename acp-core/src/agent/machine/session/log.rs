@@ -13,6 +13,7 @@ use super::state::{Owner, OwnerPhase, Presence, Session, TurnStage};
 use crate::agent::machine::message::{ClientInfo, ConnectionId, ToConnection};
 use crate::error::{Error, Result};
 use crate::limits::at_most;
+use crate::protocol::carried::Carried;
 use crate::protocol::content;
 use crate::protocol::event::{Event, News, Place, Update};
 use crate::protocol::messages::OpenMessages;
@@ -37,6 +38,9 @@ impl Session {
         news: News<'_>,
         remembers_id: bool,
     ) -> Poll<Result<()>> {
+        if let Some(Carried::Plain(update)) = news.other().and_then(Carried::of) {
+            return self.send_news(fence, News { update: Update::Other(&update), ..news }, false);
+        }
         let is_live = !matches!(fence, Fence::Replay(_));
         if is_live {
             self.check_speaker(news)?;
