@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use acp_types::*;
 
-use super::state::{Connection, ConnectionEvent, ConnectionRequest, Route, Served, Timer};
+use super::state::{Connection, ConnectionEvent, ConnectionRequest, Served, Timer};
 use crate::agent::machine::config::LoginKind;
 use crate::agent::machine::message::{Attachment, ClientInfo, Operation, Prompt, ToSession};
 use crate::budget::Reservation;
@@ -229,8 +229,9 @@ impl Connection {
 
     /// The open session that is `id`, or in which it is a subagent with something to cancel.
     fn root_of(&self, id: &SessionId) -> Option<SessionId> {
-        let is_parent = |(_, route): &(_, &Box<Route>)| route.stoppable_subagents.contains(id);
-        let route = self.routes.get_key_value(id).or_else(|| self.routes.iter().find(is_parent));
+        let parent =
+            || self.routes.iter().find(|(_, route)| route.stoppable_subagents.contains(id));
+        let route = self.routes.get_key_value(id).or_else(parent);
         route.map(|(session, _)| session.clone())
     }
 
