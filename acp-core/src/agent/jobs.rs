@@ -134,6 +134,7 @@ impl RunningJob {
             self.is_finished = false;
             next = self.session.next_turn().await;
         }
+        self.is_finished = true;
     }
 
     async fn take_turn(&mut self, turn: Turn) {

@@ -330,10 +330,16 @@ impl SharedSession {
         wait_for(&self.stopped, check).await;
     }
 
-    /// The session's next prompt, or `None` once it has retired.
+    /// The session's next prompt, or `None` once it has retired. A turn that begins as the last one ends
+    /// gets a task of its own, so this is also `None` if another task waits already.
     pub(super) async fn next_turn(&self) -> Option<StartedJob> {
+        let mut is_waiting = false;
         poll_fn(|cx| {
             let mut state = lock(&self.state);
+            let has_waiter = state.idle_task.is_some() || state.next_turn.is_some();
+            if !std::mem::replace(&mut is_waiting, true) && has_waiter {
+                return Poll::Ready(None);
+            }
             if state.next_turn.is_some() || state.is_retired {
                 return Poll::Ready(state.next_turn.take());
             }
