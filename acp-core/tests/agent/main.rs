@@ -4,6 +4,8 @@ mod answers;
 mod background;
 mod bounds;
 mod callbacks;
+#[path = "../common/commands.rs"]
+mod commands;
 mod deadlines;
 mod editors;
 mod edits;
@@ -34,4 +36,5 @@ mod support;
 mod terminals;
 mod titles;
 mod turns;
+mod version2;
 mod work;
