@@ -5,6 +5,8 @@
 mod agent_machine {
     mod client;
     mod engine;
+    #[path = "../common/follower.rs"]
+    mod follower;
     pub(crate) mod model;
 }
 

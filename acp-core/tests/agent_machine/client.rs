@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acp_core::Budget;
-use acp_core::agent::Peer;
 use acp_core::agent::machine::{AgentConfig, Connection, Received};
+use acp_core::agent::{Peer, Principal};
 use acp_core::transport::Inbound;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::follower::{Ending, Follower};
 
 pub(crate) struct Client {
     pub(crate) machine: Connection,
@@ -17,6 +19,8 @@ pub(crate) struct Client {
     pub(crate) awaited: BTreeSet<u64>,
     /// The agent's requests that we have not answered.
     pub(crate) questions: VecDeque<Value>,
+    /// `None` for a client of version 1.
+    pub(crate) follower: Option<Follower>,
 }
 
 impl Client {
@@ -24,19 +28,28 @@ impl Client {
         config: &Arc<AgentConfig>,
         budget: &Budget,
         seed: u64,
+        is_v2: bool,
         now: Duration,
     ) -> Self {
-        let machine = Connection::new(config.clone(), Peer::local(), budget, seed.into(), now);
+        let peer = Peer::remote(Principal::owner());
+        let machine = Connection::new(config.clone(), peer, budget, seed.into(), now);
         let (awaited, questions) = Default::default();
-        let mut client = Self { machine, config: config.clone(), awaited, questions };
-        let offered = r#""fs":{"readTextFile":true,"writeTextFile":true},"terminal":true"#;
-        let newer = if seed.count_ones().is_multiple_of(2) { "" } else { r#","subagents":{}"# };
+        let follower = is_v2.then(Follower::default);
+        let mut client = Self { machine, config: config.clone(), awaited, questions, follower };
+        let subagents = (seed.count_ones() % 2 == 1).then(|| json!({}));
+        let fs = json!({ "readTextFile": true, "writeTextFile": true });
+        let offered = json!({ "fs": fs, "terminal": true, "subagents": subagents });
+        let version = 1 + u8::from(is_v2);
         client.request(
             0,
             "initialize",
-            &format!(r#""protocolVersion":1,"clientCapabilities":{{{offered}{newer}}}"#),
+            json!({ "protocolVersion": version, "clientCapabilities": offered }),
         );
         client
+    }
+
+    pub(crate) fn is_v2(&self) -> bool {
+        self.follower.is_some()
     }
 
     pub(crate) fn send(&mut self, frame: String) {
@@ -44,15 +57,15 @@ impl Client {
         self.machine.handle_received(received, Duration::ZERO);
     }
 
-    pub(crate) fn request(&mut self, id: u64, method: &str, fields: &str) {
+    pub(crate) fn request(&mut self, id: u64, method: &str, params: Value) {
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
         self.awaited.insert(id);
-        self.send(format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{fields}}}}}"#
-        ));
+        self.follower.iter_mut().for_each(|follower| follower.note_sent(&request));
+        self.send(request.to_string());
     }
 
-    pub(crate) fn notify(&mut self, method: &str, fields: &str) {
-        self.send(format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{{{fields}}}}}"#));
+    pub(crate) fn notify(&mut self, method: &str, params: Value) {
+        self.send(json!({ "jsonrpc": "2.0", "method": method, "params": params }).to_string());
     }
 
     /// Answers the oldest question, with a result that fits any of them or with an error. Returns the
@@ -66,23 +79,40 @@ impl Client {
             false => r#""error":{"code":1,"message":"no"}"#,
         };
         self.send(format!(r#"{{"jsonrpc":"2.0","id":{},{outcome}}}"#, question["id"]));
-        question["params"]["toolCall"]["title"].as_str().filter(|_| agrees).map(String::from)
+        let params = &question["params"];
+        params
+            .get("title")
+            .unwrap_or(&params["toolCall"]["title"])
+            .as_str()
+            .filter(|_| agrees)
+            .map(String::from)
     }
 
-    /// A turn's thoughts have the id of its prompt as their message id.
-    pub(crate) fn read(&mut self, now: Duration) -> Option<Value> {
+    /// The next frame, and the turn that it ends. A turn's thoughts have the id of its prompt as their
+    /// message id.
+    pub(crate) fn read(&mut self, now: Duration) -> Option<(Value, Option<Ending>)> {
         let frame = self.machine.poll_transmit(now)?;
         let message: Value = serde_json::from_str(&frame).expect("a frame is not JSON");
         match (message["id"].as_u64(), message.get("method")) {
             (Some(_), Some(_)) => self.questions.push_back(message.clone()),
             (Some(id), None) => assert!(self.awaited.remove(&id), "a second answer: {frame}"),
-            (None, _) => {
-                if let Some(turn) = message["params"]["update"]["messageId"].as_str() {
-                    let is_running = self.awaited.contains(&turn.parse().expect("a number"));
-                    assert!(is_running, "output after the answer, or to another client: {frame}");
-                }
-            }
+            (None, _) => {}
         }
-        Some(message)
+        let ending = match &mut self.follower {
+            Some(follower) => follower.note_read(&message),
+            None => self.follow_v1(&message),
+        };
+        Some((message, ending))
+    }
+
+    fn follow_v1(&self, message: &Value) -> Option<Ending> {
+        // A turn that was joined answers no request of this client's.
+        if let Some(turn) = message["params"]["update"]["messageId"].as_str()
+            && self.config.limits.keep_turns.is_zero()
+        {
+            let is_running = self.awaited.contains(&turn.parse().expect("a number"));
+            assert!(is_running, "output after the answer, or to another client: {message}");
+        }
+        Some((Some(message["id"].to_string()), message["result"]["stopReason"].as_str()?.into()))
     }
 }

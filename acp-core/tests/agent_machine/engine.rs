@@ -23,6 +23,8 @@ pub(crate) struct Facts {
     /// The chunks that the session took.
     pub(crate) said: BTreeMap<u64, usize>,
     pub(crate) approved: BTreeSet<String>,
+    /// The retry keys of the prompts that have run.
+    keys: BTreeSet<String>,
 }
 
 pub(crate) struct Engine {
@@ -43,8 +45,13 @@ fn needs_state(job: &Job) -> bool {
     matches!(job, Job::Open { .. } | Job::Prompt(_) | Job::Save { .. } | Job::Close)
 }
 
+/// A prompt's id, and its retry key or nothing.
+fn words_of(request: &PromptRequest) -> (&str, &str) {
+    request.prompt[0].as_text().and_then(|text| text.split_once(' ')).expect("an id and a key")
+}
+
 fn number_of(request: &PromptRequest) -> u64 {
-    request.prompt[0].as_text().and_then(|text| text.parse().ok()).expect("a number")
+    words_of(request).0.parse().expect("a number")
 }
 
 pub(crate) fn at_once<T>(call: impl Future<Output = T>) -> T {
@@ -104,6 +111,8 @@ impl Engine {
             assert!(!is_close || self.background.is_empty(), "a close overtook the background");
         }
         if let Job::Prompt(request) = &job {
+            let (_, key) = words_of(request);
+            assert!(key.is_empty() || facts.keys.insert(key.into()), "a retry has run again");
             self.turns.push((ticket, number_of(request)));
             facts.work.insert(number_of(request), 1);
         }
@@ -177,6 +186,12 @@ impl Engine {
                     (0..source.length).zip(at_once(store.replay(id, source.epoch, 0))?).collect();
                 batch.length = source.length;
                 at_once(store.append(epoch, &batch)).map(|()| Outcome::Copied(1))?
+            }
+            Job::ReadKeys(epoch, entries) => {
+                let page = at_once(store.replay(self.machine.id(), epoch, entries.start))?;
+                let mut keys = PromptKeys::default();
+                entries.zip(page).for_each(|(number, entry)| keys.note_entry(number, &entry));
+                Outcome::Keys(keys)
             }
             Job::Delete => {
                 at_once(store.delete(owner, self.machine.id())).map(|()| Outcome::Done)?

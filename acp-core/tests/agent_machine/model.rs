@@ -9,9 +9,11 @@ use acp_core::agent::machine::*;
 use acp_core::store::SessionStore;
 use acp_core::types::*;
 use acp_core::{Budget, Error, Limits};
+use serde_json::json;
 
 use super::client::Client;
 use super::engine::{Engine, Facts, REFUSED_MODE, at_once};
+use super::follower::Follower;
 
 const MODES: [&str; 3] = ["ask", "code", REFUSED_MODE];
 /// A job that is ended with this much luck succeeds.
@@ -30,14 +32,19 @@ struct World {
     /// The turns that have been answered as finished, which the store must have whole.
     finished: BTreeMap<u64, SessionId>,
     prompts: BTreeMap<u64, SessionId>,
+    /// The latest retry key of each session.
+    keys: BTreeMap<SessionId, u64>,
     last_id: u64,
 }
 
-/// The first byte picks the kind of history. Each later three are an action and its two arguments.
+/// The bits of the first byte pick the kind of history, whether turns are kept, and each client's
+/// version. Each later three bytes are an action and its two arguments.
 pub(crate) fn run(bytes: &[u8]) {
-    let Some((history, actions)) = bytes.split_first() else { return };
-    let mut world =
-        World::new(if history % 2 == 0 { HistoryKind::Store } else { HistoryKind::Own });
+    let Some((setting, actions)) = bytes.split_first() else { return };
+    let [is_own, keeps_turns, first_is_v2, second_is_v2] =
+        [1, 2, 4, 8].map(|bit| setting & bit != 0);
+    let history = if is_own { HistoryKind::Own } else { HistoryKind::Store };
+    let mut world = World::new(history, keeps_turns, [first_is_v2, second_is_v2]);
     world.act(0, 0, 0);
     world.run_out();
     for [action, target, argument] in actions.as_chunks().0 {
@@ -47,9 +54,11 @@ pub(crate) fn run(bytes: &[u8]) {
 }
 
 impl World {
-    fn new(history: HistoryKind) -> Self {
+    fn new(history: HistoryKind, keeps_turns: bool, are_v2: [bool; 2]) -> Self {
         let (mut config, mut limits) = (AgentConfig::new("model", "1"), Limits::default());
         limits.unsent_bytes = 1024;
+        limits.keep_turns = Duration::from_secs(if keeps_turns { 20 } else { 0 });
+        config.serve_v2();
         (config.history, config.limits) = (history, Arc::new(limits));
         let offered =
             r#"{"loadSession":true,"sessionCapabilities":{"resume":{},"delete":{},"fork":{}}}"#;
@@ -58,8 +67,9 @@ impl World {
         config.set_modes(modes).expect("modes");
 
         let (config, budget) = (Arc::new(config), Budget::new("server", 1 << 30));
-        let clients = [1, 3].map(|seed| Client::new(&config, &budget, seed, Duration::ZERO));
-        let (now, gone, sessions, known, facts, finished, prompts) = Default::default();
+        let clients = [(1, are_v2[0]), (3, are_v2[1])]
+            .map(|(seed, is_v2)| Client::new(&config, &budget, seed, is_v2, Duration::ZERO));
+        let (now, gone, sessions, known, facts, finished, prompts, keys) = Default::default();
         Self {
             config,
             budget,
@@ -71,6 +81,7 @@ impl World {
             facts,
             finished,
             prompts,
+            keys,
             last_id: 3,
         }
     }
@@ -81,36 +92,46 @@ impl World {
         let (id, index) = (self.last_id, target % 2);
         let session =
             self.known.get(target / 2 % self.known.len().max(1)).cloned().unwrap_or("none".into());
-        let (client, place) =
-            (&mut self.clients[index], format!(r#""sessionId":"{session}","cwd":"/project""#));
+        let (client, mut params) =
+            (&mut self.clients[index], json!({ "sessionId": session, "cwd": "/project" }));
         match action % 32 {
-            0 if argument < 64 => client.request(id, "session/new", &place),
-            0 if argument < 96 => client.request(id, "session/fork", &place),
-            0..=3 => {
-                self.prompts.insert(id, session);
-                let prompt = format!(r#"{place},"prompt":[{{"type":"text","text":"{id}"}}]"#);
-                client.request(id, "session/prompt", &prompt);
-            }
+            0 if argument < 64 => client.request(id, "session/new", params),
+            0 if argument < 96 => client.request(id, "session/fork", params),
+            0..=3 => self.prompt(index, session, argument),
             4 if argument < 64 => {
-                client
-                    .notify("session/cancel", &format!(r#""sessionId":"child-{}""#, argument % 4));
+                client.notify(
+                    "session/cancel",
+                    json!({ "sessionId": format!("child-{}", argument % 4) }),
+                );
             }
-            4 => client.notify("session/cancel", &place),
+            4 => client.notify("session/cancel", params),
             5 => {
                 let latest = client.awaited.last().copied().unwrap_or(0);
-                client.notify("$/cancel_request", &format!(r#""requestId":{latest}"#));
+                client.notify("$/cancel_request", json!({ "requestId": latest }));
             }
             6 | 7 => {
-                let method =
-                    ["load", "load", "load", "resume", "resume", "resume", "close", "delete"];
-                client.request(id, &format!("session/{}", method[argument % 8]), &place);
+                let method = match argument % 8 {
+                    0..3 if client.is_v2() => {
+                        params["replayFrom"] = json!({ "type": "start" });
+                        "session/resume"
+                    }
+                    0..3 => "session/load",
+                    3..6 => "session/resume",
+                    6 => "session/close",
+                    _ => "session/delete",
+                };
+                client.request(id, method, params);
             }
-            8 => client.request(
-                id,
-                "session/set_mode",
-                &format!(r#"{place},"modeId":"{}""#, MODES[argument % 3]),
-            ),
-            9 if argument < 64 => self.disconnect(index),
+            8 if client.is_v2() => {
+                let mode = MODES[argument % 3];
+                let params = json!({ "sessionId": session, "configId": "mode", "type": "id", "value": mode });
+                client.request(id, "session/set_config_option", params);
+            }
+            8 => {
+                params["modeId"] = json!(MODES[argument % 3]);
+                client.request(id, "session/set_mode", params);
+            }
+            9 if argument < 64 => self.disconnect(index, argument % 2 == 1),
             9 if argument < 128 => self.claim_elsewhere(&session),
             9 => client
                 .send(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
@@ -134,8 +155,29 @@ impl World {
         self.carry_out();
     }
 
-    fn disconnect(&mut self, index: usize) {
-        let next = Client::new(&self.config, &self.budget, self.last_id << 8, self.now);
+    /// Its text is its id, and then any retry key. Half of those keys are that of an earlier prompt.
+    fn prompt(&mut self, index: usize, session: SessionId, argument: usize) {
+        let (id, client) = (self.last_id, &mut self.clients[index]);
+        // An agent's own history does not keep the keys.
+        let has_key =
+            client.is_v2() && self.config.history == HistoryKind::Store && argument % 4 < 2;
+        let key = has_key.then(|| {
+            let latest = self.keys.entry(session.clone()).or_insert(id);
+            *latest = if argument.is_multiple_of(4) { *latest } else { id };
+            latest.to_string()
+        });
+        let text = format!("{id} {}", key.as_deref().unwrap_or_default());
+        let prompt = json!([{ "type": "text", "text": text }]);
+        client.request(
+            id,
+            "session/prompt",
+            json!({ "sessionId": session, "prompt": prompt, "idempotencyKey": key }),
+        );
+        self.prompts.insert(id, session);
+    }
+
+    fn disconnect(&mut self, index: usize, next_is_v2: bool) {
+        let next = Client::new(&self.config, &self.budget, self.last_id << 8, next_is_v2, self.now);
         let mut old = std::mem::replace(&mut self.clients[index], next);
         old.machine.handle_end(Error::other("cut off"), self.now);
         old.machine.handle_write_failure();
@@ -185,11 +227,10 @@ impl World {
     }
 
     fn read(&mut self, index: usize) -> bool {
-        let Some(message) = self.clients[index].read(self.now) else { return false };
+        let Some((message, ending)) = self.clients[index].read(self.now) else { return false };
         self.known.extend(message["result"]["sessionId"].as_str().map(SessionId::from));
-        if let (Some(turn), Some(reason)) =
-            (message["id"].as_u64(), message["result"]["stopReason"].as_str())
-        {
+        if let Some((Some(turn), reason)) = ending.filter(|(_, reason)| reason != "error") {
+            let turn = turn.parse().expect("a number");
             assert_eq!(
                 self.facts.work.get(&turn).unwrap_or(&0),
                 &0,
@@ -250,7 +291,9 @@ impl World {
                     self.clients.iter().all(|it| it.awaited.is_empty()),
                     "a request was never answered"
                 );
-                (0..2).for_each(|index| self.disconnect(index));
+                let mut followers = self.clients.iter().flat_map(|client| &client.follower);
+                assert!(followers.all(Follower::is_at_rest), "a turn never ended");
+                (0..2).for_each(|index| self.disconnect(index, false));
                 self.carry_out();
             }
         }
