@@ -1,16 +1,18 @@
-//! Two scripted clients of one agent.
+//! Two scripted clients of one agent, each of either version.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_core::agent::{AgentServer, OwnHistory, Peer, Principal};
+use acp_core::agent::{AgentServer, OwnHistory, Peer, Principal, RemoteAccess};
 use acp_core::store::StoreError;
 use acp_core::transport::{Transport, in_memory};
-use acp_core::types::{SessionInfo, SessionMode, SessionModeState};
+use acp_core::types::{CreateTerminalRequest, SessionInfo, SessionMode, SessionModeState};
 use acp_core::{Limits, Runtime};
 use acp_testkit::{Sim, Value, json};
 
+use super::commands::{Commands, Life};
 use super::flaky_store::{Fault, Flaky};
+use super::follower::Follower;
 use super::ledger::Ledger;
 use super::network::Network;
 use super::script::{MODES, SCRIPTS, Scripted};
@@ -22,8 +24,12 @@ const UNSENT_BYTES: usize = 1024;
 pub(crate) enum Action {
     New,
     Prompt,
+    /// Repeats the latest prompt that has a retry key.
+    Retry,
     Cancel,
     CancelRequest,
+    /// Cancels the latest tool call or terminal that has offered that.
+    CancelPart,
     Close,
     Delete,
     Load,
@@ -56,9 +62,11 @@ pub(crate) fn run(bytes: &[u8]) {
         Prompt,
         Prompt,
         Prompt,
+        Retry,
         Cancel,
         Cancel,
         CancelRequest,
+        CancelPart,
         Close,
         Delete,
         Load,
@@ -90,9 +98,14 @@ pub(crate) fn run(bytes: &[u8]) {
     let mut world = World::new(
         *seed,
         [Setting::Local, Setting::Resumable, Setting::KeptTurns][usize::from(seed % 3)],
+        seed / 6,
     );
     for [action, connection, argument] in actions.as_chunks().0 {
         world.act(*connection, ACTIONS[usize::from(*action) % ACTIONS.len()], *argument);
+    }
+    // The end withdraws all prompts that are held, so in half of the runs they get their turns first.
+    if *seed >= 128 {
+        world.drain();
     }
     world.finish();
 }
@@ -101,27 +114,41 @@ pub(crate) struct World {
     sim: Sim,
     agent: Arc<AgentServer>,
     store: Arc<Flaky>,
+    is_stored: bool,
     ledger: Ledger,
     setting: Setting,
     networks: [Network; 2],
     /// Each with a number that no other connection has had.
     clients: Vec<(usize, Wire)>,
     sessions: Vec<Value>,
+    /// The params of the latest prompt with a retry key.
+    keyed: Option<Value>,
+    /// The method and the params that cancel the latest part which has offered that.
+    part: Option<(&'static str, Value)>,
     last_number: usize,
 }
 
 impl World {
-    /// With one session, which the first client has open. Odd seeds have a store.
-    pub(crate) fn new(seed: u8, setting: Setting) -> Self {
+    /// With one session, which the first client has open. Odd seeds have a store. The two low bits of
+    /// `versions` say which clients speak version 2.
+    pub(crate) fn new(seed: u8, setting: Setting, versions: u8) -> Self {
         let (sim, ledger, is_stored) = (Sim::new(seed.into()), Ledger::default(), seed % 2 == 1);
         let mut limits = Limits::default();
         limits.unsent_bytes = UNSENT_BYTES;
         if setting == Setting::KeptTurns {
             limits.keep_turns = Duration::from_secs(20);
+            ledger.facts().keeps_turns = true;
         }
         let (tapped, agent) =
             (ledger.clone(), Scripted { sim: sim.clone(), ledger: ledger.clone() });
+        let counted = ledger.clone();
+        let start = move |command: &CreateTerminalRequest| -> Life {
+            Box::new(counted.work(&command.command))
+        };
         let agent = AgentServer::new("model", "1", agent)
+            .protocol_v2()
+            .local_terminals(Commands(sim.clone(), start))
+            .remote_access(RemoteAccess::new().allow_root("/project").allow_terminals())
             .limits(limits)
             .modes(SessionModeState::new(MODES[0], MODES.map(|id| SessionMode::new(id, id))))
             .tap(move |flow, frame| tapped.observe(flow, frame));
@@ -140,20 +167,24 @@ impl World {
             sim,
             agent,
             store,
+            is_stored,
             ledger,
             setting,
             networks: Default::default(),
             clients: Vec::new(),
             sessions: Vec::new(),
+            keyed: None,
+            part: None,
             last_number: 0,
         };
-        world.clients = vec![world.connect(0), world.connect(1)];
+        world.clients =
+            vec![world.connect(0, versions & 1 != 0), world.connect(1, versions & 2 != 0)];
         world.act(0, Action::New, 0);
         world.drain();
         world
     }
 
-    fn connect(&mut self, index: usize) -> (usize, Wire) {
+    fn connect(&mut self, index: usize, is_v2: bool) -> (usize, Wire) {
         let (mut wire, theirs, peer): (_, Box<dyn Transport>, _) = if self.setting == Setting::Local
         {
             let (ours, theirs) = in_memory();
@@ -170,7 +201,9 @@ impl World {
         self.sim.spawn(Box::pin(async { drop(serving.await) }));
         let all =
             json!({ "fs": { "readTextFile": true, "writeTextFile": true }, "terminal": true });
-        wire.send(json!({ "id": 0, "method": "initialize", "params": { "protocolVersion": 1, "clientCapabilities": all } }));
+        let hello = json!({ "protocolVersion": 1 + u8::from(is_v2), "clientCapabilities": all });
+        wire.follower = is_v2.then(Follower::default);
+        wire.send(json!({ "id": 0, "method": "initialize", "params": hello }));
         self.last_number += 1;
         (self.last_number, wire)
     }
@@ -184,6 +217,7 @@ impl World {
         let (id, (number, wire)) = (format!("r{}", self.last_number), &mut self.clients[index]);
         let mut params =
             json!({ "sessionId": session, "cwd": "/project", "_meta": { "connection": number } });
+        let is_v2 = wire.follower.is_some();
         let mut request = |method: &str, params| {
             wire.send(json!({ "id": id, "method": method, "params": params }))
         };
@@ -191,11 +225,35 @@ impl World {
             Action::New => request("session/new", params),
             Action::Close => request("session/close", params),
             Action::Delete => request("session/delete", params),
+            Action::Load if is_v2 => {
+                params["replayFrom"] = json!({ "type": "start" });
+                request("session/resume", params);
+            }
             Action::Load => request("session/load", params),
             Action::Resume => request("session/resume", params),
             Action::Prompt => {
                 params["prompt"] = json!([{ "type": "text", "text": format!("{id} {}", SCRIPTS[argument % SCRIPTS.len()]) }]);
+                // An agent's own history does not keep the keys.
+                if is_v2 && self.is_stored && argument % 2 == 1 {
+                    params["idempotencyKey"] = json!(id);
+                    self.keyed = Some(params.clone());
+                }
                 request("session/prompt", params);
+            }
+            Action::Retry => {
+                if let Some(mut retry) = self.keyed.clone().filter(|_| is_v2) {
+                    let key = retry["idempotencyKey"].as_str().expect("a key");
+                    self.ledger.facts().keys.insert(id.clone(), key.into());
+                    retry["prompt"][0]["text"] = json!(format!("{id} s"));
+                    retry["_meta"] = params["_meta"].take();
+                    request("session/prompt", retry);
+                }
+            }
+            Action::CancelPart => self.part.clone().into_iter().for_each(|(method, params)| request(method, params)),
+            Action::SetMode if is_v2 => {
+                (params["configId"], params["type"]) = (json!("mode"), json!("id"));
+                params["value"] = json!(MODES[argument % MODES.len()]);
+                request("session/set_config_option", params);
             }
             Action::SetMode => {
                 params["modeId"] = json!(MODES[argument % MODES.len()]);
@@ -215,12 +273,16 @@ impl World {
             Action::Answer => _ = self.answer(index, argument),
             Action::Step => (0..=argument % 16).for_each(|_| _ = self.step()),
             Action::Wait => self.wait([60, 300, 6000, 25_000][argument % 4]),
-            Action::Disconnect => self.clients[index] = self.connect(index),
+            Action::Disconnect => self.clients[index] = self.connect(index, argument % 2 == 1),
             // A client that has not initialized in time is not waited for.
             Action::Cut if wire.read.is_empty() => {}
             Action::Cut => self.networks[index].cut(),
         }
         self.check();
+    }
+
+    pub(crate) fn speaks_v2(&self, index: usize) -> bool {
+        self.clients[index].1.follower.is_some()
     }
 
     fn step(&mut self) -> bool {
@@ -236,11 +298,20 @@ impl World {
     }
 
     fn read(&mut self, index: usize) -> bool {
-        let message = self.clients[index].1.read();
-        self.sessions.extend(
-            message.iter().filter_map(|message| message.pointer("/result/sessionId").cloned()),
-        );
-        message.is_some()
+        let Some(message) = self.clients[index].1.read() else { return false };
+        self.sessions.extend(message.pointer("/result/sessionId").cloned());
+        let Value::Object(update) = &message["params"]["update"] else { return true };
+        if update.get("capabilities").is_some_and(Value::is_object) {
+            let (method, member) = match update.contains_key("terminalId") {
+                true => ("terminal/cancel", "terminalId"),
+                false => ("tool_call/cancel", "toolCallId"),
+            };
+            self.part = Some((
+                method,
+                json!({ "sessionId": message["params"]["sessionId"], member: update[member] }),
+            ));
+        }
+        true
     }
 
     /// One in four answers is an error.
@@ -251,10 +322,9 @@ impl World {
             wire.send(json!({ "id": question["id"], "error": { "code": 1, "message": "no" } }));
             return true;
         }
-        self.ledger
-            .facts()
-            .allowed
-            .extend(question["params"]["toolCall"]["title"].as_str().map(String::from));
+        let params = &question["params"];
+        let title = params.get("title").unwrap_or(&params["toolCall"]["title"]);
+        self.ledger.facts().allowed.extend(title.as_str().map(String::from));
         let outcome = json!({ "outcome": "selected", "optionId": "allow" });
         wire.send(json!({ "id": question["id"], "result": { "outcome": outcome, "content": "", "terminalId": "t" } }));
         true
@@ -291,10 +361,13 @@ impl World {
             self.wait(millis);
         }
         self.drain();
-        // The second client has only initialized, with the same frames as the first.
-        let (facts, first) = (self.ledger.facts(), &self.clients[0].1);
-        for (agents, clients) in facts.frames.iter().zip([&first.sent, &first.read]) {
-            assert!(agents.iter().filter(|frame| **frame != clients[0]).eq(&clients[1..]));
+        // The second client has only initialized.
+        let facts = self.ledger.facts();
+        let [first, second] =
+            [0, 1].map(|index| [&self.clients[index].1.sent, &self.clients[index].1.read]);
+        for (agents, (first, second)) in facts.frames.iter().zip(first.into_iter().zip(second)) {
+            let hellos = [&first[0], &second[0]];
+            assert!(agents.iter().filter(|frame| !hellos.contains(frame)).eq(&first[1..]));
         }
     }
 
@@ -307,19 +380,19 @@ impl World {
                 wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": id } }));
             }
         }
-        // A turn that was joined is nobody's request.
-        if self.setting == Setting::KeptTurns {
-            self.agent.cancel_turns(None);
-        }
         for millis in [100, 100, 8000, 8000, 40_000, 8000, 0] {
+            // A turn that was joined is nobody's request, nor is one of version 2.
+            if self.setting == Setting::KeptTurns || self.speaks_v2(0) || self.speaks_v2(1) {
+                self.agent.cancel_turns(None);
+            }
             self.drain();
             self.wait(millis);
         }
         self.drain();
-        assert!(
-            self.clients.iter().all(|(_, wire)| wire.awaited.is_empty()),
-            "a request was never answered"
-        );
+        for (_, wire) in &self.clients {
+            assert!(wire.awaited.is_empty(), "a request was never answered");
+            assert!(wire.follower.iter().all(Follower::is_at_rest), "a turn never ended");
+        }
         self.clients.clear();
         self.wait(if self.setting == Setting::Local { 100 } else { 250_000 });
         self.check();

@@ -16,7 +16,15 @@ pub(crate) struct Facts {
     /// The connection and session of each turn whose handler has not returned.
     pub(crate) unfinished: BTreeMap<String, (Value, Value)>,
     cancelled: BTreeSet<String>,
+    /// Those whose prompt has had an answer that no output may follow.
     answered: BTreeSet<String>,
+    /// Those of which some client has been told the end. An earlier client may still be reading them.
+    ended: BTreeSet<String>,
+    /// The turn that each retry repeats.
+    pub(crate) keys: BTreeMap<String, String>,
+    /// Those that have run, under whichever attempt.
+    started: BTreeSet<String>,
+    pub(crate) keeps_turns: bool,
     pub(crate) allowed: BTreeSet<String>,
     /// The bytes of each turn's text that have been said and not yet written.
     pub(crate) unwritten: BTreeMap<String, isize>,
@@ -44,6 +52,14 @@ impl Facts {
             self.breaches.push(format!("{breach}: {subject}"));
         }
     }
+
+    fn note_end(&mut self, turn: &str, reason: &str) {
+        let is_quiet = self.work.get(turn).is_none_or(|work| *work == 0);
+        self.require(is_quiet, "answered while its work was alive", turn);
+        let is_heeded = !self.cancelled.contains(turn) || reason == "cancelled";
+        self.require(is_heeded, "a cancel was lost", turn);
+        self.ended.insert(turn.into());
+    }
 }
 
 impl Ledger {
@@ -63,11 +79,21 @@ impl Ledger {
         Alive(self.clone(), |facts| &mut facts.states, session.into())
     }
 
+    pub(crate) fn turn_starts(&self, turn: &str) {
+        let mut facts = self.facts();
+        let first_attempt = facts.keys.get(turn).map_or(turn, String::as_str).to_owned();
+        let (is_first, is_refused) =
+            (facts.started.insert(first_attempt), facts.answered.contains(turn));
+        facts.require(is_first, "a prompt ran twice", turn);
+        facts.require(!is_refused, "a prompt ran although it was refused", turn);
+    }
+
     pub(crate) fn tool_starts(&self, turn: &str) {
         let mut facts = self.facts();
         let is_live = facts.allowed.contains(turn)
             && !facts.cancelled.contains(turn)
-            && !facts.answered.contains(turn);
+            && !facts.answered.contains(turn)
+            && !facts.ended.contains(turn);
         facts.require(is_live, "a tool ran without a live approval", turn);
     }
 
@@ -94,6 +120,18 @@ impl Ledger {
                     .collect();
                 facts.cancelled.extend(turns);
             }
+            // The turn may move to that client, and then no cancel of its first one counts.
+            (Flow::Received, Some("session/load" | "session/resume")) if facts.keeps_turns => {
+                facts
+                    .unfinished
+                    .retain(|_, (from, session)| *from == place.0 || *session != place.1);
+            }
+            (Flow::Sent, Some("session/update"))
+                if let Some(reason) = params["update"]["stopReason"].as_str()
+                    && let Some(turn) = params["update"]["_meta"]["turn"].as_str() =>
+            {
+                facts.note_end(turn, reason);
+            }
             // The model's store turns thoughts into messages, so a replay does not count here.
             (Flow::Sent, Some("session/update"))
                 if params["update"]["sessionUpdate"] == "agent_thought_chunk"
@@ -111,16 +149,12 @@ impl Ledger {
             {
                 facts.unfinished.remove(id);
             }
-            (Flow::Sent, None) => {
+            (Flow::Sent, None) if let Some(reason) = message["result"]["stopReason"].as_str() => {
+                facts.note_end(id, reason);
                 facts.answered.insert(id.into());
-                if let Some(reason) = message["result"]["stopReason"].as_str() {
-                    let (is_quiet, is_cancelled) = (
-                        facts.work.get(id).is_none_or(|work| *work == 0),
-                        facts.cancelled.contains(id),
-                    );
-                    facts.require(is_quiet, "answered while its work was alive", id);
-                    facts.require(!is_cancelled || reason == "cancelled", "a cancel was lost", id);
-                }
+            }
+            (Flow::Sent, None) if message["error"].is_object() => {
+                _ = facts.answered.insert(id.into())
             }
             _ => {}
         }

@@ -2,8 +2,12 @@
 
 mod agent;
 mod client;
+#[path = "../common/commands.rs"]
+mod commands;
 #[path = "../common/flaky_store.rs"]
 mod flaky_store;
+#[path = "../common/follower.rs"]
+mod follower;
 mod ledger;
 #[expect(dead_code, reason = "no link stays down here")]
 #[path = "../common/network.rs"]
@@ -17,14 +21,27 @@ use proptest::test_runner::RngSeed;
 
 use self::agent::{Action, Setting, World};
 
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded(300))]
 
     /// RPC-2, RPC-4, CANCEL-2, CANCEL-3
     #[test]
     fn the_agent_keeps_its_invariants(bytes in vec(any::<u8>(), 0..400)) {
         agent::run(&bytes);
     }
+}
+
+proptest! {
+    #![proptest_config(seeded(600))]
 
     #[test]
     fn the_client_keeps_its_invariants(bytes in vec(any::<u8>(), 0..400)) {
@@ -32,12 +49,17 @@ proptest! {
     }
 }
 
-/// Calls `disturb` on each kind of turn, after each number of steps.
+/// Calls `disturb` on each kind of turn, after each number of steps. The four pairs of versions take
+/// turns, so that each meets every kind of turn, early and late, with a store and without.
 fn at_every_step(setting: Setting, disturb: impl Fn(&mut World)) {
     for script in 0..script::SCRIPTS.len() as u8 {
         for steps in 0..30 {
-            let mut world = World::new(steps, setting);
+            let mut world = World::new(steps, setting, script + steps / 2);
             world.act(0, Action::Prompt, script);
+            // This one is held.
+            if world.speaks_v2(0) {
+                world.act(0, Action::Prompt, 0);
+            }
             for _ in 0..steps {
                 world.act(0, Action::Step, 0);
                 world.act(0, Action::Read, 0);

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use acp_core::agent::{Agent, Command, Permission, SessionHandle, Setup, Tool, Turn};
 use acp_core::types::{
-    ContentChunk, SessionConfigId, SessionConfigValue, SessionUpdate, StopReason,
+    ContentChunk, Meta, SessionConfigId, SessionConfigValue, SessionUpdate, StopReason,
 };
 use acp_core::{Error, Result, Runtime, async_trait};
-use acp_testkit::Sim;
+use acp_testkit::{Sim, json};
 
 use super::ledger::{Alive, Ledger};
 
@@ -40,6 +40,9 @@ impl Agent for Scripted {
         let (name, script) =
             turn.texts().next().and_then(|text| text.split_once(' ')).expect("a name and a script");
         let _handler = self.ledger.work(name);
+        self.ledger.turn_starts(name);
+        // In version 2, nothing else in the end of a turn says which it was.
+        turn.set_response_meta(Meta::new(&json!({ "turn": name }))?);
         self.check_mode(turn.session());
         for letter in script.chars() {
             self.perform(letter, turn, name.to_owned()).await?;
@@ -97,7 +100,7 @@ impl Scripted {
             '!' => std::panic::resume_unwind(Box::new(())),
             'r' => drop(turn.files().read("a").await),
             'W' => drop(turn.files().write("a", "").await),
-            't' => drop(turn.terminal(Command::new("a")).await?.wait().await),
+            't' => drop(turn.terminal(Command::new(name).args(["a"])).await?.wait().await),
             'd' | 'z' => {
                 let work = ledger.work(&name);
                 turn.defer(async move |turn| {

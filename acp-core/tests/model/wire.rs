@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 
 use acp_core::transport::{Inbound, Transport};
-use acp_testkit::{Value, json};
+use acp_testkit::{Schema, Value, json};
 use futures_util::{FutureExt, SinkExt, StreamExt};
+
+use super::follower::Follower;
 
 pub(crate) struct Wire {
     transport: Box<dyn Transport>,
@@ -16,6 +18,8 @@ pub(crate) struct Wire {
     pub(crate) awaited: Vec<Value>,
     /// The other side's requests that we have not answered.
     pub(crate) questions: VecDeque<Value>,
+    /// For a client of version 2.
+    pub(crate) follower: Option<Follower>,
 }
 
 impl Wire {
@@ -27,12 +31,14 @@ impl Wire {
             unsent: VecDeque::new(),
             awaited: Vec::new(),
             questions: VecDeque::new(),
+            follower: None,
         }
     }
 
     pub(crate) fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = json!("2.0");
         self.awaited.extend(message.get("id").filter(|_| message.get("method").is_some()).cloned());
+        self.follower.iter_mut().for_each(|follower| follower.note_sent(&message));
         self.send_text(message.to_string());
     }
 
@@ -59,6 +65,10 @@ impl Wire {
         };
         self.read.push(String::from_utf8_lossy(&frame).into_owned());
         let message: Value = serde_json::from_slice(&frame).expect("a frame is not JSON");
+        if let Some(follower) = &mut self.follower {
+            follower.note_read(&message);
+            self.check_schema(&message);
+        }
         match (message.get("method"), message.get("id")) {
             (Some(_), Some(_)) => self.questions.push_back(message.clone()),
             (None, Some(id)) if !id.is_null() => {
@@ -72,5 +82,13 @@ impl Wire {
             _ => {}
         }
         Some(message)
+    }
+
+    /// A flood repeats one frame, which is checked once.
+    fn check_schema(&self, message: &Value) {
+        let is_repeat = matches!(&self.read[..], [.., before, last] if before == last);
+        if let Some(method) = message["method"].as_str().filter(|_| !is_repeat) {
+            assert_eq!(Schema::V2.check_params(method, &message["params"]), Ok(()), "{message}");
+        }
     }
 }
