@@ -42,6 +42,23 @@ async fn output_is_bounded_even_without_a_limit() {
     assert!(is_truncated && output.len() == 1 << 20 && output.ends_with("y\nend"));
 }
 
+/// The command waits for a named pipe, so its first words can only have come while it ran.
+#[tokio::test]
+async fn a_follower_gets_the_output_as_it_comes_and_a_late_one_gets_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let fifo = folder.path().join("go");
+    assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    // The pause splits a character.
+    let line = format!(r"printf 'a\342\202'; cat {fifo:?}; printf '\254b'");
+    let (terminal, mut position) = (start(CreateTerminalRequest::new("s", line)).await, 0);
+    assert_eq!(terminal.follow(&mut position).await.unwrap().unwrap(), "a");
+    std::fs::write(fifo, "").unwrap();
+    assert_eq!(terminal.follow(&mut position).await.unwrap().unwrap(), "€b");
+    assert_eq!(terminal.follow(&mut position).await.unwrap(), None);
+    assert_eq!(terminal.output().await.unwrap().exit_status.unwrap().exit_code, Some(0));
+    assert_eq!(terminal.follow(&mut 0).await.unwrap().unwrap(), "a€b");
+}
+
 /// TERM-4. A background job holds a named pipe open, so the end of that is the end of the job.
 #[tokio::test]
 async fn killing_or_dropping_ends_the_whole_group() {
