@@ -14,6 +14,10 @@ struct Agent {
 
 impl Agent {
     fn start(folder: &Path) -> Self {
+        Self::start_under(1, folder)
+    }
+
+    fn start_under(version: u8, folder: &Path) -> Self {
         let program = std::env::current_exe()
             .unwrap()
             .ancestors()
@@ -21,6 +25,7 @@ impl Agent {
             .unwrap()
             .join("examples/editor-agent");
         let mut child = Command::new(program)
+            .args((version == 2).then_some("--v2"))
             .arg("--store")
             .arg(folder.join("s.db"))
             .stdin(Stdio::piped())
@@ -29,7 +34,7 @@ impl Agent {
             .unwrap();
         let mut agent =
             Self { frames: BufReader::new(child.stdout.take().unwrap()).lines(), child };
-        agent.call("initialize", json!({ "protocolVersion": 1 }));
+        agent.call("initialize", json!({ "protocolVersion": version }));
         agent
     }
 
@@ -114,6 +119,34 @@ fn whenever_it_is_killed_answered_turns_survive_and_no_tool_call_stays_open() {
         }
     }
     assert!(!answered.is_empty() && failed_calls > 0, "the kills missed a case");
+}
+
+#[test]
+fn whenever_it_is_killed_a_prompt_that_is_retried_enters_the_conversation_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut agent = Agent::start_under(2, folder.path());
+    let session = agent.call("session/new", json!({ "cwd": folder.path() }))["sessionId"].clone();
+    let mut resume = json!({ "sessionId": session, "cwd": folder.path() });
+    let mut messages = Vec::new();
+    for round in 0..12 {
+        let text = json!([{ "type": "text", "text": format!("/write a.txt {round}") }]);
+        let prompt =
+            json!({ "sessionId": session, "prompt": text, "idempotencyKey": round.to_string() });
+        agent.send(json!({ "id": 2, "method": "session/prompt", "params": prompt }));
+        // A turn gets as far as its question, which is at least four frames.
+        agent.frames.by_ref().take(round % 4).for_each(drop);
+        drop(agent);
+        agent = Agent::start_under(2, folder.path());
+        agent.call("session/resume", resume.clone());
+        messages.push(agent.call("session/prompt", prompt)["messageId"].clone());
+        agent.call("session/close", resume.clone());
+        agent.call("session/resume", resume.clone());
+    }
+    resume["replayFrom"] = json!({ "type": "start" });
+    let replay: Vec<_> = agent.request("session/resume", resume).collect();
+    let updates = replay.iter().map(|frame| &frame["params"]["update"]);
+    let prompts = updates.filter(|update| update["sessionUpdate"] == "user_message");
+    assert!(prompts.map(|update| &update["messageId"]).eq(&messages), "{replay:?}");
 }
 
 #[test]
