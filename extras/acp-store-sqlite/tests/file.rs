@@ -136,18 +136,20 @@ impl Agent for Reader {
 
 /// Each file has one sealed session in the mode `code`, whose process died while a tool call was
 /// open. They must never be regenerated: they stand for what users have on their disks.
-async fn load_and_prompt(file: &[u8]) -> String {
-    let folder = Folder::with_store(file);
-    let agent = AgentServer::new("reader", "1", Reader)
+fn reader_of(folder: &Folder) -> AgentServer {
+    AgentServer::new("reader", "1", Reader)
         .modes(SessionModeState::new(
             "ask",
             [SessionMode::new("ask", "Ask"), SessionMode::new("code", "Code")],
         ))
         .additional_directories()
         .store(folder.open())
-        .unattended();
+        .unattended()
+}
 
-    let mut client = ScriptedPeer::client_of(agent, &TokioRuntime::current());
+async fn load_and_prompt(file: &[u8]) -> String {
+    let folder = Folder::with_store(file);
+    let mut client = ScriptedPeer::client_of(reader_of(&folder), &TokioRuntime::current());
     client.call("initialize", json!({ "protocolVersion": 1 })).await;
     let session =
         client.call("session/list", json!({})).await["result"]["sessions"][0]["sessionId"].clone();
@@ -168,4 +170,28 @@ async fn a_version_1_file_opens_whole() {
 #[tokio::test]
 async fn a_version_2_file_opens_whole() {
     insta::assert_snapshot!(load_and_prompt(include_bytes!("version-2.db")).await);
+}
+
+#[tokio::test]
+async fn the_oldest_file_opens_whole_under_protocol_version_2() {
+    let folder = Folder::with_store(include_bytes!("version-1.db"));
+    let mut client =
+        ScriptedPeer::client_of(reader_of(&folder).protocol_v2(), &TokioRuntime::current());
+    client
+        .call(
+            "initialize",
+            json!({ "protocolVersion": 2, "info": { "name": "test", "version": "1" } }),
+        )
+        .await;
+    let session =
+        client.call("session/list", json!({})).await["result"]["sessions"][0]["sessionId"].clone();
+    client
+        .call(
+            "session/resume",
+            json!({ "sessionId": session, "cwd": "/project", "replayFrom": { "type": "start" } }),
+        )
+        .await;
+    insta::assert_snapshot!(
+        client.transcript().to_string().split_inclusive('\n').skip(4).collect::<String>()
+    );
 }
