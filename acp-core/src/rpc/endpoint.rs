@@ -122,20 +122,19 @@ impl<P, S> Endpoint<P, S> {
 
     /// Takes a request that holds `bytes` into service, or refuses it and returns false.
     pub(crate) fn admit(&mut self, id: &RequestId, bytes: usize, note: S) -> bool {
-        let admitted = if self.served.contains_key(id) {
-            Err(id_in_flight())
-        } else if self.is_full() {
-            Err(Error::limit("requests", self.limits.requests))
-        } else {
-            self.account.reserve(bytes)
-        };
-        match admitted {
-            Ok(reservation) => self.served.insert(id.clone(), (note, reservation)).is_none(),
-            Err(error) => {
-                self.refuse(id, &error);
-                false
-            }
+        self.try_admit(id, bytes, note).inspect_err(|error| self.refuse(id, error)).is_ok()
+    }
+
+    /// As [`admit`](Self::admit), but the refusal is left to the caller.
+    pub(crate) fn try_admit(&mut self, id: &RequestId, bytes: usize, note: S) -> Result<()> {
+        if self.served.contains_key(id) {
+            return Err(id_in_flight());
         }
+        if self.is_full() {
+            return Err(Error::limit("requests", self.limits.requests));
+        }
+        self.served.insert(id.clone(), (note, self.account.reserve(bytes)?));
+        Ok(())
     }
 
     /// Answers a request without taking it into service.
@@ -151,9 +150,14 @@ impl<P, S> Endpoint<P, S> {
 
     /// Refuses a request that was in service. Unlike an answer, this frees its place at once.
     pub(crate) fn evict(&mut self, id: &RequestId, error: &Error) -> Option<S> {
-        let (note, _) = self.served.remove(id)?;
+        let note = self.forget(id)?;
         self.refuse(id, error);
         Some(note)
+    }
+
+    /// Takes a request out of service with no word to the peer.
+    pub(crate) fn forget(&mut self, id: &RequestId) -> Option<S> {
+        self.served.remove(id).map(|(note, _)| note)
     }
 
     /// The note on a request that is being served.

@@ -68,8 +68,12 @@ impl Reply {
     ///
     /// If the peer's answer is not a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let parsed = Payload::new(str::from_utf8(&self.0).map_err(Error::from_source)?).parse();
-        parsed
+        Self::parse_text(Payload::new(str::from_utf8(&self.0).map_err(Error::from_source)?))
+    }
+
+    pub(crate) fn parse_text<T: DeserializeOwned>(result: Payload<'_>) -> Result<T> {
+        result
+            .parse()
             .map_err(|error| Error::other(format_args!("the peer's answer is malformed: {error}")))
     }
 }
