@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use acp_types::{Method, RequestId, SessionId};
 
+use super::layer::Stack;
 use super::side::Side;
 use crate::error::Result;
 use crate::extensions::session_of;
@@ -14,17 +15,20 @@ use crate::transport::{Arrival, Inbound, LinkState};
 
 pub(super) type Inspector = Arc<dyn Fn(Side, &Message<'_>) -> Result<()> + Send + Sync>;
 
-/// A message's envelope, with the `frame` to pass on. A `method` of `None` is a custom one.
+/// A message's envelope, with the `frame` to pass on. A `method` of `None` is a custom one, and
+/// `handled` is the method's name if a layer has a handler for it.
 pub(super) enum Input<'a> {
     Request {
         id: RequestId,
         method: Option<Method>,
+        handled: Option<&'static str>,
         session: Option<SessionId>,
         /// The error is the inspector's.
         frame: Result<String>,
     },
     Notification {
         method: Option<Method>,
+        handled: Option<&'static str>,
         params: Payload<'a>,
         frame: String,
     },
@@ -46,12 +50,13 @@ pub(super) enum Input<'a> {
 pub(super) struct Reader {
     side: Side,
     inspector: Option<Inspector>,
+    layers: Stack,
     agent_output: AgentOutput,
 }
 
 impl Reader {
-    pub(super) fn new(side: Side, inspector: Option<Inspector>) -> Self {
-        Self { side, inspector, agent_output: AgentOutput::default() }
+    pub(super) fn new(side: Side, inspector: Option<Inspector>, layers: Stack) -> Self {
+        Self { side, inspector, layers, agent_output: AgentOutput::default() }
     }
 
     /// Returns nothing for an agent's log line, and for most notifications that the inspector stops.
@@ -78,16 +83,24 @@ impl Reader {
         let frame = verdict.map(|()| tolerance::one_line(text.to_owned()));
         Some(match message {
             Message::Request { id, method, params } => {
+                let handled = self.layers.handled(&method);
                 let (method, session) = (Method::from_name(&method), session_of(params));
-                Input::Request { id, method, session, frame }
+                Input::Request { id, method, handled, session, frame }
             }
-            Message::Notification { method, params } => match (Method::from_name(&method), frame) {
-                (method, Ok(frame)) => Input::Notification { method, params, frame },
-                (Some(Method::SessionUpdate), Err(_)) if self.side == Side::Agent => {
-                    Input::WithheldUpdate(params)
+            Message::Notification { method: name, params } => {
+                match (Method::from_name(&name), frame) {
+                    (method, Ok(frame)) => Input::Notification {
+                        method,
+                        handled: self.layers.handled(&name),
+                        params,
+                        frame,
+                    },
+                    (Some(Method::SessionUpdate), Err(_)) if self.side == Side::Agent => {
+                        Input::WithheldUpdate(params)
+                    }
+                    (_, Err(_)) => return None,
                 }
-                (_, Err(_)) => return None,
-            },
+            }
             Message::Response { id, result } => match frame {
                 Ok(frame) => Input::Response { id, result: result.ok(), frame },
                 Err(error) => {

@@ -1,9 +1,11 @@
 //! Forwards a client's frames to an agent and back, as they are.
 //!
 //! Methods that this crate does not know work too. The proxy reads only enough to leave no call
-//! hanging and to keep one owner for each session.
+//! hanging and to keep one owner for each session. A [`Layer`] can change, answer or refuse the messages
+//! that it names.
 
 mod input;
+mod layer;
 mod machine;
 mod owners;
 mod relay;
@@ -11,8 +13,11 @@ mod side;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use self::input::Inspector;
+use self::layer::Stack;
+pub use self::layer::{Context, Layer, Next};
 use self::relay::Relays;
 pub use self::side::Side;
 use crate::budget::Budget;
@@ -24,6 +29,7 @@ use crate::runtime::Runtime;
 use crate::transport::Transport;
 
 const BUDGET_NAME: &str = "server_request_bytes";
+const LAYER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Joins clients to agents, one agent for each client.
 ///
@@ -93,6 +99,8 @@ pub struct Proxy {
     budget: Budget,
     relays: Arc<Relays>,
     inspector: Option<Inspector>,
+    layers: Stack,
+    layer_timeout: Duration,
 }
 
 impl Proxy {
@@ -100,7 +108,14 @@ impl Proxy {
     pub fn new() -> Self {
         let limits = Arc::new(Limits::default());
         let budget = Budget::new(BUDGET_NAME, limits.server_request_bytes);
-        Self { limits, budget, relays: Arc::default(), inspector: None }
+        Self {
+            limits,
+            budget,
+            relays: Arc::default(),
+            inspector: None,
+            layers: Stack::default(),
+            layer_timeout: LAYER_TIMEOUT,
+        }
     }
 
     /// Replaces the default limits. Clones that were made before keep theirs, and their own memory.
@@ -116,7 +131,28 @@ impl Proxy {
         &self.limits
     }
 
-    /// Shows each message, and the side that sent it, to `inspect`, which must be quick.
+    /// Adds a layer, on the agent's side of those that were added before.
+    ///
+    /// Clones that were made before do not get it, and still share the sessions. So a gateway can give
+    /// each connection layers of its own.
+    #[must_use]
+    pub fn layer(mut self, layer: Layer) -> Self {
+        self.layers = self.layers.with(layer);
+        self
+    }
+
+    /// How long the layers may hold a message, or the answer to one. The default is a minute. A layer has
+    /// that time anew after each request of its own, and a peer may take any time over such a request.
+    ///
+    /// A request that is held for longer fails, and a notification ends its relay.
+    #[must_use]
+    pub fn layer_timeout(mut self, timeout: Duration) -> Self {
+        self.layer_timeout = timeout;
+        self
+    }
+
+    /// Shows each message as it arrives, and the side that sent it, to `inspect`, which must be quick. Unlike
+    /// a [`Layer`], it sees every method, and cancels too.
     ///
     /// An error stops the message: a request is answered with it, a response is replaced by it, and a
     /// notification is dropped.
@@ -150,7 +186,7 @@ impl Proxy {
     /// # Errors
     ///
     /// If the agent ends first, does not settle in time or chooses an unknown [version](Self#versions), or a
-    /// notification does not fit in [memory](Self#memory). The client's turns and pending requests then fail with
+    /// notification does not fit in [memory](Self#memory) or [stays with a layer](Self::layer_timeout). The client's turns and pending requests then fail with
     /// the first line of the cause, and its transport is dropped unclosed. A client that has sent no request yet has
     /// three seconds to send one, so that it learns the cause too.
     pub async fn relay(
@@ -163,8 +199,9 @@ impl Proxy {
         // Pacing bounds what one relay holds, so its account needs no lower limit than the proxy's.
         let account =
             self.budget.account(&peer.principal, BUDGET_NAME, self.limits.server_request_bytes);
-        let relay = self.relays.start(&self.limits, account, Arc::new(runtime), peer);
-        relay.run(Box::pin(client), Box::pin(agent), self.inspector.clone()).await
+        let terms = self.layers.terms(self.layer_timeout);
+        let relay = self.relays.start(&self.limits, account, terms, Arc::new(runtime), peer);
+        relay.run(Box::pin(client), Box::pin(agent), self.inspector.clone(), &self.layers).await
     }
 }
 
@@ -176,6 +213,9 @@ impl Default for Proxy {
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("limits", &self.limits).finish_non_exhaustive()
+        f.debug_struct("Proxy")
+            .field("limits", &self.limits)
+            .field("layers", &self.layers)
+            .finish_non_exhaustive()
     }
 }

@@ -1,9 +1,9 @@
 //! Runs a relay's machine between two transports, with a driver for each.
 
 use std::collections::HashMap;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use acp_types::SessionId;
@@ -11,7 +11,8 @@ use event_listener::Event;
 use futures_util::future::join;
 
 use super::input::{Inspector, Reader};
-use super::machine::Machine;
+use super::layer::{Host, Stack};
+use super::machine::{LayerTerms, Machine};
 use super::owners::{Owners, Ownership, RelayId};
 use super::side::Side;
 use crate::budget::Account;
@@ -54,19 +55,26 @@ impl Shared {
     fn now(&self) -> Duration {
         self.client.runtime.now()
     }
+
+    fn wake(&self) {
+        self.client.wake();
+        self.agent.wake();
+    }
 }
 
 impl Relays {
     pub(super) fn start(
-        &self,
+        self: &Arc<Self>,
         limits: &Arc<Limits>,
         account: Account,
+        layers: Option<LayerTerms>,
         runtime: Arc<dyn Runtime>,
         peer: Peer,
-    ) -> Relay<'_> {
+    ) -> Relay {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let ownership = Ownership::new(self.owners.clone(), peer.principal.clone(), id);
-        let machine = Machine::new(limits.clone(), account, ownership, &peer, runtime.now());
+        let machine =
+            Machine::new(limits.clone(), account, ownership, layers, &peer, runtime.now());
         let shared = Arc::new(Shared {
             peer,
             machine: Mutex::new(machine),
@@ -75,7 +83,7 @@ impl Relays {
         });
         lock(&self.running).insert(id, shared.clone());
         lock(&shared.machine).is_draining |= self.is_draining.load(Ordering::SeqCst);
-        Relay { relays: self, id, shared }
+        Relay { relays: self.clone(), id, shared }
     }
 
     fn all(&self) -> Vec<Arc<Shared>> {
@@ -95,10 +103,23 @@ impl Relays {
         for relay in
             self.all().iter().filter(|it| principal.is_none_or(|who| *who == it.peer.principal))
         {
-            lock(&relay.machine).handle_dismissal(relay.now());
-            relay.client.wake();
-            relay.agent.wake();
+            self.update(relay, |machine| machine.handle_dismissal(relay.now()));
+            relay.wake();
         }
+    }
+
+    /// Gives a relay's machine an event, and tells the relays that this affects.
+    fn update<T>(&self, relay: &Shared, event: impl FnOnce(&mut Machine) -> T) -> T {
+        let mut machine = lock(&relay.machine);
+        let outcome = event(&mut machine);
+        let (affected, is_drained) =
+            (machine.take_affected(), machine.is_draining && !machine.has_turn());
+        drop(machine);
+        self.tell(affected);
+        if is_drained {
+            notify_all(&self.quiet);
+        }
+        outcome
     }
 
     /// Has each of these relays look at its session again. The caller must hold no machine's lock.
@@ -109,33 +130,43 @@ impl Relays {
             machine.handle_ownership_change(session, now);
             affected.append(&mut machine.take_affected());
             drop(machine);
-            relay.client.wake();
-            relay.agent.wake();
+            relay.wake();
         }
     }
 }
 
 /// A relay's place among the others. It gives its sessions up when it is dropped.
-pub(super) struct Relay<'a> {
-    relays: &'a Relays,
+pub(super) struct Relay {
+    relays: Arc<Relays>,
     id: RelayId,
     shared: Arc<Shared>,
 }
 
-impl Relay<'_> {
+impl Relay {
     pub(super) async fn run(
         self,
         mut client: Pin<Box<dyn Transport>>,
         mut agent: Pin<Box<dyn Transport>>,
         inspector: Option<Inspector>,
+        layers: &Stack,
     ) -> Result<()> {
-        let shared = self.shared.clone();
-        let client_side = DrivenSide::<true>::new(&self, inspector.clone());
-        let agent_side = DrivenSide::<false>::new(&self, inspector);
+        let (relays, shared) = (self.relays.clone(), self.shared.clone());
+        let client_side = DrivenSide::<true>::new(&relays, &shared, inspector.clone(), layers);
+        let agent_side = DrivenSide::<false>::new(&relays, &shared, inspector, layers);
+        let host = (!layers.is_empty()).then(|| {
+            let relay = RelayHandle { relays: relays.clone(), shared: Arc::downgrade(&shared) };
+            Host::new(relay, layers.clone(), shared.peer.clone(), lock(&shared.machine).allowance())
+        });
         // However the client's transport ends, that is no failure of the relay's.
         let client_end = async move { drop(drive(client_side, &mut client, None).await) };
         let agent_end = async move {
-            let ended = drive(agent_side, &mut agent, None).await;
+            let ended = {
+                let driver = pin!(drive(agent_side, &mut agent, None));
+                match host {
+                    Some(host) => host.run_jobs_after(driver).await,
+                    None => driver.await,
+                }
+            };
             // In this order, so that a claimant goes on only when the agent is gone.
             drop((agent, self));
             ended
@@ -149,7 +180,7 @@ impl Relay<'_> {
     }
 }
 
-impl Drop for Relay<'_> {
+impl Drop for Relay {
     fn drop(&mut self) {
         lock(&self.relays.running).remove(&self.id);
         let mut machine = lock(&self.shared.machine);
@@ -157,6 +188,29 @@ impl Drop for Relay<'_> {
         let affected = machine.take_affected();
         drop(machine);
         self.relays.tell(affected);
+    }
+}
+
+/// How layers reach a relay's machine. One that a layer keeps holds none of the relay's memory.
+pub(super) struct RelayHandle {
+    relays: Arc<Relays>,
+    shared: Weak<Shared>,
+}
+
+impl RelayHandle {
+    /// Gives the machine an event and the time. Returns nothing if the relay is gone.
+    pub(super) fn update<T>(&self, event: impl FnOnce(&mut Machine, Duration) -> T) -> Option<T> {
+        let shared = self.shared.upgrade()?;
+        let now = shared.now();
+        let outcome = self.relays.update(&shared, |machine| event(machine, now));
+        shared.wake();
+        Some(outcome)
+    }
+
+    /// For what gives the drivers and the other relays nothing to do.
+    pub(super) fn with<T>(&self, access: impl FnOnce(&mut Machine) -> T) -> Option<T> {
+        let shared = self.shared.upgrade()?;
+        Some(access(&mut lock(&shared.machine)))
     }
 }
 
@@ -172,24 +226,19 @@ struct DrivenSide<'a, const IS_CLIENT: bool> {
 impl<'a, const IS_CLIENT: bool> DrivenSide<'a, IS_CLIENT> {
     const SIDE: Side = if IS_CLIENT { Side::Client } else { Side::Agent };
 
-    fn new(relay: &Relay<'a>, inspector: Option<Inspector>) -> Self {
-        let reader = Reader::new(Self::SIDE, inspector);
-        Self { relays: relay.relays, shared: relay.shared.clone(), reader, has_news: false }
+    fn new(
+        relays: &'a Relays,
+        shared: &Arc<Shared>,
+        inspector: Option<Inspector>,
+        layers: &Stack,
+    ) -> Self {
+        let reader = Reader::new(Self::SIDE, inspector, layers.clone());
+        Self { relays, shared: shared.clone(), reader, has_news: false }
     }
 
-    /// Gives the machine an event, and tells the relays that this affects.
     fn update<T>(&mut self, event: impl FnOnce(&mut Machine) -> T) -> T {
-        let mut machine = lock(&self.shared.machine);
-        let outcome = event(&mut machine);
-        let (affected, is_drained) =
-            (machine.take_affected(), machine.is_draining && !machine.has_turn());
-        drop(machine);
-        self.relays.tell(affected);
-        if is_drained {
-            notify_all(&self.relays.quiet);
-        }
         self.has_news = true;
-        outcome
+        self.relays.update(&self.shared, event)
     }
 }
 

@@ -1,5 +1,5 @@
 /// One end of a proxied connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Side {
     /// The editor, or whatever stands for it.
     Client,

@@ -4,6 +4,7 @@ mod ending;
 mod frames;
 mod ids;
 mod kept_turns;
+mod layers;
 mod memory;
 #[path = "../common/network.rs"]
 mod network;

@@ -50,6 +50,7 @@ impl Machine {
     pub(super) fn is_deserted(&self) -> bool {
         !self.has_client()
             && self.client.rpc.is_idle()
+            && self.lanes.is_empty()
             && (!self.has_turn() || self.agent_keeps_turns())
     }
 
@@ -81,5 +82,6 @@ impl Machine {
             false if !self.has_stopped_turns => self.stop_turns(),
             false => {}
         }
+        self.advance();
     }
 }

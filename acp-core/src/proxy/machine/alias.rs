@@ -5,11 +5,10 @@
 //! the receiver still owes the first answer, which would pass for the second. Such a request travels
 //! under an alias.
 
-use std::collections::BTreeMap;
-
-use acp_types::{Json, Method, RequestId};
+use acp_types::RequestId;
 use serde_json::value::RawValue;
 
+use super::members;
 use crate::error::{Error, Result};
 use crate::rpc::{self, Message, Payload};
 
@@ -42,20 +41,10 @@ pub(super) fn with_id(frame: &str, id: &RequestId) -> Result<String> {
 
 /// The request that the elicitation in `frame` is part of.
 pub(super) fn scope(frame: &str) -> Option<RequestId> {
-    elicitation(frame).ok()?.1.get(SCOPE)?.parse().ok()
+    members::get(frame, SCOPE)
 }
 
 /// The elicitation in `frame`, as part of another request.
 pub(super) fn with_scope(frame: &str, scope: &RequestId) -> Result<String> {
-    let (id, mut members) = elicitation(frame)?;
-    members.insert(SCOPE.to_owned(), Json::new(scope)?);
-    rpc::request(&id, Method::ElicitationCreate.name(), &members)
-}
-
-/// The id and the params. Each member stays text, so that a form keeps the order of its fields.
-fn elicitation(frame: &str) -> Result<(RequestId, BTreeMap<String, Json>)> {
-    match Message::parse(frame.as_bytes()).map_err(|malformed| malformed.error)? {
-        Message::Request { id, params, .. } => Ok((id, params.parse()?)),
-        _ => Err(Error::other("an elicitation is a request")),
-    }
+    members::with(frame, SCOPE, scope)
 }

@@ -72,7 +72,9 @@ impl Machine {
     /// the relay cannot follow.
     fn note_hello(&mut self, id: &RequestId, result: Payload<'_>) -> Result<()> {
         if self.client.rpc.served_mut(id).is_some_and(|it| it.method == Some(Method::Initialize)) {
-            self.version = version::agreed(result)?;
+            let version = version::agreed(result)?;
+            self.layers.iter().try_for_each(|layers| layers.check(version.number()))?;
+            self.version = version;
         }
         Ok(())
     }
@@ -110,15 +112,20 @@ impl Machine {
         frame: String,
         result: Option<Payload<'_>>,
     ) -> Option<Stage> {
-        let request = self.connection_mut(asker).rpc.answer(id, frame)?;
-        if asker == Side::Client {
+        let open = self.connection_mut(asker).rpc.served_mut(id)?;
+        let request = open.clone();
+        open.stage = Stage::Answered;
+        // What the agent has done counts from now on, however long a layer keeps it from the client.
+        if asker == Side::Client && request.stage != Stage::Answered {
             self.note_answer(id, &request, result);
         }
+        self.return_answer(asker, id, &request, frame, result);
         Some(request.stage)
     }
 
     /// Answers in the other peer's place. If that peer answers too, its answer goes nowhere.
     pub(super) fn answer_in_place(&mut self, asker: Side, id: &RequestId, frame: String) {
+        self.call_off(asker, id);
         if let Some(stage) = self.answer(asker, id, frame, None) {
             self.connection_mut(asker.other()).abandon(id, stage);
         }
@@ -157,30 +164,43 @@ impl Machine {
             self.agent.rpc.notify(&CancelNotification::new(session));
         }
         self.cut_off_callbacks(session);
+        self.cancel_prompts(|it| {
+            it.stage == Stage::BeforeLayers && session.is_none_or(|session| it.is_in(session))
+        });
     }
 
     pub(super) fn cut_off_callbacks(&mut self, session: Option<&SessionId>) {
-        let is_meant = |request: &Request| session.is_none_or(|session| request.is_in(session));
+        let has_client = self.has_client();
         // The agent must still learn of a terminal that was made, so that it can release it.
-        let must_arrive =
-            |it: &Request| self.has_client() && it.method == Some(Method::TerminalCreate);
-        let callbacks =
-            self.agent.rpc.all_served().filter(|(_, it)| is_meant(it) && !must_arrive(it));
+        let must_arrive = |it: &Request| {
+            has_client && it.method == Some(Method::TerminalCreate) && !it.is_unsent()
+        };
+        self.cut_off_requests(|it| {
+            session.is_none_or(|session| it.is_in(session)) && !must_arrive(it)
+        });
+    }
+
+    pub(super) fn cut_off_requests(&mut self, is_meant: impl Fn(&Request) -> bool) {
+        let callbacks = self.agent.rpc.all_served().filter(|(_, it)| is_meant(it));
         let answers: Vec<_> =
             callbacks.map(|(id, it)| (id.clone(), cut_off(id, it.method))).collect();
         for (id, frame) in answers {
-            self.withdraw_question(&id);
+            // The agent does not withdraw a question that the relay has answered, so the relay does.
+            if self.version.withdraws_questions() {
+                self.withdraw(Side::Agent, &id);
+            }
             self.answer_in_place(Side::Agent, &id, frame);
         }
     }
 
-    /// The agent does not withdraw a question that the relay has answered, so the relay does.
-    fn withdraw_question(&mut self, id: &RequestId) {
-        let stream = self.stream_of_request(Side::Agent, id);
-        if self.version.withdraws_questions()
-            && let Some(question) = self.agent.rpc.served_mut(id).filter(|it| !it.is_withdrawn)
+    /// Tells the other peer, if it has the request and has not been told, that it needs no answer.
+    pub(super) fn withdraw(&mut self, asker: Side, id: &RequestId) {
+        let stream = self.stream_of_request(asker, id);
+        if let Some(request) = self.connection_mut(asker).rpc.served_mut(id)
+            && !std::mem::replace(&mut request.is_withdrawn, true)
         {
-            self.client.withdraw(id, question.stage, stream.as_ref());
+            let stage = request.stage;
+            self.connection_mut(asker.other()).withdraw(id, stage, stream.as_ref());
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use acp_types::{CancelRequestNotification, Method, RequestId, SessionId};
 
 use super::alias;
+use super::jobs::Ticket;
 use crate::budget::{Account, Reservation};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
@@ -29,7 +30,8 @@ pub(super) struct Connection {
     writing: Reservation,
 }
 
-/// A peer's request that has not been answered.
+/// A peer's request that has not been answered, or one that a layer has sent in that peer's place.
+#[derive(Clone)]
 pub(super) struct Request {
     pub(super) method: Option<Method>,
     pub(super) session: Option<SessionId>,
@@ -37,14 +39,22 @@ pub(super) struct Request {
     /// Whether it has taken its session from the other owners, who get it back if it fails.
     pub(super) is_claim: bool,
     pub(super) is_withdrawn: bool,
+    /// Names it in a lane and among the jobs. Its id would not do, since a peer may use that again.
+    pub(super) ticket: Option<Ticket>,
+    /// The job whose layer has sent it, if the peer has not.
+    pub(super) sent_by: Option<Ticket>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
+    /// It waits in a lane, or a layer holds it.
+    BeforeLayers,
     /// The other peer has not been sent it.
     Unsent,
     Sent,
     SentUnderAlias(i64),
+    /// Its answer waits in a lane, or a layer holds that.
+    Answered,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,11 +71,23 @@ pub(super) enum Deadline {
     TurnStart(SessionId),
     /// For the agent to stop its work in a session that was lost, or in all of them.
     Settling(Option<SessionId>),
+    /// For a layer to let go of the message that it holds.
+    Job(Ticket),
+    /// For the layers to pass on what an agent has said before its end.
+    LastOutput,
 }
 
 impl Request {
     pub(super) fn new(method: Option<Method>, session: Option<SessionId>) -> Self {
-        Self { method, session, stage: Stage::Unsent, is_claim: false, is_withdrawn: false }
+        Self {
+            method,
+            session,
+            stage: Stage::Unsent,
+            is_claim: false,
+            is_withdrawn: false,
+            ticket: None,
+            sent_by: None,
+        }
     }
 
     pub(super) fn is_prompt(&self) -> bool {
@@ -73,7 +95,19 @@ impl Request {
     }
 
     pub(super) fn is_sent(&self) -> bool {
-        self.stage != Stage::Unsent
+        matches!(self.stage, Stage::Sent | Stage::SentUnderAlias(_))
+    }
+
+    pub(super) fn is_unsent(&self) -> bool {
+        matches!(self.stage, Stage::BeforeLayers | Stage::Unsent)
+    }
+
+    /// Whether only the other peer's answer can tell what it is doing, or which sessions it has.
+    pub(super) fn has_lasting_effect(&self) -> bool {
+        use Method::{Initialize, SessionClose, SessionFork, SessionNew};
+        self.is_prompt()
+            || self.takes_over()
+            || matches!(self.method, Some(Initialize | SessionNew | SessionFork | SessionClose))
     }
 
     pub(super) fn is_in(&self, session: &SessionId) -> bool {
@@ -106,8 +140,11 @@ impl Connection {
         meant.map(|(id, _)| id.clone()).collect()
     }
 
+    /// Leaves out those that only the layers have yet to deal with, so that no takeover or drain waits for
+    /// a layer.
     pub(super) fn has_request(&self, is_meant: impl Fn(&Request) -> bool) -> bool {
-        self.rpc.all_served().any(|(_, request)| is_meant(request))
+        let counts = |it: &Request| !matches!(it.stage, Stage::BeforeLayers | Stage::Answered);
+        self.rpc.all_served().any(|(_, request)| counts(request) && is_meant(request))
     }
 
     /// Whether the budget has room for `frame`. A small one always passes, since pacing bounds those.
@@ -145,7 +182,7 @@ impl Connection {
     /// Tells this peer that the other's request `id` needs no answer any more.
     pub(super) fn withdraw(&mut self, id: &RequestId, stage: Stage, session: Option<&SessionId>) {
         let known_id = match stage {
-            Stage::Unsent => return,
+            Stage::BeforeLayers | Stage::Unsent | Stage::Answered => return,
             Stage::Sent => id.clone(),
             Stage::SentUnderAlias(number) => alias::id(number),
         };
@@ -159,7 +196,7 @@ impl Connection {
                 self.greatest_abandoned = Some(id.clone());
             }
             Stage::SentUnderAlias(number) => drop(self.rpc.pending.remove(&number)),
-            Stage::Sent | Stage::Unsent => {}
+            Stage::BeforeLayers | Stage::Unsent | Stage::Sent | Stage::Answered => {}
         }
     }
 

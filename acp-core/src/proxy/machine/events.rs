@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use acp_types::{RequestId, SessionId};
 
-use super::connection::{Deadline, Request};
+use super::connection::{Deadline, Request, Stage};
 use super::state::Machine;
 use crate::error::{Error, ErrorKind};
 use crate::proxy::input::Input;
@@ -19,15 +19,13 @@ impl Machine {
     pub(in crate::proxy) fn handle_input(&mut self, from: Side, input: Input<'_>, now: Duration) {
         self.now = now;
         match (input, &self.outcome) {
-            (Input::Request { id, method, session, frame }, None) => {
+            (Input::Request { id, method, handled, session, frame }, None) => {
                 self.awaits_first_request &= from == Side::Agent;
-                self.handle_request(from, &id, Request::new(method, session), frame);
+                self.handle_request(from, &id, Request::new(method, session), handled, frame);
             }
-            (Input::Notification { method, params, frame }, None) => {
-                if let Err(error) = self.handle_notification(from, method, params, frame) {
-                    // Nobody can be told that one is missing, so the stream must not go on.
-                    self.cancel_turns(None);
-                    self.fail(error);
+            (Input::Notification { method, handled, params, frame }, None) => {
+                if let Err(error) = self.handle_notification(from, method, handled, params, frame) {
+                    self.lose_notification(error);
                 }
             }
             (Input::WithheldUpdate(params), None) => self.note_update(params),
@@ -80,9 +78,16 @@ impl Machine {
                         self.end(side, cause);
                     }
                 }
+                Deadline::Job(ticket) => self.time_out(ticket),
+                Deadline::LastOutput => self.finish_agents_end(),
                 Deadline::Unwatched => self.stop_turns(),
                 Deadline::TurnStart(session) => self.give_up_promise(&session),
                 Deadline::Settling(None) if !self.has_failed_to_stop() => {}
+                Deadline::Settling(None) if !self.has_turn() && !self.lanes.is_empty() => {
+                    self.fail(Error::other(
+                        "a layer still held a message after the client had left",
+                    ));
+                }
                 Deadline::Settling(_) if self.is_agent_away => self.fail(Error::disconnected(
                     "the link to the agent is down, so it could not be told to stop",
                 )),
@@ -102,12 +107,23 @@ impl Machine {
     }
 
     /// Takes the steps that an event has made possible.
-    fn advance(&mut self) {
-        while let Some(session) = self.to_review.pop_first() {
-            self.review(&session);
+    pub(super) fn advance(&mut self) {
+        loop {
+            while let Some(session) = self.to_review.pop_first() {
+                self.review(&session);
+            }
+            if !self.stuck.is_empty() {
+                self.stop_turns_in_the_way();
+            }
+            if self.lanes.is_empty() {
+                break;
+            }
+            // One at a time, since each may change how the next one's session stands.
+            let Some((lane, waiting)) = self.lanes.pop() else { break };
+            self.leave_lane(lane, waiting);
         }
-        if !self.stuck.is_empty() {
-            self.stop_turns_in_the_way();
+        if self.agent.rpc.ended.is_some() && !self.lanes.has_any(Side::Agent) {
+            self.finish_agents_end();
         }
         if self.is_deserted() {
             self.outcome.get_or_insert(Ok(()));
@@ -118,8 +134,28 @@ impl Machine {
     fn end(&mut self, side: Side, cause: Error) {
         match side {
             Side::Client => self.end_client(cause),
+            Side::Agent if self.lanes.has_any(Side::Agent) => {
+                if self.agent.rpc.ended.is_none() {
+                    self.agent.rpc.ended = Some(cause);
+                    let deadline = self.now.saturating_add(self.limits.settle);
+                    self.agent.timers.set(Deadline::LastOutput, deadline);
+                }
+            }
             Side::Agent => self.fail(cause),
         }
+    }
+
+    /// Ends a relay whose agent is gone, and whose layers have had their time for its last output.
+    fn finish_agents_end(&mut self) {
+        if let Some(cause) = self.agent.rpc.ended.clone() {
+            self.fail(cause);
+        }
+    }
+
+    /// Nobody can be told that a notification is missing, so the stream must not go on.
+    pub(super) fn lose_notification(&mut self, cause: Error) {
+        self.cancel_turns(None);
+        self.fail(cause);
     }
 
     fn end_client(&mut self, cause: Error) {
@@ -129,7 +165,11 @@ impl Machine {
         }
         self.client.rpc.ended = Some(cause);
         let left = Error::cancelled("the client has left");
-        self.fail_requests(Side::Client, &left, |request| !request.is_sent());
+        self.fail_requests(Side::Client, &left, |it| match it.stage {
+            // A client that has only ended its output still gets answers, but starts and takes nothing.
+            Stage::BeforeLayers => it.is_prompt() || it.takes_over(),
+            stage => stage == Stage::Unsent,
+        });
         self.keep_or_stop_turns();
     }
 
@@ -138,7 +178,10 @@ impl Machine {
             return;
         }
         let error = for_the_client(&cause);
+        self.abandon_layers();
         self.fail_turns(&error);
+        // A layer's requests to the client are among the agent's.
+        self.fail_requests(Side::Agent, &error, |request| request.sent_by.is_some());
         self.fail_requests(Side::Client, &error, |_| true);
         self.client.timers.set(Deadline::FirstRequest, self.now.saturating_add(FIRST_REQUEST));
         self.outcome = Some(Err(cause));

@@ -6,6 +6,10 @@ mod answers;
 mod calls;
 mod connection;
 mod events;
+mod jobs;
+mod lanes;
+mod members;
+mod own_calls;
 mod queues;
 mod sessions;
 mod state;
@@ -15,6 +19,8 @@ mod turns;
 mod version;
 #[cfg(feature = "v2")]
 mod version2;
+mod waiting;
 mod work;
 
+pub(super) use self::jobs::{Call, Effect, LayerTerms, Ticket};
 pub(super) use self::state::Machine;

@@ -2,7 +2,7 @@
 
 use acp_types::{ErrorCode, Method, RequestId, SessionId};
 
-use super::connection::{Deadline, Request};
+use super::connection::{Deadline, Request, Stage};
 use super::queues::Queued;
 use super::state::Machine;
 use crate::error::{Error, Result};
@@ -75,7 +75,7 @@ impl Machine {
                 }
             }
             (_, _, Some(session)) => {
-                if !request.is_sent() {
+                if request.stage == Stage::Unsent {
                     self.queues.remove_request(session, id);
                 }
                 if request.is_prompt() && result.is_some_and(|it| self.version.promises_turn(it)) {
@@ -169,7 +169,7 @@ impl Machine {
         let Some(standing) = standing else {
             self.sessions.remove(session);
             self.forget_work(session);
-            return self.client.rpc.outbox.announce(Route::Closed, session);
+            return self.announce_closed(session);
         };
         let known = self.sessions.entry(session.clone()).or_insert_with(|| {
             self.client.rpc.outbox.announce(Route::Opened, session);

@@ -7,6 +7,8 @@ use std::time::Duration;
 use acp_types::SessionId;
 
 use super::connection::{Connection, Deadline, Request};
+use super::jobs::{Jobs, LayerTerms};
+use super::lanes::Lanes;
 use super::queues::Queues;
 use super::subagents::Subagents;
 use super::version::{Version, Version1};
@@ -24,7 +26,7 @@ use crate::streams::Route;
 ///
 /// Frames, ends and time go in through the `handle_` methods. After each, look at the
 /// [`status`](Self::status) of both sides, and pass on what [`take_affected`](Self::take_affected)
-/// returns. Once the agent is gone, call [`release_sessions`](Self::release_sessions).
+/// returns. With layers, also carry out each [effect](Self::poll_effect). Once the agent is gone, call [`release_sessions`](Self::release_sessions).
 pub(in crate::proxy) struct Machine {
     pub(super) limits: Arc<Limits>,
     pub(super) now: Duration,
@@ -43,6 +45,11 @@ pub(in crate::proxy) struct Machine {
     pub(super) work: WorkTable,
     /// The sessions whose stream to the client is stuck, and whose turns still run.
     pub(super) stuck: BTreeSet<SessionId>,
+
+    /// `None` if the proxy has no layer. Nothing enters a lane then.
+    pub(super) layers: Option<LayerTerms>,
+    pub(super) lanes: Lanes,
+    pub(super) jobs: Jobs,
 
     /// How long the client's turns may run on once it has left.
     pub(super) keeps_turns_for: Duration,
@@ -65,6 +72,7 @@ impl Machine {
         limits: Arc<Limits>,
         account: Account,
         ownership: Ownership,
+        layers: Option<LayerTerms>,
         peer: &Peer,
         now: Duration,
     ) -> Self {
@@ -85,6 +93,9 @@ impl Machine {
             to_review: BTreeSet::new(),
             subagents: Subagents::new(account.clone(), limits.sessions),
             work: WorkTable::new(account.clone()),
+            layers,
+            lanes: Lanes::new(account.empty()),
+            jobs: Jobs::default(),
             queues: Queues::new(account, limits.request_bytes),
             stuck: BTreeSet::new(),
             keeps_turns_for: if peer.is_remote { limits.keep_turns } else { Duration::ZERO },
@@ -114,11 +125,16 @@ impl Machine {
         let has_room = match side {
             Side::Client => unsent <= self.limits.unsent_bytes && !self.queues.is_overfull(),
             Side::Agent => {
-                let is_taken = unsent <= self.limits.unsent_bytes && !self.waits_for_stuck_stream();
+                let is_taken = unsent <= self.limits.unsent_bytes
+                    && !self.waits_for_stuck_stream()
+                    && !self.keeps_pace_with_layers();
                 is_taken || self.may_read_ahead(unsent)
             }
         };
-        has_room && self.connection(side).rpc.wants_input() && !self.is_done(side)
+        has_room
+            && !self.are_lanes_full(side)
+            && self.connection(side).rpc.wants_input()
+            && !self.is_done(side)
     }
 
     /// Neither a claimant nor the deadline for settling waits for the client's socket, so the turn's end

@@ -12,6 +12,8 @@ use crate::rpc::{self, Payload};
 
 /// The agent's answer to `initialize`, and the ways in which its version differs from others.
 pub(super) trait Version: Send {
+    fn number(&self) -> ProtocolVersion;
+
     /// Whether the agent serves a method that takes a session over. `None` if it has not said.
     fn serves(&self, method: Method) -> Option<bool>;
 
@@ -47,11 +49,14 @@ pub(super) trait Version: Send {
     }
 }
 
+/// The member of `initialize`, and of its result, that names a version.
+pub(super) const MEMBER: &str = "protocolVersion";
+
 /// The version that the result of `initialize` names. The request only names the client's latest.
 ///
 /// Fails for one that this build cannot follow, since no turn in it would be cancelled or waited for.
 pub(super) fn agreed(hello: Payload<'_>) -> Result<Box<dyn Version>> {
-    match hello.member("protocolVersion").and_then(|it| it.parse::<ProtocolVersion>().ok()) {
+    match hello.member(MEMBER).and_then(|it| it.parse::<ProtocolVersion>().ok()) {
         #[cfg(feature = "v2")]
         Some(ProtocolVersion::V2) => Ok(Box::new(super::version2::Version2::new(hello))),
         Some(version) if version > ProtocolVersion::V1 => Err(Error::other(format_args!(
@@ -71,6 +76,10 @@ pub(super) fn agreed(hello: Payload<'_>) -> Result<Box<dyn Version>> {
 pub(super) struct Version1(Option<AgentCapabilities>);
 
 impl Version for Version1 {
+    fn number(&self) -> ProtocolVersion {
+        ProtocolVersion::V1
+    }
+
     fn serves(&self, method: Method) -> Option<bool> {
         Some(capabilities::agent_lacks(method, self.0.as_ref()?).is_none())
     }

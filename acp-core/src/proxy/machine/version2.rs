@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use acp_types::v2::{
     AgentCapabilities, IdleStateUpdate, IdleStopReason, StateUpdate, UpdateSessionNotification,
 };
-use acp_types::{Meta, Method, RequestId, SessionId};
+use acp_types::{Meta, Method, ProtocolVersion, RequestId, SessionId};
 use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
 
@@ -29,6 +29,10 @@ impl Version2 {
 }
 
 impl Version for Version2 {
+    fn number(&self) -> ProtocolVersion {
+        ProtocolVersion::V2
+    }
+
     fn serves(&self, method: Method) -> Option<bool> {
         Some(self.0.session.as_ref().is_some_and(|session| match method {
             Method::SessionResume => true,

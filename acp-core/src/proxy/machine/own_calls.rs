@@ -1,0 +1,125 @@
+//! The requests and notifications that layers send of their own accord.
+//!
+//! A layer's request is served as if it came from the peer in whose place it is sent. So it is checked, claims
+//! its session, counts as a turn and is cancelled or cut off, all by the same rules.
+
+use std::time::Duration;
+
+use acp_types::{Method, RequestId};
+
+use super::alias;
+use super::answers::cut_off;
+use super::connection::{Deadline, Request};
+use super::jobs::{Effect, Ticket};
+use super::state::Machine;
+use crate::error::{Error, Result};
+use crate::extensions::session_of;
+use crate::proxy::side::Side;
+use crate::rpc::Payload;
+
+/// It has the form of an alias, so it never reaches a peer. No proxy makes one that is below zero.
+fn own_id(ticket: Ticket) -> RequestId {
+    alias::id(-ticket)
+}
+
+impl Machine {
+    /// Whether a layer may send to that side now. Fails if it never may again.
+    pub(in crate::proxy) fn has_room_for_layers(&self, to: Side) -> Result<bool> {
+        let rpc = &self.connection(to).rpc;
+        if self.outcome.is_some() || rpc.outbox.is_closed() {
+            return Err(Error::disconnected("the connection has ended"));
+        }
+        // The other peer is read until there is `unsent_bytes`, and its stream must not keep a layer out.
+        let has_room = rpc.outbox.total_unsent_bytes() / 2 <= self.limits.unsent_bytes;
+        Ok(has_room && !(to == Side::Agent && self.queues.is_overfull()))
+    }
+
+    /// A layer in `job` sends the request in `frame`. Returns the ticket under which its answer will come.
+    pub(in crate::proxy) fn handle_own_request(
+        &mut self,
+        job: Ticket,
+        to: Side,
+        method: Option<Method>,
+        params: Payload<'_>,
+        frame: String,
+        now: Duration,
+    ) -> Result<Ticket> {
+        self.now = now;
+        let from = to.other();
+        let mut request = Request::new(method, session_of(params));
+        let is_prompt = request.is_prompt();
+        self.client.rpc.check_open()?;
+        if is_prompt && self.has_stopped_turns {
+            return Err(Error::cancelled("the client is away"));
+        }
+        if to == Side::Client {
+            request.session = request.session.map(|session| self.root_of(&session).clone());
+        }
+        let mut ticket = self.jobs.new_ticket();
+        while self.connection_mut(from).rpc.served_mut(&own_id(ticket)).is_some() {
+            ticket = self.jobs.new_ticket();
+        }
+        (request.ticket, request.sent_by) = (Some(ticket), Some(job));
+        let id = own_id(ticket);
+        self.limits.check_frame(&frame)?;
+        self.admit(from, &id, request, &frame)?;
+
+        if to == Side::Client && self.is_cut_off(&id) {
+            self.answer_in_place(from, &id, cut_off(&id, method));
+        } else {
+            self.pass_request(from, &id, frame);
+        }
+        if is_prompt {
+            // To the client, this turn is part of the one whose answer the layer may be holding.
+            self.let_output_pass(job);
+        }
+        self.advance();
+        Ok(ticket)
+    }
+
+    pub(super) fn answer_own_request(&mut self, job: Ticket, ticket: Ticket, frame: String) {
+        if self.agent.timers.is_set(&Deadline::Job(job)) {
+            self.set_job_deadline(job);
+        }
+        self.jobs.effects.push_back(Effect::Answer(ticket, frame));
+    }
+
+    /// A layer no longer waits for the answer to its request.
+    pub(in crate::proxy) fn handle_own_withdrawal(
+        &mut self,
+        to: Side,
+        ticket: Ticket,
+        now: Duration,
+    ) {
+        self.now = now;
+        let (from, id) = (to.other(), own_id(ticket));
+        let request = self.connection_mut(from).rpc.served_mut(&id);
+        let Some(request) = request.filter(|it| it.ticket == Some(ticket)).cloned() else { return };
+        self.withdraw(from, &id);
+        if !(request.is_sent() && request.has_lasting_effect()) {
+            self.fail_request(from, &id, &Error::request_cancelled());
+        }
+        self.advance();
+    }
+
+    /// A layer sends the notification in `frame`.
+    pub(in crate::proxy) fn handle_own_notification(
+        &mut self,
+        to: Side,
+        method: Option<Method>,
+        params: Payload<'_>,
+        frame: String,
+        now: Duration,
+    ) -> Result<()> {
+        self.now = now;
+        let from = to.other();
+        self.check_layers_frame(from, &frame)?;
+        if (to, method) == (Side::Agent, Some(Method::SessionCancel)) {
+            self.handle_cancel(params, frame);
+        } else {
+            self.pass_notification(from, self.session_of_notification(from, params), frame);
+        }
+        self.advance();
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! The messages that layers send of their own accord.
+
+use acp_core::types::{ContentChunk, LoadSessionRequest, ReadTextFileRequest, SessionUpdate};
+
+use super::support::*;
+
+/// Adds a file of the client's to each prompt.
+fn attach_file() -> Layer {
+    Layer::new().on_request(async |mut prompt: PromptRequest, next| {
+        let read = ReadTextFileRequest::new(&prompt.session_id, "/notes");
+        prompt.prompt = vec![next.context().request(Side::Client, read).await?.content.into()];
+        next.run(prompt).await
+    })
+}
+
+/// Has the agent check its work after each turn.
+fn follow_up() -> Layer {
+    Layer::new().on_request(async |prompt: PromptRequest, next| {
+        let (context, check) =
+            (next.context().clone(), PromptRequest::new(&prompt.session_id, ["check".into()]));
+        next.run(prompt).await?;
+        context.request(Side::Agent, check).await
+    })
+}
+
+#[test]
+fn a_layer_asks_the_client_under_an_id_of_its_own_and_may_wait_for_long() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) = through(&sim, attach_file()).await;
+        client.prompt(&json!("s"), "go").await;
+        let read = client.expect("fs/read_text_file").await;
+        agent.send(json!({ "id": read["id"], "method": "_same_id" })).await;
+        assert_ne!(client.expect("_same_id").await["id"], read["id"]);
+        pass(&sim, 1000).await;
+        client.respond(&read, json!({ "content": "notes" })).await;
+        assert_eq!(agent.next().await.unwrap()["params"]["prompt"][0]["text"], "notes");
+    });
+}
+
+#[test]
+fn a_job_that_is_called_off_withdraws_its_request() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) = through(&sim, attach_file()).await;
+        client.prompt(&json!("s"), "go").await;
+        let read = client.expect("fs/read_text_file").await;
+        client.notify("session/cancel", in_s()).await;
+        assert_eq!(client.expect("$/cancel_request").await["params"]["requestId"], read["id"]);
+        client.respond(&read, json!({ "content": "late" })).await;
+        agent.expect("session/cancel").await;
+        assert_nothing_sent(&mut client, &mut agent).await;
+    });
+}
+
+#[test]
+fn a_layers_request_passes_only_the_layers_on_its_way() {
+    simulate(async |sim| {
+        let refuse = |words: &'static str| {
+            Layer::new().on_request(move |_: ReadTextFileRequest, _| async move {
+                Err(Error::other(words))
+            })
+        };
+        let proxy =
+            Proxy::new().layer(refuse("ahead")).layer(attach_file()).layer(refuse("behind"));
+        let Pair(mut client, _agent) = opened(&sim, &proxy).await;
+        client.prompt(&json!("s"), "go").await;
+        assert_eq!(next(&mut client).await, "ahead");
+    });
+}
+
+#[test]
+fn a_layers_turn_speaks_and_asks_before_the_answer_that_the_layer_holds() {
+    simulate(async |sim| {
+        let proxy = Proxy::new().layer(follow_up()).layer(slow_updates(&sim, 1));
+        let Pair(mut client, mut agent) = opened(&sim, &proxy).await;
+        let (_, prompt) = prompted(&mut client, &mut agent).await;
+        agent.respond(&prompt, stop("end_turn")).await;
+        let check = agent.expect("session/prompt").await;
+        join(agent.call(PERMISSION, question()), answer(&mut client, PERMISSION, json!({}))).await;
+        say(&mut agent, "checked").await;
+        agent.respond(&check, stop("max_tokens")).await;
+        assert_eq!(
+            [next(&mut client).await, next(&mut client).await],
+            [json!("session/update"), stop("max_tokens")]
+        );
+    });
+}
+
+#[test]
+fn a_layers_turn_is_cancelled_and_waited_for_when_the_client_leaves() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) = through(&sim, follow_up()).await;
+        let (_, prompt) = prompted(&mut client, &mut agent).await;
+        agent.respond(&prompt, stop("end_turn")).await;
+        let check = agent.expect("session/prompt").await;
+        drop(client);
+        agent.expect("session/cancel").await;
+        pass(&sim, 3).await;
+        assert_eq!(sim.tasks(), 1);
+        agent.respond(&check, stop("cancelled")).await;
+        assert_eq!((agent.next().await, sim.now().as_secs()), (None, 3));
+    });
+}
+
+#[test]
+fn a_layers_load_takes_the_session_over_and_a_load_that_it_answers_does_not() {
+    simulate(async |sim| {
+        let proxy = Proxy::new();
+        let (Pair(mut old, mut old_agent), prompt, _) = Pair::asking(&sim, &proxy).await;
+        let layer = Layer::new()
+            .on_request(async |_: LoadSessionRequest, _| Ok(Default::default()))
+            .on_request(async |prompt: PromptRequest, next| {
+                let load = LoadSessionRequest::new([], "/", &prompt.session_id);
+                next.context().request(Side::Agent, load).await?;
+                Ok(PromptResponse::new(StopReason::EndTurn))
+            });
+        let Pair(mut new, mut new_agent) =
+            Pair::initialized(&sim, &proxy.layer(layer), Peer::local()).await;
+        let load = json!({ "sessionId": "s", "cwd": "/", "mcpServers": [] });
+        assert_eq!(new.call("session/load", load).await["result"], json!({}));
+        assert_nothing_sent(&mut old, &mut old_agent).await;
+
+        new.prompt(&json!("s"), "go").await;
+        old_agent.expect("session/cancel").await;
+        old_agent.respond(&prompt, stop("cancelled")).await;
+        answer(&mut new_agent, "session/load", json!({})).await;
+        assert_eq!(next(&mut new).await, stop("end_turn"));
+    });
+}
+
+#[test]
+fn a_layers_notifications_wait_for_their_reader_and_fail_when_the_relay_is_over() {
+    let sim = Sim::new(0);
+    sim.run(async {
+        let (log, runtime) = (Log::default(), sim.clone());
+        let layer = Layer::new().on_request({
+            let log = log.clone();
+            move |_: PromptRequest, next| {
+                let (log, context) = (log.clone(), next.context().clone());
+                runtime.spawn(Box::pin(async move {
+                    let chunk =
+                        SessionUpdate::AgentMessageChunk(ContentChunk::new("x".repeat(64 << 10)));
+                    let update = SessionNotification::new("s", chunk);
+                    while context.notify(Side::Client, update.clone()).await.is_ok() {
+                        log.push("sent");
+                    }
+                }));
+                async { Ok(PromptResponse::new(StopReason::EndTurn)) }
+            }
+        });
+        let Pair(mut client, agent) = through(&sim, layer).await;
+        client.prompt(&json!("s"), "go").await;
+        pass(&sim, 1).await;
+        assert!(log.entries().len() < 16);
+        for _ in 0..32 {
+            client.expect("session/update").await;
+        }
+        drop((client, agent));
+        pass(&sim, 60).await;
+        assert_eq!(sim.tasks(), 0);
+    });
+}
