@@ -15,6 +15,7 @@ pages! {
     agents "docs/agents.md"
     clients "docs/clients.md"
     model_loop "docs/model-loop.md"
+    proxy_layers "docs/proxy-layers.md"
     testing "docs/testing.md"
     version_2 "docs/version-2.md"
 }

@@ -10,7 +10,7 @@ use acp_core::{Limits, TokioRuntime, async_trait};
 /// What a [`Server`](super::Server) gives each admitted connection to: an [`AgentServer`], or a gateway.
 ///
 /// A gateway passes [`drain`](Self::drain) and [`cancel_turns`](Self::cancel_turns) on to its
-/// [`Proxy`](acp_core::proxy::Proxy).
+/// [`Proxy`](acp_core::proxy::Proxy), whose [layers](acp_core::proxy::Layer) then see every connection.
 #[async_trait]
 pub trait Service: Send + Sync + 'static {
     /// The limits for frames and their memory, connections, handshakes and keep-alive.
