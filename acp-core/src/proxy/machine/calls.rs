@@ -274,6 +274,10 @@ impl Machine {
     }
 
     pub(super) fn cancel_prompt(&mut self, id: &RequestId) {
+        if self.lanes.is_greeting() {
+            // The version is not known yet, and only an error is right in each.
+            return self.fail_request(Side::Client, id, &Error::request_cancelled());
+        }
         let cancelled = self.version.cancelled_prompt(id);
         self.answer_in_place(Side::Client, id, cancelled);
     }

@@ -40,6 +40,18 @@ fn a_prompt_that_is_sent_right_behind_initialize_gets_the_handler_of_the_agents_
 }
 
 #[test]
+fn a_prompt_that_is_cancelled_before_the_version_is_known_gets_no_versions_result() {
+    simulate(async |sim| {
+        let proxy = Proxy::new().layer(name_the_version());
+        let Pair(mut client, _agent) = Pair::new(&sim, &proxy, Peer::local());
+        client.request("initialize", json!({ "protocolVersion": 2 })).await;
+        let prompt = client.prompt(&json!("s"), "go").await;
+        client.notify("session/cancel", in_s()).await;
+        assert_eq!(client.response(prompt).await["error"]["code"], -32800);
+    });
+}
+
+#[test]
 fn a_layer_that_reads_only_version_1_holds_its_peers_to_that() {
     simulate(async |sim| {
         let proxy = Proxy::new().layer(name_the_version()).layer(allow_all());
