@@ -69,9 +69,11 @@ impl Reader {
             Arrival::Link(state) => return Some(Input::Link(state)),
             Arrival::Pace(session, pace) => return Some(Input::Pace(session.clone(), pace)),
         };
-        match Message::parse(line) {
-            Ok(Message::Response { .. }) if is_agent && !self.agent_output.is_answer(line) => None,
-            Ok(message) => self.inspect(message, str::from_utf8(line).ok()?),
+        match Message::parse_to_forward(line) {
+            Ok((Message::Response { .. }, _)) if is_agent && !self.agent_output.is_answer(line) => {
+                None
+            }
+            Ok((message, text)) => self.inspect(message, text),
             Err(fault) if is_agent => self.agent_output.fault(line, fault).map(Input::Malformed),
             Err(fault) => Some(Input::Malformed(fault)),
         }

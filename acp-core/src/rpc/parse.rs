@@ -12,10 +12,15 @@ use crate::error::Error;
 impl<'a> Message<'a> {
     /// Reads the envelope of `frame`.
     pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
+        Self::parse_to_forward(frame).map(|(message, _)| message)
+    }
+
+    /// As [`parse`](Self::parse), with the text that was read, so that it need not be checked again.
+    pub(crate) fn parse_to_forward(frame: &'a [u8]) -> Result<(Self, &'a str), Malformed> {
         let frame = tolerance::trim(frame);
         let mut envelope = Envelope::<IgnoredAny>::new(None);
-        match str::from_utf8(frame).map(|text| envelope.read(text)) {
-            Ok(Some(())) => envelope.into_message(),
+        match str::from_utf8(frame).map(|text| envelope.read(text).map(|()| text)) {
+            Ok(Some(text)) => Ok((envelope.into_message()?, text)),
             Ok(None) => {
                 let cause = serde_json::from_slice::<IgnoredAny>(frame).err();
                 Err(Malformed::unreadable(

@@ -9,6 +9,17 @@ use serde_json::value::RawValue;
 /// A longer string is left to serde_json, which looks at several bytes at once.
 const LONGEST_WORD: usize = 64;
 
+/// Whether each byte ends a word: a quote, an escape or a control character. One look costs less than three
+/// comparisons.
+const ENDS_WORD: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = matches!(byte as u8, b'"' | b'\\' | ..b' ');
+        byte += 1;
+    }
+    table
+};
+
 pub(super) struct Scanner<'a> {
     rest: &'a str,
 }
@@ -67,8 +78,8 @@ impl<'a> Scanner<'a> {
 fn plain_length(text: &[u8]) -> Option<usize> {
     match text {
         [b'"', rest @ ..] => {
-            let mut word = rest.iter().take(LONGEST_WORD);
-            let end = word.position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            let word = &rest[..rest.len().min(LONGEST_WORD)];
+            let end = word.iter().position(|byte| ENDS_WORD[usize::from(*byte)])?;
             (rest[end] == b'"').then_some(end + 2)
         }
         [b'1'..=b'9', ..] => {
