@@ -91,7 +91,7 @@ impl Layer {
     }
 
     /// Gives each notification of the type `N` to `handler`, and passes on the one that it returns. `None` drops
-    /// it. So does an error, which is logged.
+    /// it. So does an error, which is logged, but one of the kind [`Limit`](crate::ErrorKind::Limit) ends the relay.
     ///
     /// ```
     /// use acp_core::proxy::Layer;
