@@ -1,5 +1,8 @@
 //! Who waits for a slow layer, and who does not.
 
+use std::sync::Arc;
+
+use acp_core::streams::{Route, Router};
 use acp_core::types::NewSessionRequest;
 
 use super::support::*;
@@ -51,6 +54,36 @@ fn a_new_sessions_updates_stay_behind_its_held_name() {
             [next(&mut client).await, next(&mut client).await],
             [in_s(), json!("session/update")]
         );
+    });
+}
+
+#[test]
+fn a_sessions_stream_is_closed_only_behind_what_a_layer_holds_for_it() {
+    #[derive(Debug)]
+    struct Routes(Log);
+
+    impl Router for Routes {
+        fn route(&self, route: Route) {
+            match route {
+                Route::To(Some(session)) => self.0.push(format!("to {session}")),
+                Route::Closed(session) => self.0.push(format!("closed {session}")),
+                _ => {}
+            }
+        }
+    }
+
+    simulate(async |sim| {
+        let (proxy, log) = (Proxy::new().layer(slow_updates(&sim, 5)), Log::default());
+        let peer = Peer::local().with_router(Arc::new(Routes(log.clone())));
+        let Pair(mut client, mut agent) = Pair::initialized(&sim, &proxy, peer).await;
+        join(client.call("session/new", json!({})), answer(&mut agent, "session/new", in_s()))
+            .await;
+        let close = client.request("session/close", in_s()).await;
+        say(&mut agent, "bye").await;
+        answer(&mut agent, "session/close", json!({})).await;
+        client.response(close).await;
+        pass(&sim, 1).await;
+        assert_eq!(log.entries(), ["to s", "closed s"]);
     });
 }
 

@@ -14,7 +14,7 @@ pub(super) const PERMISSION: &str = "session/request_permission";
 pub(super) const FOR_EVER: u64 = 1_000_000;
 
 /// What layers have done.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Log(Arc<Mutex<Vec<String>>>);
 
 impl Log {
