@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acp_core::agent::{AgentServer, OwnHistory, Peer, Principal, RemoteAccess};
+use acp_core::proxy::Proxy;
 use acp_core::store::StoreError;
 use acp_core::transport::{Transport, in_memory};
 use acp_core::types::{CreateTerminalRequest, SessionInfo, SessionMode, SessionModeState};
@@ -13,6 +14,7 @@ use acp_testkit::{Sim, Value, json};
 use super::commands::{Commands, Life};
 use super::flaky_store::{Fault, Flaky};
 use super::follower::Follower;
+use super::layers;
 use super::ledger::Ledger;
 use super::network::Network;
 use super::script::{MODES, SCRIPTS, Scripted};
@@ -52,10 +54,20 @@ pub(crate) enum Setting {
     Resumable,
     /// Resumable, on a server that keeps turns.
     KeptTurns,
+    /// Local, through a proxy with layers.
+    Layered,
+    /// Resumable up to such a proxy.
+    LayeredResumable,
+}
+
+impl Setting {
+    fn is_local(self) -> bool {
+        matches!(self, Self::Local | Self::Layered)
+    }
 }
 
 /// The first byte is the seed. Each later three are an action, its connection and its argument.
-pub(crate) fn run(bytes: &[u8]) {
+pub(crate) fn run_in(settings: &[Setting], bytes: &[u8]) {
     use Action::*;
     const ACTIONS: &[Action] = &[
         New,
@@ -95,11 +107,7 @@ pub(crate) fn run(bytes: &[u8]) {
         Cut,
     ];
     let Some((seed, actions)) = bytes.split_first() else { return };
-    let mut world = World::new(
-        *seed,
-        [Setting::Local, Setting::Resumable, Setting::KeptTurns][usize::from(seed % 3)],
-        seed / 6,
-    );
+    let mut world = World::new(*seed, settings[usize::from(seed % 3) % settings.len()], seed / 6);
     for [action, connection, argument] in actions.as_chunks().0 {
         world.act(*connection, ACTIONS[usize::from(*action) % ACTIONS.len()], *argument);
     }
@@ -113,6 +121,7 @@ pub(crate) fn run(bytes: &[u8]) {
 pub(crate) struct World {
     sim: Sim,
     agent: Arc<AgentServer>,
+    proxy: Option<Proxy>,
     store: Arc<Flaky>,
     is_stored: bool,
     ledger: Ledger,
@@ -141,6 +150,8 @@ impl World {
         }
         let (tapped, agent) =
             (ledger.clone(), Scripted { sim: sim.clone(), ledger: ledger.clone() });
+        let is_layered = matches!(setting, Setting::Layered | Setting::LayeredResumable);
+        let proxy = is_layered.then(|| layers::proxy(&sim, &ledger, limits.clone()));
         let counted = ledger.clone();
         let start = move |command: &CreateTerminalRequest| -> Life {
             Box::new(counted.work(&command.command))
@@ -166,6 +177,7 @@ impl World {
         let mut world = Self {
             sim,
             agent,
+            proxy,
             store,
             is_stored,
             ledger,
@@ -179,14 +191,20 @@ impl World {
         };
         world.clients =
             vec![world.connect(0, versions & 1 != 0), world.connect(1, versions & 2 != 0)];
-        world.act(0, Action::New, 0);
-        world.drain();
+        // A layer may refuse the request, or take its time.
+        while world.sessions.is_empty() {
+            world.act(0, Action::New, 0);
+            world.drain();
+            while !world.clients[0].1.awaited.is_empty() {
+                world.wait(100);
+                world.drain();
+            }
+        }
         world
     }
 
     fn connect(&mut self, index: usize, is_v2: bool) -> (usize, Wire) {
-        let (mut wire, theirs, peer): (_, Box<dyn Transport>, _) = if self.setting == Setting::Local
-        {
+        let (mut wire, theirs, peer): (_, Box<dyn Transport>, _) = if self.setting.is_local() {
             let (ours, theirs) = in_memory();
             (Wire::new(ours), Box::new(theirs), Peer::local())
         } else {
@@ -196,6 +214,16 @@ impl World {
             self.networks[index] = Network::default();
             let [ours, theirs] = self.networks[index].connect(&self.sim, &limits);
             (Wire::new(ours), Box::new(theirs), Peer::remote(Principal::owner()))
+        };
+        let theirs = match self.proxy.clone() {
+            Some(proxy) => {
+                let ((back, agents), sim, peer) = (in_memory(), self.sim.clone(), peer.clone());
+                self.sim.spawn(Box::pin(async move {
+                    drop(proxy.relay(theirs, back, sim, peer).await)
+                }));
+                Box::new(agents)
+            }
+            None => theirs,
         };
         let serving = self.agent.clone().serve(theirs, self.sim.clone(), peer);
         self.sim.spawn(Box::pin(async { drop(serving.await) }));
@@ -222,7 +250,7 @@ impl World {
             wire.send(json!({ "id": id, "method": method, "params": params }))
         };
         match action {
-            Action::New => request("session/new", params),
+            Action::New => request("session/new", json!({ "cwd": "/project" })),
             Action::Close => request("session/close", params),
             Action::Delete => request("session/delete", params),
             Action::Load if is_v2 => {
@@ -266,7 +294,10 @@ impl World {
                 3 => Fault::RefusesClaims,
                 _ => Fault::None,
             }),
-            Action::Cancel => wire.send(json!({ "method": "session/cancel", "params": params })),
+            Action::Cancel => {
+                params["after"] = json!(id);
+                wire.send(json!({ "method": "session/cancel", "params": params }));
+            }
             Action::CancelRequest => wire.send(json!({ "method": "$/cancel_request", "params": { "requestId": wire.awaited.last() } })),
             Action::Garbage => wire.send_text(["{", "[]", r#"{"result":"#, r#"{"id":1,"result":{}}"#][argument % 4].into()),
             Action::Read => (0..=argument % 8).for_each(|_| _ = self.read(index)),
@@ -299,6 +330,9 @@ impl World {
 
     fn read(&mut self, index: usize) -> bool {
         let Some(message) = self.clients[index].1.read() else { return false };
+        if self.proxy.is_some() {
+            self.ledger.observe_behind_proxy(&message);
+        }
         self.sessions.extend(message.pointer("/result/sessionId").cloned());
         let Value::Object(update) = &message["params"]["update"] else { return true };
         if update.get("capabilities").is_some_and(Value::is_object) {
@@ -389,12 +423,19 @@ impl World {
             self.wait(millis);
         }
         self.drain();
-        for (_, wire) in &self.clients {
+        // A proxy ends a connection whose agent does not stop in time.
+        for (_, wire) in
+            self.clients.iter().filter(|(_, wire)| self.proxy.is_none() || !wire.has_ended)
+        {
             assert!(wire.awaited.is_empty(), "a request was never answered");
             assert!(wire.follower.iter().all(Follower::is_at_rest), "a turn never ended");
         }
         self.clients.clear();
-        self.wait(if self.setting == Setting::Local { 100 } else { 250_000 });
+        self.wait(match self.setting {
+            Setting::Local => 100,
+            Setting::Layered => 30_000,
+            _ => 250_000,
+        });
         self.check();
         assert_eq!(
             (self.sim.tasks(), self.agent.open_sessions()),

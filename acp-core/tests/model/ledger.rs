@@ -20,6 +20,10 @@ pub(crate) struct Facts {
     answered: BTreeSet<String>,
     /// Those of which some client has been told the end. An earlier client may still be reading them.
     ended: BTreeSet<String>,
+    /// Those whose stop reason a proxy's client has read.
+    told: BTreeSet<String>,
+    /// The number of the latest request or cancel that the agent has had from each connection and session.
+    latest: BTreeMap<String, usize>,
     /// The turn that each retry repeats.
     pub(crate) keys: BTreeMap<String, String>,
     /// Those that have run, under whichever attempt.
@@ -51,6 +55,15 @@ impl Facts {
         if !holds {
             self.breaches.push(format!("{breach}: {subject}"));
         }
+    }
+
+    /// A cancel may overtake a prompt only if that then never arrives.
+    fn note_order(&mut self, place: &(Value, Value), id: &str, is_prompt: bool) {
+        let Some(Ok(number)) = id.strip_prefix('r').map(str::parse::<usize>) else { return };
+        let latest = self.latest.entry(format!("{place:?}")).or_default();
+        let is_in_order = number > *latest;
+        *latest = number.max(*latest);
+        self.require(is_in_order || !is_prompt, "a prompt was overtaken", id);
     }
 
     fn note_end(&mut self, turn: &str, reason: &str) {
@@ -97,6 +110,23 @@ impl Ledger {
         facts.require(is_live, "a tool ran without a live approval", turn);
     }
 
+    /// For what a client reads from a proxy, which may answer in the agent's place.
+    pub(crate) fn observe_behind_proxy(&self, message: &Value) {
+        let (mut facts, update) = (self.facts(), &message["params"]["update"]);
+        if let Some((turn, reason)) =
+            message["id"].as_str().zip(message["result"]["stopReason"].as_str())
+        {
+            facts.note_end(turn, reason);
+            facts.answered.insert(turn.into());
+            facts.told.insert(turn.into());
+        } else if update["sessionUpdate"] == "agent_thought_chunk"
+            && let Some(turn) = update["messageId"].as_str()
+        {
+            let is_late = facts.told.contains(turn);
+            facts.require(!is_late, "the answer has overtaken output", turn);
+        }
+    }
+
     /// For the agent's tap. Each frame of the model's names its connection in `_meta`.
     pub(crate) fn observe(&self, flow: Flow, frame: &[u8]) {
         let text = String::from_utf8_lossy(frame).into_owned();
@@ -107,6 +137,13 @@ impl Ledger {
             message["id"].as_str().unwrap_or_default(),
             (params["_meta"].clone(), params["sessionId"].clone()),
         );
+        if flow == Flow::Received && message["method"].is_string() {
+            facts.note_order(
+                &place,
+                params["after"].as_str().unwrap_or(id),
+                message["method"] == "session/prompt",
+            );
+        }
         match (flow, message["method"].as_str()) {
             (Flow::Received, Some("session/prompt")) => {
                 drop(facts.unfinished.insert(id.into(), place))

@@ -8,12 +8,15 @@ mod commands;
 mod flaky_store;
 #[path = "../common/follower.rs"]
 mod follower;
+mod layers;
 mod ledger;
 #[expect(dead_code, reason = "no link stays down here")]
 #[path = "../common/network.rs"]
 mod network;
 mod script;
 mod wire;
+
+use std::cell::Cell;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -36,7 +39,7 @@ proptest! {
     /// RPC-2, RPC-4, CANCEL-2, CANCEL-3
     #[test]
     fn the_agent_keeps_its_invariants(bytes in vec(any::<u8>(), 0..400)) {
-        agent::run(&bytes);
+        agent::run_in(&[Setting::Local, Setting::Resumable, Setting::KeptTurns], &bytes);
     }
 }
 
@@ -46,6 +49,16 @@ proptest! {
     #[test]
     fn the_client_keeps_its_invariants(bytes in vec(any::<u8>(), 0..400)) {
         client::run(&bytes);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    /// RPC-2, CANCEL-2, CANCEL-3
+    #[test]
+    fn the_invariants_hold_behind_layers(bytes in vec(any::<u8>(), 0..400)) {
+        agent::run_in(&[Setting::Layered, Setting::LayeredResumable], &bytes);
     }
 }
 
@@ -78,6 +91,16 @@ fn every_kind_of_turn_is_cancelled_disconnected_and_taken_over_at_every_step() {
     {
         at_every_step(Setting::Local, |world| world.act(connection, ending, 0));
     }
+}
+
+#[test]
+fn every_kind_of_turn_is_cancelled_disconnected_and_taken_over_behind_layers() {
+    let (endings, runs) =
+        ([(0, Action::Cancel), (0, Action::Disconnect), (1, Action::Resume)], Cell::new(0));
+    at_every_step(Setting::Layered, |world| {
+        let (connection, ending) = endings[runs.replace(runs.get() + 1) % endings.len()];
+        world.act(connection, ending, 0);
+    });
 }
 
 #[test]

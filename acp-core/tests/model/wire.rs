@@ -20,6 +20,7 @@ pub(crate) struct Wire {
     pub(crate) questions: VecDeque<Value>,
     /// For a client of version 2.
     pub(crate) follower: Option<Follower>,
+    pub(crate) has_ended: bool,
 }
 
 impl Wire {
@@ -32,6 +33,7 @@ impl Wire {
             awaited: Vec::new(),
             questions: VecDeque::new(),
             follower: None,
+            has_ended: false,
         }
     }
 
@@ -59,7 +61,9 @@ impl Wire {
 
     pub(crate) fn read(&mut self) -> Option<Value> {
         let frame = loop {
-            if let Inbound::Frame(frame) = self.transport.next().now_or_never()??.ok()? {
+            let inbound = self.transport.next().now_or_never()?.and_then(Result::ok);
+            self.has_ended |= inbound.is_none();
+            if let Inbound::Frame(frame) = inbound? {
                 break frame;
             }
         };
@@ -87,7 +91,9 @@ impl Wire {
     /// A flood repeats one frame, which is checked once.
     fn check_schema(&self, message: &Value) {
         let is_repeat = matches!(&self.read[..], [.., before, last] if before == last);
-        if let Some(method) = message["method"].as_str().filter(|_| !is_repeat) {
+        if let Some(method) =
+            message["method"].as_str().filter(|it| !is_repeat && !it.starts_with('_'))
+        {
             assert_eq!(Schema::V2.check_params(method, &message["params"]), Ok(()), "{message}");
         }
     }
