@@ -186,9 +186,10 @@ impl Proxy {
     /// # Errors
     ///
     /// If the agent ends first, does not settle in time or chooses an unknown [version](Self#versions), or a
-    /// notification does not fit in [memory](Self#memory) or [stays with a layer](Self::layer_timeout). The client's turns and pending requests then fail with
-    /// the first line of the cause, and its transport is dropped unclosed. A client that has sent no request yet has
-    /// three seconds to send one, so that it learns the cause too.
+    /// notification does not fit in [memory](Self#memory) or [stays with a layer](Self::layer_timeout).
+    /// The client's turns and pending requests then fail with the first line of the cause, and its transport is
+    /// dropped unclosed. A client that has sent no request yet has three seconds to send one, so that it learns
+    /// the cause too.
     pub async fn relay(
         &self,
         client: impl Transport,
