@@ -114,6 +114,9 @@ impl Decode for Json {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Meta(Json);
 
+/// A JSON object of free form. That is all that a [`Meta`] is, so one type serves for both.
+pub type JsonObject = Meta;
+
 impl Meta {
     /// Serializes `value`, which must become a JSON object.
     pub fn new<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {

@@ -9,6 +9,7 @@ mod error_code;
 mod generated;
 mod json;
 mod list_meter;
+mod mcp_response;
 mod method;
 mod ordered_map;
 mod patch;
@@ -29,8 +30,9 @@ use std::path::PathBuf;
 
 pub use error_code::ErrorCode;
 pub use generated::*;
-pub use json::{Json, Meta};
+pub use json::{Json, JsonObject, Meta};
 pub use list_meter::meter_lists;
+pub use mcp_response::MessageMcpResponse;
 pub use method::{Direction, Method, Notification, Request};
 pub use ordered_map::OrderedMap;
 pub use patch::Patch;

@@ -115,3 +115,13 @@ impl Request for SteeringRequest {
     const METHOD: &'static str = "_session/steering";
     type Response = SteeringResponse;
 }
+
+// The table has one row for a name, and these two share theirs.
+impl Request for MessageMcpRequest {
+    const METHOD: &'static str = "mcp/message";
+    type Response = crate::MessageMcpResponse;
+}
+
+impl Notification for MessageMcpNotification {
+    const METHOD: &'static str = MessageMcpRequest::METHOD;
+}

@@ -28,6 +28,7 @@ macro_rules! samples {
 
 samples! {
     bool => any::<bool>();
+    i32 => any::<i32>();
     i64 => any::<i64>();
     u16 => 1..=u16::MAX;
     u32 => any::<u32>();

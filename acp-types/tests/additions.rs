@@ -187,3 +187,13 @@ fn steering_is_a_custom_method() {
         survives(r#"{"outcome":"promptRequired","reason":"noRunningTurn"}"#);
     assert_eq!(answer.outcome, SteeringOutcome::PromptRequired);
 }
+
+#[test]
+fn an_mcp_response_has_one_outcome_and_null_is_a_result() {
+    let outcome = |text| read::<MessageMcpResponse>(text).outcome;
+    assert_eq!(survives::<MessageMcpResponse>(r#"{"result":null}"#).outcome, Ok(Json::default()));
+    survives::<MessageMcpResponse>(r#"{"error":{"code":1,"message":"No"},"_meta":{"a":1}}"#);
+    assert_eq!(outcome(r#"{"error":null,"result":"a","_meta":7,"other":1}"#), Ok("a".into()));
+    assert!(refusal::<MessageMcpResponse>("{}").contains("neither"));
+    assert!(refusal::<MessageMcpResponse>(r#"{"error":{"code":1}}"#).contains("message"));
+}

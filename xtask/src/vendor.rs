@@ -9,6 +9,7 @@ use schemars::transform::{RecursiveTransform, RemoveRefSiblings, ReplaceBoolSche
 use serde_json::{Map, Value, json};
 
 use crate::cargo::output;
+use crate::codegen::merge::label;
 use crate::repo::{self, Mode};
 
 pub(crate) const BASELINE: &str = "schemas/schema.json";
@@ -26,12 +27,30 @@ const PACKAGE_INTEGRITY: &str = "sha512-gIfxCVWL2utf8I84YBmQZN69QodUSrgAyaU2rWyd
 const UNSTABLE_DEFINITIONS: &[(&str, &[&str])] = &[
     ("ForkSessionRequest", &["configOptions", "cursorId"]),
     ("ForkSessionResponse", &[]),
+    ("McpError", &[]),
+    ("McpRequestId", &[]),
+    ("McpServerAcp", &[]),
+    ("McpServerAcpId", &[]),
+    ("MessageMcpNotification", &[]),
+    ("MessageMcpRequest", &[]),
     ("SessionForkCapabilities", &[]),
     ("Usage", &[]),
 ];
 /// The members that it adds to stable definitions.
 const UNSTABLE_MEMBERS: &[(&str, &str)] =
-    &[("PromptResponse", "usage"), ("SessionCapabilities", "fork")];
+    &[("McpCapabilities", "acp"), ("PromptResponse", "usage"), ("SessionCapabilities", "fork")];
+/// The variants that it adds to stable unions.
+const UNSTABLE_VARIANTS: &[(&str, &str)] = &[("McpServer", "acp")];
+/// The keywords that are left out of a definition.
+///
+/// `mcp/message` is a request one way and a notification the other. The method table has one row for
+/// a name, so both go without their method. The rule that ties two members together is `acp-core`'s
+/// to keep, and every type keeps additional members.
+const UNUSED_KEYWORDS: &[(&str, &[&str])] = &[
+    ("McpError", &["additionalProperties"]),
+    ("MessageMcpNotification", &["x-method", "x-side"]),
+    ("MessageMcpRequest", &["x-method", "x-side", "if", "then"]),
+];
 
 pub(crate) fn run(mode: Mode) -> Result<()> {
     let write = |file, title: String, definitions| {
@@ -93,10 +112,19 @@ fn published<const N: usize>(files: [&str; N]) -> Result<[Value; N]> {
 fn excerpt(unstable: &Value) -> Result<Value> {
     let mut taken = json!({});
     for (name, left_out) in UNSTABLE_DEFINITIONS {
-        taken[name] = unstable[name].clone();
-        let members = taken[name]["properties"].as_object_mut();
-        let members = members.with_context(|| format!("`{name}` is gone"))?;
-        members.retain(|member, _| !left_out.contains(&&**member));
+        taken[name] = unstable.get(name).with_context(|| format!("`{name}` is gone"))?.clone();
+        if let Some(members) = taken[name].get_mut("properties") {
+            remove(members, left_out);
+        }
+    }
+    for (name, keywords) in UNUSED_KEYWORDS {
+        remove(&mut taken[name], keywords);
+    }
+    for (name, tag) in UNSTABLE_VARIANTS {
+        let mut variants = unstable[name]["anyOf"].as_array().into_iter().flatten();
+        let variant = variants.find(|variant| label(variant) == *tag);
+        let variant = variant.with_context(|| format!("`{name}.{tag}` is gone"))?;
+        taken[name]["anyOf"] = json!([variant]);
     }
     for (name, member) in UNSTABLE_MEMBERS {
         let schema = unstable[name]["properties"].get(member);
@@ -104,6 +132,12 @@ fn excerpt(unstable: &Value) -> Result<Value> {
         taken[name]["properties"][member] = schema.clone();
     }
     Ok(taken)
+}
+
+fn remove(object: &mut Value, keys: &[&str]) {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|key, _| !keys.contains(&&**key));
+    }
 }
 
 /// Derives the baseline from the crate that its makers generated it from.

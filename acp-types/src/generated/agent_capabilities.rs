@@ -209,6 +209,10 @@ wire::object! {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct McpCapabilities {
+    /// Whether [`McpServer::Acp`] is accepted.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    pub acp: bool,
     /// Whether [`McpServer::Http`] is accepted.
     pub http: bool,
     /// Whether [`McpServer::Sse`] is accepted.
@@ -223,6 +227,13 @@ impl McpCapabilities {
     /// Creates one with no field set.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Sets [`acp`](Self::acp).
+    #[must_use]
+    pub fn with_acp(mut self, acp: bool) -> Self {
+        self.acp = acp;
+        self
     }
 
     /// Sets [`http`](Self::http).
@@ -249,6 +260,7 @@ impl McpCapabilities {
 
 wire::object! {
     McpCapabilities {
+        acp: "acp" Added Reset,
         http: "http" Defaulted Reset,
         sse: "sse" Defaulted Reset,
         meta: "_meta" Omittable Reset,

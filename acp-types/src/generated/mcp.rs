@@ -112,6 +112,10 @@ pub enum McpServer {
     Http(McpServerHttp),
     /// Reached over server-sent events.
     Sse(McpServerSse),
+    /// Served by the client itself, over this connection.
+    ///
+    /// **Not stable:** it is in no stable schema, and may change or go away.
+    Acp(McpServerAcp),
     /// A program that the agent starts.
     Stdio(McpServerStdio),
     /// One that this version of the schema does not define.
@@ -130,6 +134,12 @@ impl From<McpServerSse> for McpServer {
     }
 }
 
+impl From<McpServerAcp> for McpServer {
+    fn from(value: McpServerAcp) -> Self {
+        Self::Acp(value)
+    }
+}
+
 impl From<McpServerStdio> for McpServer {
     fn from(value: McpServerStdio) -> Self {
         Self::Stdio(value)
@@ -140,6 +150,7 @@ wire::tagged! {
     McpServer by "type" {
         "http" => Http,
         "sse" => Sse,
+        "acp" => Acp,
     } untagged "stdio" => Stdio, else Unknown
 }
 

@@ -170,6 +170,7 @@ scalars! {
     bool, "a boolean", Scalar::Bool(value) => Some(value);
     String, "a string", Scalar::Str(text) => Some(text.into());
     PathBuf, "a path", Scalar::Str(text) => Some(text.into());
+    i32, "a 32-bit integer", Scalar::Integer(value) => value.try_into().ok();
     i64, "a 64-bit integer", Scalar::Integer(value) => value.try_into().ok();
     u16, "an unsigned 16-bit integer", Scalar::Integer(value) => value.try_into().ok();
     u32, "an unsigned 32-bit integer", Scalar::Integer(value) => value.try_into().ok();

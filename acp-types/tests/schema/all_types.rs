@@ -96,11 +96,17 @@ each_type! {
     LogoutRequest
     LogoutResponse
     McpCapabilities
+    McpError
+    McpRequestId
     McpServer
+    McpServerAcp
+    McpServerAcpId
     McpServerHttp
     McpServerSse
     McpServerStdio
     MessageId
+    MessageMcpNotification
+    MessageMcpRequest
     ModelId
     ModelInfo
     MultiSelectItems

@@ -157,6 +157,7 @@ pub(super) fn reduce(key: &str, schema: &Value) -> Result<(Value, bool)> {
             let (value, _) = reduce(key, &schema["additionalProperties"])?;
             json!({ "type": "object", "additionalProperties": value })
         }
+        Some("object") if schema["additionalProperties"] == true => reference("JsonObject"),
         Some("string") if policy::is_path(key) => reference("PathBuf"),
         Some("string" | "boolean") => json!({ "type": kind }),
         Some("integer" | "number") => json!({ "type": kind, "format": schema["format"] }),

@@ -14,7 +14,7 @@ use super::policy;
 use super::shape::{Definition, Shape, Variant};
 
 /// Types that fields refer to and the schema does not define.
-const SUPPORT: &[&str] = &["Json", "Meta", "PathBuf"];
+const SUPPORT: &[&str] = &["Json", "JsonObject", "Meta", "PathBuf"];
 
 pub(super) fn generate(
     definitions: &BTreeMap<String, Definition>,
