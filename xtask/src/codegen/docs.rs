@@ -85,7 +85,9 @@ mod tests {
     #[test]
     fn a_member_needs_a_text_and_an_addition_says_that_it_is_one() {
         let text = "[topic]\nA._ = 'A type.'\nA.old = 'Old.'\nA.new = 'New.'";
-        let mut docs = Docs(toml::from_str(text).unwrap()).take("A", Origin::Baseline).unwrap();
+        let topics = toml::from_str(text).unwrap();
+        let mut all = Docs { file: V1, topics, fallback: BTreeMap::new() };
+        let mut docs = all.take("A", Origin::Baseline).unwrap();
         assert_eq!(docs.member("old", Origin::Baseline).unwrap(), "Old.");
         assert!(docs.member("new", Origin::Newer).unwrap().contains("Newer than the baseline"));
         assert!(docs.member("bare", Origin::Baseline).unwrap_err().to_string().contains("`bare`"));
