@@ -80,6 +80,8 @@ impl RemoteAccess {
             McpServer::Stdio(stdio) => self.missing_for(stdio),
             McpServer::Http(http) if self.allows_url(&http.url) => None,
             McpServer::Sse(sse) if self.allows_url(&sse.url) => None,
+            // It runs in the client, and reaches nothing here.
+            McpServer::Acp(_) => None,
             _ => Some("allow_mcp_host"),
         };
         missing.map_or(Ok(()), |option| Err(refusal(&describe_mcp_server(server), option)))

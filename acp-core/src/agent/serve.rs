@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::client_handle::ClientHandle;
 use super::current_request::CurrentRequest;
 use super::machine::{Connection, ConnectionEvent, ConnectionRequest, Received};
+use super::mcp_inboxes::McpInboxes;
 use super::server::AgentServer;
 use super::shared::{ConnectionState, SharedConnection};
 use crate::driver::{Batch, Driven, DriverHandle, Outbound, Status, drive};
@@ -53,6 +54,7 @@ impl AgentServer {
             }),
             unblocked: Event::new(),
             history_pages: Semaphore::new(2),
+            mcp_inboxes: McpInboxes::default(),
         });
         let tap = self.tap.clone();
         drive(Served { server: self, connection, router }, &mut transport, tap)
@@ -138,6 +140,9 @@ impl Served {
                     drop(state);
                     self.connection.route(input);
                     state = lock(&self.connection.state);
+                }
+                ConnectionEvent::McpNotification(notification) => {
+                    self.connection.mcp_inboxes.deliver(*notification);
                 }
                 ConnectionEvent::Notifications => {
                     drop(state);

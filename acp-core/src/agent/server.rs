@@ -266,6 +266,13 @@ impl AgentServer {
         self.advertise(|it| it.mcp_capabilities.sse = true)
     }
 
+    /// Accepts MCP servers that live in the client, and are reached through an
+    /// [`McpChannel`](super::McpChannel). The protocol has not made this stable.
+    #[must_use]
+    pub fn mcp_acp(self) -> Self {
+        self.advertise(|it| it.mcp_capabilities.acp = true)
+    }
+
     /// Sets the `_meta` of the agent's capabilities, where extensions are advertised.
     #[must_use]
     pub fn capabilities_meta(self, meta: Meta) -> Self {

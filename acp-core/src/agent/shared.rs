@@ -21,6 +21,7 @@ use super::machine::{
     AgentConfig, Answer, Attachment, CallId, ClientInfo, Connection, ConnectionId, Effect, Fence,
     HistoryKind, Job, Session, SessionInput, Ticket,
 };
+use super::mcp_inboxes::McpInboxes;
 use super::remote::RemoteAccess;
 use crate::budget::Budget;
 use crate::driver::DriverHandle;
@@ -80,6 +81,7 @@ pub(super) struct SharedConnection {
     pub(super) unblocked: Event,
     /// A load holds a page of its history while it waits for the client, so only a few may at once.
     pub(super) history_pages: Semaphore,
+    pub(super) mcp_inboxes: McpInboxes,
 }
 
 pub(super) struct ConnectionState {

@@ -25,8 +25,8 @@ const LONGEST_TEXT_DELAY: Duration = Duration::from_millis(100);
 /// Shows what a running tool produces.
 #[derive(Clone, Debug)]
 pub struct ToolOutput {
-    turn: Turn,
-    id: ToolCallId,
+    pub(super) turn: Turn,
+    pub(super) id: ToolCallId,
     shown: Arc<Mutex<Shown>>,
 }
 

@@ -86,6 +86,7 @@ pub(crate) fn check_mcp_transport(server: &McpServer, agent: &AgentCapabilities)
         }
         McpServer::Http(_) if agent.mcp_capabilities.http => Ok(()),
         McpServer::Sse(_) if agent.mcp_capabilities.sse => Ok(()),
+        McpServer::Acp(_) if agent.mcp_capabilities.acp => Ok(()),
         _ => Err(unadvertised_transport(server)),
     }
 }
@@ -100,6 +101,7 @@ pub(crate) fn describe_mcp_server(server: &McpServer) -> String {
         McpServer::Stdio(stdio) => Some(stdio.name.clone()),
         McpServer::Http(http) => Some(http.name.clone()),
         McpServer::Sse(sse) => Some(sse.name.clone()),
+        McpServer::Acp(acp) => Some(acp.name.clone()),
         McpServer::Unknown(other) => other.members().get("name").and_then(|it| it.parse().ok()),
         _ => None,
     };

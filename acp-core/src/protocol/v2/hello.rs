@@ -8,8 +8,9 @@ use crate::error::Result;
 use crate::protocol::marks;
 use crate::rpc::{Payload, Reply};
 
-/// The protocol has not made this stable, so its schema lacks the member.
+// The protocol has not made these stable, so its schema lacks the members.
 const FORK: &str = "fork";
+const MCP_OVER_ACP: &str = "acp";
 
 /// Takes a request that has been parsed as one of version 1, and so has its members among the unknown.
 pub(super) fn read_request(mut hello: Box<InitializeRequest>) -> Result<Box<InitializeRequest>> {
@@ -73,6 +74,11 @@ pub(super) fn write_answer(hello: InitializeResponse) -> v2::InitializeResponse 
     let servers = session.mcp.insert(v2::McpCapabilities::new());
     (servers.stdio, servers.http) = (Some(Default::default()), mcp.http.then(Default::default));
     servers.meta = mcp.meta;
+    if mcp.acp
+        && let Ok(present) = "{}".parse::<Json>()
+    {
+        servers.unknown.insert(MCP_OVER_ACP, present);
+    }
     (session.additional_directories, session.delete) = (own.additional_directories, own.delete);
     (session.system_prompt, session.title) = (own.system_prompt, own.title);
     (session.meta, session.unknown) = (own.meta, own.unknown);
@@ -130,6 +136,7 @@ fn read_session_capabilities(mut session: v2::SessionCapabilities, agent: &mut A
     (prompt.meta, prompt.unknown) = (content.meta, content.unknown);
     let (mcp, servers) = (&mut agent.mcp_capabilities, session.mcp.unwrap_or_default());
     (mcp.http, mcp.meta) = (servers.http.is_some(), servers.meta);
+    mcp.acp = servers.unknown.get(MCP_OVER_ACP).is_some_and(|it| it.as_str().starts_with('{'));
     if servers.stdio.is_none() {
         marks::add(&mut mcp.meta, marks::LACKS_STDIO);
     }

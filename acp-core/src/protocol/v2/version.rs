@@ -124,6 +124,7 @@ fn check_mcp_servers(servers: &[McpServer], agent: &AgentCapabilities) -> Result
     let names = servers.iter().map(|server| match server {
         McpServer::Stdio(it) => Ok(it.name.as_str()),
         McpServer::Http(it) if agent.mcp_capabilities.http => Ok(it.name.as_str()),
+        McpServer::Acp(it) if agent.mcp_capabilities.acp => Ok(it.name.as_str()),
         other => Err(content::unadvertised_transport(other)),
     });
     check_unique("MCP server", names.collect::<Result<Vec<_>>>()?)

@@ -8,11 +8,14 @@ use acp_types::*;
 use super::state::{Connection, ConnectionEvent, Extras, InService, Served, Timer};
 use crate::agent::machine::message::ToSession;
 use crate::error::Error;
-use crate::limits::Limits;
+use crate::limits::{Limits, at_most};
 use crate::protocol::request::ClientCall;
-use crate::rpc::Input;
+use crate::rpc::{Input, Payload};
 use crate::streams::Pace;
 use crate::transport::{Arrival, Inbound, LinkState};
+
+/// These wait outside the memory budget, so they must be small. They tell of progress, or are log lines.
+const MCP_NOTIFICATION_BYTES: usize = 16 << 10;
 
 /// A frame from a client, decoded. That can take a while and needs no machine, so it is a step of
 /// its own.
@@ -66,6 +69,12 @@ impl Connection {
             Input::Notification { call: ClientCall::Cancel(cancel), .. } => {
                 self.cancel(Box::new(cancel))
             }
+            Input::CustomNotification { call, .. }
+                if call.method == MessageMcpNotification::METHOD
+                    && self.config.hello.agent_capabilities.mcp_capabilities.acp =>
+            {
+                self.receive_mcp_notification(&call.params);
+            }
             Input::CustomNotification { bytes, call } => {
                 if self.client.is_some() && self.rpc.queue_notification(call, bytes) {
                     self.events.push_back(ConnectionEvent::Notifications);
@@ -86,6 +95,16 @@ impl Connection {
                 }
             }
             Input::Notification { .. } | Input::BadNotification(_) | Input::Response { .. } => {}
+        }
+    }
+
+    fn receive_mcp_notification(&mut self, params: &Json) {
+        let parsed =
+            at_most("mcp_notification_bytes", MCP_NOTIFICATION_BYTES, params.as_str().len())
+                .and_then(|()| Payload::new(params.as_str()).parse());
+        match parsed {
+            Ok(news) => self.events.push_back(ConnectionEvent::McpNotification(news)),
+            Err(error) => tracing::warn!(%error, "dropped a notification"),
         }
     }
 

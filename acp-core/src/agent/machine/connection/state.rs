@@ -72,6 +72,8 @@ pub enum ConnectionEvent {
     /// Custom notifications are waiting. Take [`poll_notification`](Connection::poll_notification)
     /// until it is empty.
     Notifications,
+    /// An MCP server in the client has news of a request, which may be over or never have been made.
+    McpNotification(Box<MessageMcpNotification>),
     /// The client has answered a [`request`](Connection::request), or never will.
     Answered(CallId, Result<Reply>),
     /// A call that was pending may now succeed.

@@ -9,6 +9,7 @@ mod job;
 mod joining;
 mod keeping;
 mod log;
+mod mcp;
 mod naming;
 mod opening;
 mod parts;
