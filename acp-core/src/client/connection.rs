@@ -9,6 +9,7 @@ use super::listener::Listener;
 use super::machine::{Command, Opening, WholeRequest};
 use super::running::Running;
 use super::session::Session;
+use super::setup::SessionSetup;
 use super::shared::AgentHandle;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -78,8 +79,8 @@ impl Connection {
         Ok(Listener { agent: self.agent().clone(), key })
     }
 
-    /// Starts a session, given an absolute folder or a whole [`NewSessionRequest`].
-    pub async fn new_session(&self, setup: impl Into<NewSessionRequest>) -> Result<Session> {
+    /// Starts a session, given an absolute folder, a whole [`NewSessionRequest`] or a [`SessionSetup`].
+    pub async fn new_session(&self, setup: impl Into<SessionSetup>) -> Result<Session> {
         Session::open(&self.running, Opening::New, setup.into()).await
     }
 
@@ -94,7 +95,7 @@ impl Connection {
     pub async fn load_session(
         &self,
         id: impl Into<SessionId>,
-        setup: impl Into<NewSessionRequest>,
+        setup: impl Into<SessionSetup>,
     ) -> Result<Session> {
         Session::open(&self.running, Opening::Load(id.into()), setup.into()).await
     }
@@ -115,7 +116,7 @@ impl Connection {
     pub async fn start_loading(
         &self,
         id: impl Into<SessionId>,
-        setup: impl Into<NewSessionRequest>,
+        setup: impl Into<SessionSetup>,
     ) -> Result<Session> {
         Session::start_loading(&self.running, id.into(), setup.into()).await
     }
@@ -124,7 +125,7 @@ impl Connection {
     pub async fn resume_session(
         &self,
         id: impl Into<SessionId>,
-        setup: impl Into<NewSessionRequest>,
+        setup: impl Into<SessionSetup>,
     ) -> Result<Session> {
         Session::open(&self.running, Opening::Resume(id.into()), setup.into()).await
     }
@@ -137,7 +138,7 @@ impl Connection {
     pub async fn continue_session(
         &self,
         id: impl Into<SessionId>,
-        setup: impl Into<NewSessionRequest>,
+        setup: impl Into<SessionSetup>,
     ) -> Result<Session> {
         let (id, setup) = (id.into(), setup.into());
         let open = |opening| Session::open_without_history(&self.running, opening, setup.clone());
@@ -161,7 +162,7 @@ impl Connection {
     pub async fn fork_session(
         &self,
         id: impl Into<SessionId>,
-        setup: impl Into<NewSessionRequest>,
+        setup: impl Into<SessionSetup>,
     ) -> Result<Session> {
         Session::open(&self.running, Opening::Fork(id.into()), setup.into()).await
     }

@@ -16,7 +16,8 @@ use super::event::Event;
 use super::habits::ModeChoice;
 use super::machine::{Command, Opening, SessionEvent, SessionKey, TurnId};
 use super::running::Running;
-use super::shared::{AgentHandle, Shared, State, received};
+use super::setup::SessionSetup;
+use super::shared::{AgentHandle, Shared, received};
 use super::view::SessionView;
 use crate::driver::DriverHandle;
 use crate::error::{Error, Result, quoted};
@@ -78,7 +79,7 @@ impl Session {
     pub(super) async fn open(
         running: &Arc<Running>,
         opening: Opening,
-        setup: NewSessionRequest,
+        setup: SessionSetup,
     ) -> Result<Self> {
         Self::open_skipping(running, opening, setup, false).await
     }
@@ -87,7 +88,7 @@ impl Session {
     pub(super) async fn open_without_history(
         running: &Arc<Running>,
         opening: Opening,
-        setup: NewSessionRequest,
+        setup: SessionSetup,
     ) -> Result<Self> {
         let (shared, is_load) = (running.shared(), matches!(opening, Opening::Load(_)));
         let session = Self::open_skipping(running, opening, setup, true).await?;
@@ -109,18 +110,16 @@ impl Session {
     async fn open_skipping(
         running: &Arc<Running>,
         opening: Opening,
-        setup: NewSessionRequest,
+        setup: SessionSetup,
         skips_conversation: bool,
     ) -> Result<Self> {
-        let (shared, (opener, id)) = (running.shared(), oneshot::channel());
-        let start = |state: &mut State| {
-            let key = state.machine.open(opening, setup, shared.driver.runtime.now())?;
+        let (opener, id) = oneshot::channel();
+        let key = running.shared().open(opening, setup, |state, key| {
             state.machine.skip_conversation(key, skips_conversation);
             state.openers.insert(key, opener);
-            Ok::<_, Error>(key)
-        };
+        });
         // It exists before its id is known, so that a failure or a dropped future drops it too.
-        let mut session = Self::new(running, "".into(), shared.send(start).await?);
+        let mut session = Self::new(running, "".into(), key.await?);
         session.handle.id = received(id).await?;
         session.opened = Some(Ok(()));
         Ok(session)
@@ -129,11 +128,9 @@ impl Session {
     pub(super) async fn start_loading(
         running: &Arc<Running>,
         id: SessionId,
-        setup: NewSessionRequest,
+        setup: SessionSetup,
     ) -> Result<Self> {
-        let (shared, opening) = (running.shared(), Opening::StreamedLoad(id.clone()));
-        let key =
-            shared.send(|state| state.machine.open(opening, setup, shared.driver.runtime.now()));
+        let key = running.shared().open(Opening::StreamedLoad(id.clone()), setup, |_, _| {});
         Ok(Self::new(running, id, key.await?))
     }
 

@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use acp_types::{InitializeResponse, Json, Notification, Request, SessionId, watch_repairs};
+use acp_types::{
+    InitializeResponse, Json, MessageMcpRequest, Notification, Request, SessionId, watch_repairs,
+};
 use futures_channel::oneshot;
 use futures_util::future::{AbortHandle, AbortRegistration};
 use serde::Serialize;
@@ -13,9 +15,11 @@ use serde::de::DeserializeOwned;
 
 use super::habits::Habits;
 use super::machine::{
-    CallId, Callback, CallbackId, ClientMachine, Command, Encoder, Event, Response, SessionEvent,
-    SessionKey,
+    CallId, Callback, CallbackId, ClientMachine, Command, Encoder, Event, Opening, Response,
+    SessionEvent, SessionKey,
 };
+use super::mcp::McpHandlers;
+use super::setup::SessionSetup;
 use super::terminals::TerminalTable;
 use super::writes::Writes;
 use crate::driver::DriverHandle;
@@ -59,6 +63,7 @@ pub(super) struct State {
     callers: BTreeMap<CallId, oneshot::Sender<Result<Reply>>>,
     readers: BTreeMap<SessionKey, Waker>,
     terminals: BTreeMap<SessionKey, Arc<TerminalTable>>,
+    mcp_servers: BTreeMap<SessionKey, Arc<McpHandlers>>,
 }
 
 /// Work that runs user code.
@@ -70,10 +75,17 @@ pub(super) enum Task {
         terminals: Arc<TerminalTable>,
         callback: Box<Callback>,
     },
+    McpRequest {
+        id: CallbackId,
+        withdrawal: AbortRegistration,
+        servers: Arc<McpHandlers>,
+        request: Box<MessageMcpRequest>,
+    },
     CustomRequest(CallbackId, AbortRegistration, CustomCall),
     /// Deliver custom notifications until there are none.
     Notifications,
     EndTerminals(Arc<TerminalTable>),
+    DropMcpServers(Arc<McpHandlers>),
 }
 
 impl Shared {
@@ -95,6 +107,7 @@ impl Shared {
                 callers: BTreeMap::new(),
                 readers: BTreeMap::new(),
                 terminals: BTreeMap::new(),
+                mcp_servers: BTreeMap::new(),
             }),
             driver,
             handlers,
@@ -124,6 +137,24 @@ impl Shared {
         let mut send = Some(send);
         let attempt = || self.act(|state| Some(send.take_if(|_| state.machine.has_room())?(state)));
         wait_for(&self.room_made, attempt).await
+    }
+
+    /// Starts to open a session. `prepare` runs in the same step, before the agent can say anything of it.
+    pub(super) async fn open(
+        &self,
+        opening: Opening,
+        setup: SessionSetup,
+        prepare: impl FnOnce(&mut State, SessionKey),
+    ) -> Result<SessionKey> {
+        let (request, servers) = setup.into_parts(&*self.driver.runtime);
+        let servers = (!servers.is_empty()).then(|| Arc::new(servers));
+        let start = |state: &mut State| {
+            let key = state.machine.open(opening, request, self.driver.runtime.now())?;
+            state.mcp_servers.extend(servers.clone().map(|servers| (key, servers)));
+            prepare(state, key);
+            Ok(key)
+        };
+        self.send(start).await
     }
 
     /// Makes a call and waits for its answer. If the future is dropped, the agent is told.
@@ -195,6 +226,11 @@ impl Shared {
                     let terminals = state.terminals.entry(session).or_default().clone();
                     state.tasks.push(Task::Callback { id, withdrawal, roots, terminals, callback });
                 }
+                Event::McpRequest { id, session, request } => {
+                    let withdrawal = state.withdrawal(&id);
+                    let servers = state.mcp_servers.get(&session).cloned().unwrap_or_default();
+                    state.tasks.push(Task::McpRequest { id, withdrawal, servers, request });
+                }
                 Event::CustomRequest(id, call) => {
                     match self.handlers.extensions.check_request(&call.method) {
                         Ok(()) => {
@@ -213,6 +249,7 @@ impl Shared {
                 Event::Notified => state.tasks.push(Task::Notifications),
                 Event::Ended(key) => {
                     state.tasks.extend(state.terminals.remove(&key).map(Task::EndTerminals));
+                    state.tasks.extend(state.mcp_servers.remove(&key).map(Task::DropMcpServers));
                 }
             }
         }

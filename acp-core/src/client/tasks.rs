@@ -27,6 +27,10 @@ pub(super) fn spawn(agent: AgentHandle, task: Task) {
         Task::Callback { id, withdrawal, roots, terminals, callback } => {
             serve(agent.0, id, withdrawal, roots, terminals, *callback)
         }
+        Task::McpRequest { id, withdrawal, servers, request } => Box::pin(async move {
+            let answer = servers.serve(agent.clone(), id.clone(), *request);
+            respond(&agent.0, id, unless_withdrawn(withdrawal, answer)).await;
+        }),
         Task::CustomRequest(id, withdrawal, call) => Box::pin(async move {
             let answer = agent.0.handlers.extensions.answer(agent.clone(), call);
             respond(&agent.0, id, unless_withdrawn(withdrawal, answer)).await;
@@ -46,6 +50,7 @@ pub(super) fn spawn(agent: AgentHandle, task: Task) {
                 guarded(terminal.kill()).await.ok();
             }
         }),
+        Task::DropMcpServers(servers) => Box::pin(async move { drop(servers) }),
     };
     runtime.spawn(Box::pin(task.in_current_span()));
 }

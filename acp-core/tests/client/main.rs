@@ -8,6 +8,7 @@ mod elicitation;
 mod files;
 mod habits;
 mod login;
+mod mcp;
 mod pair;
 mod reopening;
 mod sessions;

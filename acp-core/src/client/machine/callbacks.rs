@@ -20,6 +20,7 @@ use crate::rpc::CustomCall;
 impl ClientMachine {
     /// Answers a callback. Nothing is sent if it has an answer already.
     pub fn respond(&mut self, Response { id, frame }: Response) {
+        self.mcp_requests.remove(&id);
         if self.rpc.served_mut(&id.request).is_some_and(|number| *number == id.number) {
             self.rpc.answer(&id.request, frame);
         }
@@ -73,7 +74,8 @@ impl ClientMachine {
             Call::V2(Frame::Permission(request)) => self.read_permission(id, bytes, *request),
             Call::Elicitation(request) => self.receive_elicitation(id, bytes, request),
             Call::Callback(session, callback) => self.call_back(id, &session, callback),
-            Call::Custom(custom) => {
+            Call::Mcp(request, _) if self.has_offered_mcp => self.receive_mcp_request(id, request?),
+            Call::Mcp(_, custom) | Call::Custom(custom) => {
                 self.events.push_back(Event::CustomRequest(id, custom));
                 Ok(())
             }
@@ -124,7 +126,7 @@ impl ClientMachine {
     /// unanswered, an id that we do not know can only mean that one. A late request of a session that
     /// has ended must not be carried out in the new one's folder.
     pub(super) fn only_creation(&self, id: &SessionId) -> Option<SessionKey> {
-        if self.ended_ids.contains(id.as_str()) || self.subagents.was_forgotten(id) {
+        if self.has_ended(id) {
             return None;
         }
         let mut creations = self.rpc.pending.values().filter_map(|purpose| match purpose {
@@ -132,5 +134,10 @@ impl ClientMachine {
             _ => None,
         });
         creations.next().filter(|_| creations.next().is_none())
+    }
+
+    /// Whether `id` is known to be that of a session or a subagent that is gone.
+    pub(super) fn has_ended(&self, id: &SessionId) -> bool {
+        self.ended_ids.contains(id.as_str()) || self.subagents.was_forgotten(id)
     }
 }

@@ -178,6 +178,9 @@ pub(super) enum Call {
     ElicitationCompleted(Box<CompleteElicitationNotification>),
     AuthStatus(Box<AuthStatusUpdateNotification>),
     Callback(SessionId, Box<Callback>),
+    /// It is in no method table, so it is parsed from a custom call. It stays one for a client that has
+    /// offered no server.
+    Mcp(Result<Box<MessageMcpRequest>>, CustomCall),
     Custom(CustomCall),
     #[cfg(feature = "v2")]
     V2(version2::Frame),
@@ -185,6 +188,9 @@ pub(super) enum Call {
 
 impl From<CustomCall> for Call {
     fn from(custom: CustomCall) -> Self {
+        if custom.method == MessageMcpRequest::METHOD {
+            return Self::Mcp(Payload::new(custom.params.as_str()).parse(), custom);
+        }
         Self::Custom(custom)
     }
 }

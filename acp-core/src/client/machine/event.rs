@@ -38,6 +38,17 @@ pub enum Event {
         /// What to do.
         callback: Box<Callback>,
     },
+    /// The agent asks something of an MCP server that lives in the client, and waits for a
+    /// [response](super::ClientMachine::respond). [Notifications](super::ClientMachine::notify_mcp)
+    /// may go before that.
+    McpRequest {
+        /// What to respond to.
+        id: CallbackId,
+        /// The session that was opened with this server.
+        session: SessionKey,
+        /// What is asked, and of which server.
+        request: Box<MessageMcpRequest>,
+    },
     /// The agent calls a custom method, and waits for a [response](super::ClientMachine::respond).
     CustomRequest(CallbackId, CustomCall),
     /// The agent no longer wants this request served. It still gets one response.
@@ -45,7 +56,7 @@ pub enum Event {
     /// Custom notifications wait. This comes again only after
     /// [`next_notification`](super::ClientMachine::next_notification) has returned nothing.
     Notified,
-    /// A session is over, so its terminals must end. Its unread events remain.
+    /// A session is over, so its terminals and MCP servers must end. Its unread events remain.
     Ended(SessionKey),
 }
 

@@ -22,7 +22,7 @@ pub struct CallId(pub(super) i64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QuestionId(pub(super) u64);
 
-/// One request of the agent's for a file, a terminal or a custom method.
+/// One request of the agent's for a file, a terminal, an MCP server or a custom method.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallbackId {
     pub(super) number: u64,

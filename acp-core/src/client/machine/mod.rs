@@ -13,6 +13,7 @@ mod greeting;
 mod ids;
 mod inbox;
 mod listener;
+mod mcp;
 mod opening;
 mod questions;
 mod receive;

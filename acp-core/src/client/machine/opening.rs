@@ -7,6 +7,7 @@ use acp_types::*;
 
 use super::event::{Event, SessionEvent};
 use super::ids::{CallId, SessionKey};
+use super::mcp::served_by_client;
 use super::session::{Phase, Session, Way};
 use super::state::{ClientMachine, Purpose, Scope};
 #[cfg(feature = "v2")]
@@ -51,6 +52,7 @@ impl ClientMachine {
         now: Duration,
     ) -> Result<SessionKey> {
         let roots = Arc::new(self.check_setup(&mut setup)?);
+        let mcp_servers = served_by_client(&setup.mcp_servers);
         let request = self.encode_opening(&opening, setup)?;
         let (way, id) = match opening {
             Opening::New => (Way::New, None),
@@ -73,7 +75,9 @@ impl ClientMachine {
             Some(id) => _ = self.keys.insert(id.clone(), key),
             None => _ = self.creating.insert(key),
         }
-        let session = Session::new(id, phase, roots);
+        let mut session = Session::new(id, phase, roots);
+        self.has_offered_mcp |= !mcp_servers.is_empty();
+        session.mcp_servers = mcp_servers;
         #[cfg(feature = "v2")]
         let session =
             session.with_reading(self.encoder.is_v2().then(|| Reading::new(&self.rpc.limits)));
@@ -312,6 +316,7 @@ impl ClientMachine {
         self.timers.clear(&key);
         self.stop_creating(key);
         self.cancel_questions(|_, it| it.session == key || Some(&it.scope) == opening.as_ref());
+        self.end_mcp_requests(key);
         self.wake_reader(key);
         self.events.push_back(Event::Ended(key));
     }

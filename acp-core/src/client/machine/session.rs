@@ -19,6 +19,8 @@ pub(super) struct Session {
     pub(super) id: Option<SessionId>,
     pub(super) phase: Phase,
     pub(super) roots: Arc<Roots>,
+    /// Those of its MCP servers that live in the client.
+    pub(super) mcp_servers: Vec<McpServerAcpId>,
     pub(super) opening_answer: Option<Arc<NewSessionResponse>>,
     pub(super) settings: Settings,
     /// The older way to offer models, which the user sees as a config option.
@@ -106,6 +108,7 @@ impl Session {
             id,
             phase,
             roots,
+            mcp_servers: Vec::new(),
             opening_answer: None,
             settings: Settings::default(),
             models: None,

@@ -9,7 +9,7 @@ use acp_types::*;
 use super::dropped_frames::DroppedFrames;
 use super::encode::Encoder;
 use super::event::Event;
-use super::ids::{CallId, QuestionId, SessionKey};
+use super::ids::{CallId, CallbackId, QuestionId, SessionKey};
 use super::session::Session;
 use super::subagents::Subagents;
 use crate::budget::Budget;
@@ -122,6 +122,9 @@ pub struct ClientMachine {
     pub(super) creating: BTreeSet<SessionKey>,
     pub(super) early_news: Vec<EarlyNews>,
     pub(super) questions: BTreeMap<QuestionId, Question>,
+    /// Whether any session has been opened with an MCP server that lives in the client.
+    pub(super) has_offered_mcp: bool,
+    pub(super) mcp_requests: BTreeMap<CallbackId, McpRequest>,
     /// The stream that each URL elicitation went to, until it is complete.
     pub(super) url_elicitations: RecentIds<SessionKey>,
     /// When a cancelled turn must have ended, or a queued opening waits no longer.
@@ -201,6 +204,14 @@ pub(super) struct EarlyNews {
     pub(super) newest: SessionKey,
 }
 
+/// A request that one of the client's MCP servers is working on.
+#[derive(Debug)]
+pub(super) struct McpRequest {
+    pub(super) session: SessionKey,
+    pub(super) server_id: McpServerAcpId,
+    pub(super) request_id: McpRequestId,
+}
+
 /// A permission request or an elicitation that waits for the user.
 #[derive(Debug)]
 pub(super) struct Question {
@@ -267,6 +278,8 @@ impl ClientMachine {
             creating: BTreeSet::new(),
             early_news: Vec::new(),
             questions: BTreeMap::new(),
+            has_offered_mcp: false,
+            mcp_requests: BTreeMap::new(),
             url_elicitations: RecentIds::new(limits.requests),
             timers: Timers::new(),
             unread_bytes: 0,

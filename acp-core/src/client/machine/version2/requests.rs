@@ -49,6 +49,8 @@ fn write_opening(setup: NewSessionRequest) -> v2::NewSessionRequest {
             Some(stdio.into())
         }
         McpServer::Http(http) => Some(http.into()),
+        // This version's stable schema lacks the kind, so it passes as an unknown one.
+        acp @ McpServer::Acp(_) => Json::new(&acp).and_then(|it| it.parse()).ok(),
         _ => None,
     }));
     (request.additional_directories, request.system_prompt) =
