@@ -1,4 +1,4 @@
-//! The connection to one server: the handshake, requests that always end, and the goodbye.
+//! The connection to a server on stdio or HTTP: the handshake, requests that always end, and the goodbye.
 
 use std::path::Path;
 use std::pin::pin;
@@ -95,7 +95,7 @@ impl Connection {
                 return Err(unstarted(Fault::Other(words)));
             }
         };
-        let late = |_| Err(Fault::Other(format!("it did not start within {time:?}")));
+        let late = |_| Err(Fault::late_start(time));
         match timeout(time, handshake).await.unwrap_or_else(late) {
             Ok(service) => Ok(Self { service, process }),
             Err(fault) => Err(Failed(fault, process)),

@@ -80,12 +80,10 @@ impl Connector {
         if let Some(Err(cause)) = wanted.iter().find(|it| policy.requires_all && it.is_err()) {
             return Err(cause.clone());
         }
-        // A remote client's folder is no place to run a program: what lies there may configure it.
         let session = setup.session();
-        let cwd = Some(&*session.roots().cwd).filter(|_| !session.client().peer().is_remote());
         let starting = wanted.into_iter().enumerate().map(async |(place, wanted)| {
             let (name, started) = match wanted {
-                Ok(it) => (Some(name_of(it)), Server::start(it, cwd, policy.deadline).await),
+                Ok(it) => (Some(name_of(it)), Server::start(it, session, policy.deadline).await),
                 Err(cause) => (None, Err(cause)),
             };
             match started {

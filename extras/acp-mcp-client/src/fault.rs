@@ -1,11 +1,14 @@
 //! What went wrong with a server, in words for a person or a model.
 
 use std::fmt;
+use std::time::Duration;
 
+use acp_core::types::McpError;
 use rmcp::model::ErrorData;
 use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::DynamicTransportError;
 
+use crate::transport::codec;
 use crate::transport::http::HttpError;
 
 /// Its words may quote a secret.
@@ -23,6 +26,14 @@ pub(crate) enum Fault {
 impl Fault {
     pub(crate) fn other(cause: impl fmt::Display) -> Self {
         Self::Other(cause.to_string())
+    }
+
+    pub(crate) fn late_start(time: Duration) -> Self {
+        Self::Other(format!("it did not start within {time:?}"))
+    }
+
+    pub(crate) fn silence(time: Duration) -> Self {
+        Self::Other(format!("it sent no answer and no progress for {time:?}"))
     }
 }
 
@@ -42,15 +53,19 @@ impl fmt::Display for Fault {
     }
 }
 
+impl From<McpError> for Fault {
+    fn from(error: McpError) -> Self {
+        Self::Answered(codec::error_data(error.code, &error.message, error.data.as_ref()))
+    }
+}
+
 impl From<ServiceError> for Fault {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::McpError(error) => Self::Answered(error),
             ServiceError::TransportClosed => Self::Ended,
             ServiceError::TransportSend(error) => error.into(),
-            ServiceError::Timeout { timeout } => {
-                Self::Other(format!("it sent no answer and no progress for {timeout:?}"))
-            }
+            ServiceError::Timeout { timeout } => Self::silence(timeout),
             other => Self::other(other),
         }
     }

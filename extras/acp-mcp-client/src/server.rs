@@ -1,25 +1,23 @@
 //! One connected MCP server, and its tools.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use acp_core::agent::Turn;
+use acp_core::agent::{SessionHandle, ToolOutput, Turn};
 use acp_core::types::{Json, McpServer};
 use acp_core::{Error, Result, Secrets};
-use rmcp::model::{ListToolsRequest, PaginatedRequestParams};
 use tokio::time::{Instant, timeout};
 
-use crate::connection::Connection;
 use crate::fault::Fault;
+use crate::route::Route;
 use crate::tool::{CallResult, MOST_ITEMS, ToolPage};
-use crate::transport::{MESSAGE_BYTES, codec};
+use crate::transport::MESSAGE_BYTES;
 use crate::{McpOutput, McpTool};
 
 pub(crate) struct Server {
     name: String,
     secrets: Arc<Secrets>,
-    connection: Connection,
+    route: Route,
 }
 
 pub(crate) fn name_of(server: &McpServer) -> &str {
@@ -27,6 +25,7 @@ pub(crate) fn name_of(server: &McpServer) -> &str {
         McpServer::Stdio(stdio) => &stdio.name,
         McpServer::Http(http) => &http.name,
         McpServer::Sse(sse) => &sse.name,
+        McpServer::Acp(acp) => &acp.name,
         other => other.tag(),
     }
 }
@@ -51,15 +50,15 @@ fn failure(name: &str, secrets: &Secrets, cause: &str) -> Error {
 impl Server {
     pub(crate) async fn start(
         server: &McpServer,
-        cwd: Option<&Path>,
+        session: &SessionHandle,
         deadline: Duration,
     ) -> Result<Self> {
         let (name, secrets) = (name_of(server), Arc::new(secrets_of(server)));
         let started = Instant::now();
-        let connection = Connection::open(server, cwd, &secrets, deadline).await;
-        let connection = connection.map_err(|cause| failure(name, &secrets, &cause))?;
-        let server = Self { name: name.into(), secrets, connection };
-        if server.connection.mirrors_arguments() {
+        let route = Route::open(server, session, &secrets, deadline).await;
+        let route = route.map_err(|cause| failure(name, &secrets, &cause))?;
+        let server = Self { name: name.into(), secrets, route };
+        if server.route.mirrors_arguments() {
             // Without the list, the tools that want no headers still work.
             server.tools(deadline.saturating_sub(started.elapsed())).await.ok();
         }
@@ -67,7 +66,7 @@ impl Server {
     }
 
     pub(crate) async fn tools(&self, deadline: Duration) -> Result<Vec<McpTool>> {
-        if !self.connection.offers_tools() {
+        if !self.route.offers_tools() {
             return Ok(Vec::new());
         }
         let late = |_| Err(Fault::Other(format!("it did not list its tools within {deadline:?}")));
@@ -78,10 +77,7 @@ impl Server {
     async fn list_pages(&self) -> Result<Vec<McpTool>, Fault> {
         let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
         loop {
-            let params = PaginatedRequestParams::default().with_cursor(cursor);
-            let request = ListToolsRequest::with_param(params).into();
-            // One deadline is over all pages.
-            let text = self.connection.request(request, Duration::MAX, None).await?;
+            let text = self.route.list_tools(cursor).await?;
             let page: ToolPage = serde_json::from_str(&text)?;
             bytes += text.len();
             if bytes > MESSAGE_BYTES || tools.len() + page.tools.len() > MOST_ITEMS {
@@ -100,14 +96,13 @@ impl Server {
 
     pub(crate) async fn call(
         &self,
-        turn: &Turn,
+        within: (&Turn, &ToolOutput),
         tool: &str,
         arguments: &Json,
         patience: Duration,
     ) -> Result<McpOutput> {
         let called = async {
-            let request = codec::tool_call(tool, arguments);
-            let text = self.connection.request(request, patience, Some(turn.hold())).await?;
+            let text = self.route.call_tool(within, tool, arguments, patience).await?;
             serde_json::from_str::<CallResult>(&text)?.into_output().map_err(Fault::Other)
         };
         self.explained(called.await).await
@@ -117,13 +112,13 @@ impl Server {
         match result {
             Ok(value) => Ok(value),
             Err(fault) => {
-                let cause = self.connection.explain(&fault, &self.secrets).await;
+                let cause = self.route.explain(&fault, &self.secrets).await;
                 Err(failure(&self.name, &self.secrets, &cause))
             }
         }
     }
 
     pub(crate) async fn close(self) {
-        self.connection.close().await;
+        self.route.close().await;
     }
 }

@@ -107,7 +107,8 @@ impl McpServers {
         arguments: &Json,
         shown: ToolOutput,
     ) -> Result<McpOutput> {
-        let output = server.call(turn, tool, arguments, self.policy.call_deadline).await?;
+        let output =
+            server.call((turn, &shown), tool, arguments, self.policy.call_deadline).await?;
         let content = to_show(&output).into_iter().map(Into::into);
         // The tool has had its effect, so its result counts even if it is too long to show.
         shown.update(|update| update.with_content(content)).await.ok();

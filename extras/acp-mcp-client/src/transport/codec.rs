@@ -131,7 +131,13 @@ pub(super) fn decode_oversized(start: &[u8]) -> Heard {
     Heard::Doubtful(unreadable(id, too_long()))
 }
 
-pub(super) fn too_long() -> Error {
+/// A server's error, without its data if that is too long to be made into a tree.
+pub(crate) fn error_data(code: i32, message: &str, data: Option<&Json>) -> ErrorData {
+    let data = data.and_then(|data| tree(data.as_str().as_bytes()));
+    ErrorData::new(ErrorCode(code), message.to_owned(), data)
+}
+
+pub(crate) fn too_long() -> Error {
     Error::other(format_args!("it is longer than the limit of {} MiB", MESSAGE_BYTES >> 20))
 }
 
@@ -173,8 +179,7 @@ fn read(object: &[u8]) -> Option<ServerJsonRpcMessage> {
             })
         }
         Ok(Message::Response { id, result: Err(error) }) => {
-            let data = error.data().and_then(|data| tree(data.as_str().as_bytes()));
-            let error = ErrorData::new(ErrorCode(error.code().0), error.message().to_owned(), data);
+            let error = error_data(error.code().0, error.message(), error.data());
             Some(JsonRpcMessage::error(error, answered_id(id)))
         }
         Ok(Message::Request { id, method, .. }) if object.len() <= REQUEST_BYTES => {

@@ -1,6 +1,8 @@
-//! Real MCP servers: on loopback HTTP, and shell scripts on stdio.
+//! Real MCP servers: on loopback HTTP, shell scripts on stdio, and in the client.
 
+mod client_tools;
 mod http;
+mod in_client;
 #[cfg(unix)]
 mod missing;
 #[cfg(unix)]

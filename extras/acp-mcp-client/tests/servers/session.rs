@@ -9,6 +9,10 @@ use acp_testkit::{ScriptedPeer, Value, json};
 /// Takes `list`, `describe`, `missing`, `unasked` or `TOOL JSON`, which is a tool of the server `m`.
 struct Caller(Connector);
 
+pub(crate) fn agent(connector: Connector) -> AgentServer {
+    AgentServer::new("caller", "1", Caller(connector)).mcp_http().mcp_acp().closable()
+}
+
 #[async_trait]
 impl Agent for Caller {
     type Session = McpServers;
@@ -54,8 +58,7 @@ impl Session {
 
     /// The session, or the whole text of the refusal.
     pub(crate) async fn open(connector: Connector, servers: Value) -> Result<Self, String> {
-        let agent = AgentServer::new("caller", "1", Caller(connector)).mcp_http().closable();
-        let mut client = ScriptedPeer::client_of(agent, &TokioRuntime::current());
+        let mut client = ScriptedPeer::client_of(agent(connector), &TokioRuntime::current());
         client.call("initialize", json!({ "protocolVersion": 1 })).await;
         let answer = client.call("session/new", json!({ "cwd": "/", "mcpServers": servers })).await;
         let error = &answer["error"];
