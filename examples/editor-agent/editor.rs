@@ -40,6 +40,7 @@ pub(crate) fn server(mcp: Connector) -> AgentServer {
         .embedded_resources()
         .additional_directories()
         .mcp_http()
+        .mcp_acp()
         .local_files(Disk::new())
 }
 

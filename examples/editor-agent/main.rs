@@ -36,6 +36,9 @@ struct Options {
     /// Serve WebSocket and HTTP here in place of stdio, to clients that have the key in `ACP_AUTH_KEY`
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Admit web pages from this origin
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
     /// How long a turn runs on with no client, such as `10m`
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
     keep_turns: Duration,
@@ -86,8 +89,10 @@ async fn main() -> Result<()> {
     let agent = if options.unattended { agent.unattended() } else { agent };
     let agent = if options.v2 { agent.protocol_v2().local_terminals(Processes) } else { agent };
     let Some(address) = options.listen else { return Ok(acp_transport_stdio::serve(agent).await?) };
-    let server = Server::new(agent, Admission::key(Key::require_env()?))
-        .with_transport(StreamableHttp::new());
+    let admission = Admission::key(Key::require_env()?);
+    let admission =
+        options.allow_origin.iter().try_fold(admission, |it, origin| it.allow_origin(origin))?;
+    let server = Server::new(agent, admission).with_transport(StreamableHttp::new());
     let listener = server.listen(address).await?;
     eprintln!("listening on {}", listener.url());
     listener.run_draining(options.drain).await;
