@@ -1,11 +1,14 @@
 // A client with no dependencies. The agent's text only ever reaches the page as text nodes.
 
+import { SERVER, serve } from "./tools.js";
+
 /** @typedef {string | number} Id */
 /** @typedef {{ optionId: string, name: string }} Choice */
 /** @typedef {{ toolCall: { title?: string, rawInput?: unknown }, options: Choice[] }} Question */
 /** @typedef {{ "acp-core/turnRunning"?: boolean, "acp-core/turnEnded"?: string | { error: string } }} Marks */
 /** @typedef {{ update: { sessionUpdate: string, content?: { text?: string }, _meta?: Marks } }} News */
-/** @typedef {{ sessionId?: string, stopReason?: string, _meta?: Marks }} Result */
+/** @typedef {{ mcpCapabilities?: { acp?: boolean } }} Capabilities */
+/** @typedef {{ agentCapabilities?: Capabilities, sessionId?: string, stopReason?: string, _meta?: Marks }} Result */
 /**
  * @typedef {object} Message
  * @property {Id} [id]
@@ -93,6 +96,9 @@ function receive(message) {
     showUpdate(/** @type {News} */ (params));
   } else if (method === "session/request_permission") {
     ask(id, /** @type {Question} */ (params));
+  } else if (method === "mcp/message" && id !== undefined) {
+    const request = /** @type {import("./tools.js").McpRequest} */ (params ?? {});
+    send({ id, ...serve(request, sessionId, element("note").value) });
   } else if (method === "$/cancel_request") {
     answer(/** @type {{ requestId: Id }} */ (params).requestId, { outcome: "cancelled" });
   } else if (id !== undefined) {
@@ -121,8 +127,9 @@ const REMEMBERED = ["url", "cwd", "key"];
 
 /** Goes on with this tab's session if the server still has it, and with its turn if that is running. */
 async function openSession() {
-  await call("initialize", { protocolVersion: 1, clientInfo: { name: "browser", version: "1" } });
-  const setup = { cwd: element("cwd").value, mcpServers: [] };
+  const hello = await call("initialize", { protocolVersion: 1, clientInfo: { name: "browser", version: "1" } });
+  const mcpServers = hello.agentCapabilities?.mcpCapabilities?.acp ? [SERVER] : [];
+  const setup = { cwd: element("cwd").value, mcpServers };
   const earlier = sessionStorage.getItem("session");
   lastEnd = undefined;
   const loaded = earlier && (await call("session/load", { ...setup, sessionId: earlier }).catch(() => null));
