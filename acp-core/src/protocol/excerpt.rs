@@ -1,6 +1,6 @@
 //! Diffs that hold only part of their file, and where in it that part lies.
 
-use acp_types::{Diff, ToolCallContent};
+use acp_types::{Diff, SessionUpdate, ToolCallContent};
 
 use super::marks::{self, FIRST_LINES};
 
@@ -17,11 +17,30 @@ pub(crate) fn set_first_lines(diff: &mut Diff, lines: [usize; 2]) {
     }
 }
 
-pub(crate) fn is_excerpt(item: &ToolCallContent) -> bool {
+/// A copy of `update` whose diffs do not say where they lie, if any of them does.
+pub(crate) fn without_first_lines(update: &SessionUpdate) -> Option<SessionUpdate> {
+    let mut update = match update {
+        SessionUpdate::ToolCall(call) if call.content.iter().any(is_excerpt) => update.clone(),
+        SessionUpdate::ToolCallUpdate(call) if call.content.iter().flatten().any(is_excerpt) => {
+            update.clone()
+        }
+        _ => return None,
+    };
+    match &mut update {
+        SessionUpdate::ToolCall(call) => call.content.iter_mut().for_each(forget_first_lines),
+        SessionUpdate::ToolCallUpdate(call) => {
+            call.content.iter_mut().flatten().for_each(forget_first_lines)
+        }
+        _ => {}
+    }
+    Some(update)
+}
+
+fn is_excerpt(item: &ToolCallContent) -> bool {
     matches!(item, ToolCallContent::Diff(diff) if first_lines(diff) != [1, 1])
 }
 
-pub(crate) fn forget_first_lines(item: &mut ToolCallContent) {
+fn forget_first_lines(item: &mut ToolCallContent) {
     if let ToolCallContent::Diff(diff) = item {
         marks::remove(&mut diff.meta, FIRST_LINES);
     }

@@ -8,7 +8,6 @@
 //! | A plan with items | The session's one plan |
 //! | A terminal on the agent's machine | A tool call that shows its output |
 //! | A tool call that was cancelled | One that has failed |
-//! | A diff that says where in its file it lies | One that does not |
 //! | A message between sessions | None |
 
 use acp_types::*;
@@ -19,7 +18,6 @@ use crate::protocol::capabilities::{
     hidden_speaker, is_baseline, shows_compaction, shows_notices, tool_id,
 };
 use crate::protocol::event::{News, TerminalNews, Update};
-use crate::protocol::excerpt::{forget_first_lines, is_excerpt};
 use crate::protocol::marks::is_agents_terminal;
 use crate::protocol::ongoing::is_cancelled;
 
@@ -44,7 +42,7 @@ fn is_unadvertised(update: &SessionUpdate, client: &ClientCapabilities) -> bool 
 
     let lacks = |content: &[ToolCallContent], status: &Option<ToolCallStatus>| {
         status.as_ref().is_some_and(is_cancelled)
-            || content.iter().any(|item| cannot_show(item, client) || is_excerpt(item))
+            || content.iter().any(|item| cannot_show(item, client))
     };
     match update {
         Notice(_) => !shows_notices(client),
@@ -89,7 +87,6 @@ fn simplify_call(
     *id = tool_id(hidden_speaker(speaker, client), id);
     if let Some(content) = content {
         content.retain(|item| !cannot_show(item, client));
-        content.iter_mut().for_each(forget_first_lines);
     }
     if status.as_ref().is_some_and(is_cancelled) {
         *status = Some(ToolCallStatus::Failed);

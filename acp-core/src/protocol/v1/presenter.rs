@@ -8,6 +8,7 @@ use super::plain_forms::{self, PlainForms};
 use crate::error::Result;
 use crate::protocol::codec::{Codec, Frames, Presenter};
 use crate::protocol::event::{Event, News, TerminalNews, Update};
+use crate::protocol::excerpt::without_first_lines;
 use crate::protocol::plain_text::Template;
 use crate::protocol::turn_end::TurnEnd;
 #[cfg(feature = "v2")]
@@ -66,6 +67,10 @@ impl Presenter for PlainPresenter {
 
 impl PlainPresenter {
     fn update(&mut self, codec: &Codec, session: &SessionId, news: News<'_>) -> Result<Frames> {
+        // Only a patch has a use for line numbers.
+        if let Some(update) = news.other().and_then(without_first_lines) {
+            return self.update(codec, session, News { update: Update::Other(&update), ..news });
+        }
         let id = news.speaker.unwrap_or(session);
         // It is written even if a plainer form takes its place, since the history must be able to keep it.
         let own = match news.update {

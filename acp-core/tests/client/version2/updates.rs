@@ -66,6 +66,24 @@ fn a_whole_message_repeats_nothing_and_a_rewritten_one_keeps_its_place() {
 }
 
 #[test]
+fn a_hunk_says_where_in_its_file_it_lies() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let mut view = session.view();
+        let diff = json!({
+            "type": "diff",
+            "changes": [{ "operation": "modify", "path": "/a" }],
+            "patch": { "format": "git_patch", "text": "--- /a\n+++ /a\n@@ -7 +9 @@\n-x\n+y\n" },
+        });
+        update(&mut agent, "tool_call_update", json!({ "toolCallId": "t", "content": [diff] }))
+            .await;
+        fold(&mut session, &mut agent, &mut view).await;
+        let [Entry::ToolCall(call)] = view.entries() else { panic!("{view:?}") };
+        assert_eq!(json!(call.content)[0]["_meta"]["acp-core/firstLines"], json!([7, 9]));
+    });
+}
+
+#[test]
 fn appended_content_costs_in_proportion_and_all_of_it_comes() {
     simulate(async |sim| {
         let (_connection, mut session, mut agent) = open(&sim, client()).await;
