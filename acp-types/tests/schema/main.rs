@@ -29,6 +29,7 @@ fn for_values<T: Arbitrary>(test: impl Fn(T)) {
 
 const BASELINE: &str = include_str!("../../../schemas/schema.json");
 const CURRENT: &str = include_str!("../../../schemas/current.json");
+const UNSTABLE: &str = include_str!("../../../schemas/unstable.json");
 const V2: &str = include_str!("../../../schemas/v2.json");
 
 /// A vendored schema, made to stand for its definition of `T`.
@@ -38,9 +39,22 @@ fn vendored<T: schemars::JsonSchema>(text: &str) -> Option<Value> {
     schema["$defs"].get(&*T::schema_name()).is_some().then_some(schema)
 }
 
+/// The current schema with the one variant that is not stable. An added member passes as it is.
+static CURRENT_AND_ACP: LazyLock<String> = LazyLock::new(|| {
+    let [mut schema, unstable] =
+        [CURRENT, UNSTABLE].map(|text| serde_json::from_str::<Value>(text).unwrap());
+    let (definitions, added) = (&mut schema["$defs"], &unstable["$defs"]);
+    for name in ["McpServerAcp", "McpServerAcpId"] {
+        definitions[name] = added[name].clone();
+    }
+    let variants = definitions["McpServer"]["anyOf"].as_array_mut().unwrap();
+    variants.push(added["McpServer"]["anyOf"][0].clone());
+    schema.to_string()
+});
+
 /// Our own definition and, if it has one, that of the current stable schema.
 fn validators<T: schemars::JsonSchema>() -> Vec<jsonschema::Validator> {
-    let schemas = [Some(schemars::schema_for!(T).to_value()), vendored::<T>(CURRENT)];
+    let schemas = [Some(schemars::schema_for!(T).to_value()), vendored::<T>(&CURRENT_AND_ACP)];
     schemas.iter().flatten().map(|schema| jsonschema::validator_for(schema).unwrap()).collect()
 }
 
