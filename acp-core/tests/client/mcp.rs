@@ -32,11 +32,7 @@ fn setup(server: Mirror) -> SessionSetup {
 }
 
 async fn connected(sim: &Sim) -> (Connection, ScriptedPeer) {
-    let (connection, mut agent) =
-        connect(sim, client(), json!({ "mcpCapabilities": { "acp": true } })).await;
-    // No stable schema has this kind of server.
-    agent.set_schema(None);
-    (connection, agent)
+    connect(sim, client(), json!({ "mcpCapabilities": { "acp": true } })).await
 }
 
 /// A session called `id`, and the params of a request to its server.

@@ -186,7 +186,8 @@ impl Schema {
         Some(Arc::new(validator.expect("the generator writes valid schemas")))
     }
 
-    /// Takes out the members and variants that this schema does not have.
+    /// Takes out the members and variants that this schema does not have. After the baseline, a variant
+    /// that is not stable is held to its type, as such a method is.
     fn drop_additions(self, part: &mut schemars::Schema) {
         let is_known = |inner: &Value| Origin::of(inner) <= Origin::Stable(self);
         if let Some(Value::Object(members)) = part.get_mut("properties") {
@@ -194,7 +195,9 @@ impl Schema {
         }
         for keyword in ["anyOf", "oneOf"] {
             if let Some(Value::Array(variants)) = part.get_mut(keyword) {
-                variants.retain(is_known);
+                variants.retain(|it| {
+                    is_known(it) || (self > Self::Baseline && Origin::of(it) == Origin::Unstable)
+                });
             }
         }
     }
