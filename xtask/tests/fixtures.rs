@@ -151,7 +151,8 @@ fn assert_has_examples(schema: &str, types: &[&str], all: &[Value]) {
             assert!(examples().any(|it| it["value"].get(member).is_some()), "{name}.{member}");
         }
         let variants = definition["oneOf"].as_array().or(definition["anyOf"].as_array());
-        let labels: BTreeSet<_> = examples().filter_map(|it| it["variant"].as_str()).collect();
+        let stable = examples().filter(|it| it["schema"] != "unstable");
+        let labels: BTreeSet<_> = stable.filter_map(|it| it["variant"].as_str()).collect();
         assert_eq!(labels.len(), variants.map_or(0, Vec::len), "{name}");
     }
 }
