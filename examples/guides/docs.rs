@@ -13,6 +13,7 @@ pages! {
     readme "README.md"
     adapters "docs/adapters.md"
     agents "docs/agents.md"
+    client_tools "docs/client-tools.md"
     clients "docs/clients.md"
     model_loop "docs/model-loop.md"
     proxy_layers "docs/proxy-layers.md"
