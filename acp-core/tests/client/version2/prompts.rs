@@ -178,3 +178,40 @@ fn work_that_the_agent_has_started_is_not_taken_for_a_waiting_prompt() {
         assert_eq!(next(&mut session).await, "end_turn");
     });
 }
+
+#[test]
+fn the_end_of_cancelled_work_is_not_that_of_a_later_prompt() {
+    for sequel in ["runs", "never runs", "is cancelled too"] {
+        simulate(async |sim| {
+            let (_connection, mut session, mut agent) = open(&sim, client()).await;
+            let first = session.prompt("one").await.unwrap();
+            accept(&mut agent, "1").await;
+            first.cancel();
+            agent.expect("session/cancel").await;
+            let second = session.prompt("two").await.unwrap();
+            answer(&mut agent, "session/prompt", json!({ "messageId": "2" })).await;
+            pass(&sim, 1).await;
+            if sequel == "is cancelled too" {
+                second.cancel();
+            }
+            stop(&mut agent, "cancelled").await;
+            assert_eq!(next(&mut session).await, "cancelled");
+            match sequel {
+                "runs" => {
+                    run(&mut agent).await;
+                    pass(&sim, 60).await;
+                    say(&mut agent, "2").await;
+                    stop(&mut agent, "end_turn").await;
+                    assert_eq!(next_few(&mut session).await, ["Turn 2", "end_turn"]);
+                }
+                "never runs" => assert_eq!(next(&mut session).await, "cancelled"),
+                _ => {
+                    agent.expect("session/cancel").await;
+                    run(&mut agent).await;
+                    stop(&mut agent, "cancelled").await;
+                    assert_eq!(next(&mut session).await, "cancelled");
+                }
+            }
+        });
+    }
+}

@@ -46,6 +46,8 @@ pub(in crate::client::machine) struct Prompts {
     /// The user's messages, each with whether it is this client's own.
     messages: RecentIds<bool>,
     is_working: bool,
+    /// The work was under way when the session was cancelled.
+    is_stopping: bool,
     /// How the last turn has ended, as far as it is known.
     last_stop: Option<Ending>,
     most: usize,
@@ -66,12 +68,16 @@ struct Sent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Cancel {
-    /// Only its own request was withdrawn.
+    /// Only this prompt was called off.
     Request,
     Session,
 }
 
 impl Sent {
+    fn is_called_off(&self) -> bool {
+        self.cancel == Some(Cancel::Session)
+    }
+
     fn is_running(&self) -> bool {
         self.message.is_some() && self.ending.is_none()
     }
@@ -84,6 +90,7 @@ impl Prompts {
             steered: VecDeque::new(),
             messages: RecentIds::new(most),
             is_working: false,
+            is_stopping: false,
             last_stop: None,
             most,
         }
@@ -123,6 +130,7 @@ impl Prompts {
 
     /// `session/cancel` also calls off the prompts that wait.
     pub(in crate::client::machine) fn note_cancel(&mut self) {
+        self.is_stopping = self.is_working;
         self.sent.iter_mut().for_each(|sent| sent.cancel = Some(Cancel::Session));
     }
 
@@ -180,9 +188,18 @@ impl Prompts {
     /// Returns `ending` if it is that of a turn which no prompt of this client's has started.
     fn end_running(&mut self, ending: Ending) -> Option<Ending> {
         self.steered.clear();
+        let was_stopping = std::mem::take(&mut self.is_stopping)
+            || self.sent.iter().any(|sent| sent.is_running() && sent.is_called_off());
+        let was_cancelled =
+            was_stopping && ending.as_ref().is_ok_and(|it| it.stop_reason == StopReason::Cancelled);
         let mut is_own = false;
         for sent in self.sent.iter_mut().filter(|sent| sent.is_running()) {
-            (sent.ending, is_own) = (Some(ending.clone()), true);
+            if was_cancelled && !sent.is_called_off() {
+                // It was sent after the cancel, so this is its end only if no more work follows.
+                self.last_stop = Some(ending.clone());
+            } else {
+                (sent.ending, is_own) = (Some(ending.clone()), true);
+            }
         }
         if let Some(next) = self.sent.iter_mut().find(|sent| sent.ending.is_none()) {
             next.is_next = true;
@@ -209,6 +226,9 @@ impl ClientMachine {
                     self.push_update(key, TurnEnd::of(&ending).to_update(), None, bytes);
                 }
                 self.end_finished_turns(key, bytes);
+                if self.reading(key).is_some_and(|it| it.prompts.last_stop.is_some()) {
+                    self.await_work(key);
+                }
             }
             // This may only repeat how an earlier turn has ended, or be from an agent that has not
             // said that it was running. Only time can tell.
@@ -247,7 +267,11 @@ impl ClientMachine {
             if first.cancel.is_some() { StopReason::Cancelled } else { StopReason::EndTurn };
         let ending = prompts.last_stop.take().unwrap_or(Ok(PromptResponse::new(reason)));
         prompts.end_running(ending);
+        let has_more = prompts.last_stop.take().is_some();
         self.end_finished_turns(key, 0);
+        if has_more {
+            self.await_work(key);
+        }
         true
     }
 
@@ -261,8 +285,13 @@ impl ClientMachine {
         match held.find(|sent| {
             sent.request == turn.request && sent.cancel.is_none() && sent.ending.is_none()
         }) {
-            Some(sent) if sent.is_running() => return false,
-            Some(sent) => sent.cancel = Some(Cancel::Request),
+            Some(sent) => {
+                // If a cancel is under way already, this one is sent once that is over.
+                sent.cancel = Some(Cancel::Request);
+                if sent.is_running() {
+                    return false;
+                }
+            }
             None => return true,
         }
         self.rpc.withdraw(turn.request);
