@@ -160,3 +160,22 @@ fn nothing_of_a_proper_greeting_is_reported_as_dropped() {
         assert!(listener.next_activity().await.is_none());
     });
 }
+
+#[test]
+fn a_question_outlives_its_turn_only_beside_background_work() {
+    for works_on in [true, false] {
+        simulate(async |sim| {
+            let (_connection, mut session, mut agent) = open(&sim, client()).await;
+            session.prompt("hi").await.unwrap();
+            accept(&mut agent, "p").await;
+            ask(&mut agent, json!({ "type": "tool_call", "toolCall": { "toolCallId": "t" } }))
+                .await;
+            let request = question(&mut session).await;
+            let work = works_on.then(|| json!({ "type": "tool_call", "toolCallId": "t" }));
+            let idle = json!({ "state": "idle", "background": Vec::from_iter(work) });
+            update(&mut agent, "state_update", idle).await;
+            assert_eq!(next(&mut session).await, "end_turn");
+            assert_eq!(request.is_open(), works_on);
+        });
+    }
+}

@@ -13,7 +13,7 @@ use super::state::Reading;
 use crate::client::machine::event::SessionEvent;
 use crate::client::machine::ids::{SessionKey, TurnId};
 use crate::client::machine::session::{Phase, TurnState};
-use crate::client::machine::state::ClientMachine;
+use crate::client::machine::state::{ClientMachine, Scope};
 use crate::error::{Error, Result};
 use crate::limits::at_most;
 use crate::protocol::turn_end::TurnEnd;
@@ -220,7 +220,11 @@ impl ClientMachine {
             }
             v2::StateUpdate::Idle(idle) if prompts.is_working => {
                 prompts.is_working = false;
+                let works_on = idle.background.as_ref().is_some_and(|work| !work.is_empty());
                 let unprompted = prompts.end_running(ending_of(idle));
+                if works_on {
+                    self.detach_questions(key);
+                }
                 self.flush_waiting(key);
                 if let Some(ending) = unprompted {
                     self.push_update(key, TurnEnd::of(&ending).to_update(), None, bytes);
@@ -330,6 +334,13 @@ impl ClientMachine {
                 None => {}
             }
         }
+    }
+
+    /// Lets the turn's questions outlive it, since any of them may be from work in the background.
+    fn detach_questions(&mut self, key: SessionKey) {
+        let of_turn =
+            self.questions.values_mut().filter(|it| it.session == key && it.scope == Scope::Turn);
+        of_turn.for_each(|question| question.scope = Scope::Session);
     }
 
     /// Gives the agent a while to say that it is running.
