@@ -31,7 +31,7 @@ pub struct Message {
 }
 
 /// Whose a [`Message`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Author {
     /// The user's.
     User,

@@ -1,6 +1,8 @@
 //! Folds a session's events into what a UI shows.
 
 mod entry;
+#[cfg(feature = "v2")]
+mod rewrites;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -9,10 +11,10 @@ use acp_types::*;
 
 use self::entry::append_block;
 pub use self::entry::{Author, Compaction, DirectedMessage, Entry, Message};
+#[cfg(feature = "v2")]
+use self::rewrites::Rewrites;
 use super::activity::Activity;
 use super::event::Event;
-#[cfg(feature = "v2")]
-use crate::protocol::v2::unpack::emptied_message;
 
 /// The present state of a session. It keeps the whole conversation, and so grows with it.
 ///
@@ -34,7 +36,8 @@ pub struct SessionView {
     subagents: HashMap<SessionId, Subagent>,
     /// Whether a chunk may continue the last entry.
     is_streaming: bool,
-    has_rewritten: bool,
+    #[cfg(feature = "v2")]
+    rewrites: Rewrites,
     /// The steps of the latest plan.
     pub plan: Vec<PlanEntry>,
     /// The plans that have an id, oldest first.
@@ -85,8 +88,6 @@ enum Key {
     ToolCall(ToolCallId),
     Compaction(CompactionId),
     DirectedMessage(MessageId),
-    /// One that is being rewritten.
-    Message(MessageId),
 }
 
 impl SessionView {
@@ -191,20 +192,16 @@ impl SessionView {
                 info.updated_at.apply(&mut self.updated_at);
             }
             #[cfg(feature = "v2")]
-            SessionUpdate::Unknown(_) if let Some(id) = emptied_message(update) => {
-                self.empty_message(id)
-            }
+            SessionUpdate::Unknown(_) => self.rewrites.empty(update, &mut self.entries),
             _ => {}
         }
     }
 
     /// Chunks belong to one message until the author or the message's id changes (TURN-3).
     fn append(&mut self, author: Author, ContentChunk { content, message_id, .. }: &ContentChunk) {
-        if let Some(id) = message_id.as_ref().filter(|_| self.has_rewritten)
-            && let Some(Entry::Message(message)) = self
-                .places
-                .get(&Key::Message(id.clone()))
-                .and_then(|place| self.entries.get_mut(*place))
+        #[cfg(feature = "v2")]
+        if let Some(place) = message_id.as_ref().and_then(|id| self.rewrites.place(author, id))
+            && let Some(Entry::Message(message)) = self.entries.get_mut(place)
         {
             return append_block(&mut message.content, content);
         }
@@ -220,20 +217,6 @@ impl SessionView {
                 id: message_id.clone(),
                 content: vec![content.clone()],
             })),
-        }
-    }
-
-    /// An agent of version 2 may rewrite a message. The chunks that follow go where it has started.
-    #[cfg(feature = "v2")]
-    fn empty_message(&mut self, id: MessageId) {
-        for (place, entry) in self.entries.iter_mut().enumerate().rev() {
-            if let Entry::Message(message) = entry
-                && message.id.as_ref() == Some(&id)
-            {
-                message.content.clear();
-                self.places.insert(Key::Message(id.clone()), place);
-                self.has_rewritten = true;
-            }
         }
     }
 

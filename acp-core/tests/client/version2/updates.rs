@@ -193,3 +193,21 @@ fn the_originals_come_only_on_request() {
         );
     });
 }
+
+#[test]
+fn a_thought_and_an_answer_may_share_an_id() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        for (kind, words) in [
+            ("agent_thought", "Hm"),
+            ("agent_message", "Yes"),
+            ("agent_message", "No"),
+            ("agent_thought", "Oh"),
+        ] {
+            update(&mut agent, kind, json!({ "messageId": "m", "content": [text(words)] })).await;
+        }
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        assert_eq!(texts(&view), ["Oh", "No"]);
+    });
+}

@@ -48,7 +48,7 @@ impl Messages {
         let latest = &mut self.latest[author as usize];
         latest.take_if(|latest| !latest.is(speaker, &chunk.message_id));
         let latest = latest.get_or_insert_with(|| {
-            let (id, key) = (chunk.message_id.clone(), (speaker, &chunk.message_id));
+            let (id, key) = (chunk.message_id.clone(), (speaker, author as u8, &chunk.message_id));
             let is_new = !self.known.contains(key);
             if is_new {
                 self.known.insert(key, ());
@@ -81,7 +81,7 @@ impl Messages {
         let shown =
             latest.as_ref().filter(|it| it.is(speaker, &id)).and_then(|it| it.text.as_deref());
         if !shown.is_some_and(|shown| strip_text(&mut blocks, shown))
-            && self.known.remove((speaker, &id)).is_some()
+            && self.known.remove((speaker, author as u8, &id)).is_some()
         {
             latest.take_if(|latest| latest.is(speaker, &id));
             out(emptying(author, &id).into());
@@ -122,15 +122,5 @@ fn emptying(author: Author, id: &MessageId) -> v2::SessionUpdate {
         Author::User => v2::UserMessage::new(id).with_content([]).into(),
         Author::Agent => v2::AgentMessage::new(id).with_content([]).into(),
         Author::Thought => v2::AgentThought::new(id).with_content([]).into(),
-    }
-}
-
-/// The message that `update` empties, because it is about to be sent anew.
-pub(crate) fn emptied_message(update: &SessionUpdate) -> Option<MessageId> {
-    match update.to_v2()? {
-        v2::SessionUpdate::UserMessage(it) => Some(it.message_id),
-        v2::SessionUpdate::AgentMessage(it) => Some(it.message_id),
-        v2::SessionUpdate::AgentThought(it) => Some(it.message_id),
-        _ => None,
     }
 }

@@ -11,7 +11,6 @@ use acp_types::*;
 
 use self::calls::Calls;
 use self::messages::Messages;
-pub(crate) use self::messages::emptied_message;
 use super::message_ids::Author;
 use super::presenter::ONLY_PLAN;
 use super::recast::{from_patch, recast};
