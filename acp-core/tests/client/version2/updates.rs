@@ -211,3 +211,23 @@ fn a_thought_and_an_answer_may_share_an_id() {
         assert_eq!(texts(&view), ["Oh", "No"]);
     });
 }
+
+#[test]
+fn a_whole_message_repeats_nothing_after_chunks_of_another() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client().subagents()).await;
+        update(&mut agent, "subagent_update", json!({ "sessionId": "c" })).await;
+        say(&mut agent, "Hel").await;
+        let aside = json!({ "sessionUpdate": "agent_message_chunk", "messageId": "m", "content": text("x") });
+        report(&mut agent, "c", aside).await;
+        say(&mut agent, "lo").await;
+        update(
+            &mut agent,
+            "agent_message",
+            json!({ "messageId": "m", "content": [text("Hello")] }),
+        )
+        .await;
+        let mut view = session.view();
+        assert_eq!(fold(&mut session, &mut agent, &mut view).await, "Hello");
+    });
+}

@@ -9,13 +9,16 @@ use crate::protocol::v2::message_ids::Author;
 use crate::protocol::v2::recast::from_patch;
 use crate::recent::RecentIds;
 
-/// Of the last message of each author.
+/// So many messages may be streamed in turns, as those of subagents are.
+const MOST_KEPT_TEXTS: usize = 16;
+/// Of each of those.
 const MOST_KEPT_BYTES: usize = 1 << 20;
 const MOST_KEPT_IDS: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Messages {
-    latest: [Option<Latest>; 3],
+    /// The one that has grown last is last.
+    latest: Vec<Latest>,
     /// Those that have had content.
     known: RecentIds,
 }
@@ -23,20 +26,21 @@ pub(super) struct Messages {
 #[derive(Debug)]
 struct Latest {
     speaker: Option<SessionId>,
+    author: Author,
     id: MessageId,
     /// `None` if it has more than text, or too much of that.
     text: Option<String>,
 }
 
 impl Latest {
-    fn is(&self, speaker: Option<&SessionId>, id: &MessageId) -> bool {
-        self.id == *id && self.speaker.as_ref() == speaker
+    fn is(&self, speaker: Option<&SessionId>, author: Author, id: &MessageId) -> bool {
+        self.id == *id && self.author == author && self.speaker.as_ref() == speaker
     }
 }
 
 impl Messages {
     pub(super) fn new() -> Self {
-        Self { latest: [None, None, None], known: RecentIds::new(MOST_KEPT_IDS) }
+        Self { latest: Vec::new(), known: RecentIds::new(MOST_KEPT_IDS) }
     }
 
     pub(super) fn chunk(
@@ -45,20 +49,12 @@ impl Messages {
         author: Author,
         chunk: v2::ContentChunk,
     ) -> SessionUpdate {
-        let latest = &mut self.latest[author as usize];
-        latest.take_if(|latest| !latest.is(speaker, &chunk.message_id));
-        let latest = latest.get_or_insert_with(|| {
-            let (id, key) = (chunk.message_id.clone(), (speaker, author as u8, &chunk.message_id));
-            let is_new = !self.known.contains(key);
-            if is_new {
-                self.known.insert(key, ());
-            }
-            Latest { speaker: speaker.cloned(), id, text: is_new.then(String::new) }
-        });
+        let mut latest = self.take(speaker, author, &chunk.message_id);
         match (&mut latest.text, chunk.content.as_text()) {
             (Some(text), Some(more)) if text.len() + more.len() <= MOST_KEPT_BYTES => *text += more,
             (text, _) => *text = None,
         }
+        self.latest.push(latest);
         let mut read = ContentChunk::new(chunk.content);
         (read.message_id, read.meta, read.unknown) =
             (Some(chunk.message_id), chunk.meta, chunk.unknown);
@@ -77,13 +73,12 @@ impl Messages {
         mut out: impl FnMut(SessionUpdate),
     ) {
         let Some(mut blocks) = from_patch(content, Vec::new) else { return };
-        let latest = &mut self.latest[author as usize];
-        let shown =
-            latest.as_ref().filter(|it| it.is(speaker, &id)).and_then(|it| it.text.as_deref());
+        let latest = self.latest.iter().rfind(|it| it.is(speaker, author, &id));
+        let shown = latest.and_then(|it| it.text.as_deref());
         if !shown.is_some_and(|shown| strip_text(&mut blocks, shown))
             && self.known.remove((speaker, author as u8, &id)).is_some()
         {
-            latest.take_if(|latest| latest.is(speaker, &id));
+            self.latest.retain(|it| !it.is(speaker, author, &id));
             out(emptying(author, &id).into());
         }
         let mut first_meta = None;
@@ -93,6 +88,22 @@ impl Messages {
             chunk.meta = first_meta.take();
             out(self.chunk(speaker, author, chunk));
         }
+    }
+
+    /// What is known of a message, with room left to put it back.
+    fn take(&mut self, speaker: Option<&SessionId>, author: Author, id: &MessageId) -> Latest {
+        if let Some(place) = self.latest.iter().rposition(|it| it.is(speaker, author, id)) {
+            return self.latest.remove(place);
+        }
+        if self.latest.len() >= MOST_KEPT_TEXTS {
+            self.latest.remove(0);
+        }
+        let key = (speaker, author as u8, id);
+        let is_new = !self.known.contains(key);
+        if is_new {
+            self.known.insert(key, ());
+        }
+        Latest { speaker: speaker.cloned(), author, id: id.clone(), text: is_new.then(String::new) }
     }
 }
 
