@@ -231,3 +231,30 @@ fn a_whole_message_repeats_nothing_after_chunks_of_another() {
         assert_eq!(fold(&mut session, &mut agent, &mut view).await, "Hello");
     });
 }
+
+#[test]
+fn calls_that_never_end_give_way_to_a_new_one() {
+    for (requests, file_bytes) in [(4, 1 << 20), (100, 5000)] {
+        simulate(async |sim| {
+            let mut limits = Limits::default();
+            (limits.requests, limits.file_bytes) = (requests, file_bytes);
+            let (_connection, mut session, mut agent) = open(&sim, client().limits(limits)).await;
+            let content = json!([{ "type": "content", "content": text(&"x".repeat(1000)) }]);
+            for id in ["1", "2", "3", "4"] {
+                update(
+                    &mut agent,
+                    "tool_call_update",
+                    json!({ "toolCallId": id, "content": content }),
+                )
+                .await;
+            }
+            let pieces = ["a", "b", "c"].map(|letter| letter.repeat(300));
+            for piece in &pieces {
+                append(&mut agent, piece).await;
+            }
+            let mut view = session.view();
+            fold(&mut session, &mut agent, &mut view).await;
+            assert_eq!(texts(&view)[4], pieces.concat());
+        });
+    }
+}

@@ -30,6 +30,8 @@ pub(super) struct Calls {
     dropped: RecentIds,
     pub(super) screens: Screens,
     kept_bytes: usize,
+    /// Counts the changes to all calls.
+    clock: u64,
     most_bytes: usize,
     most_calls: usize,
 }
@@ -38,7 +40,9 @@ pub(super) struct Calls {
 struct Call {
     /// In the pieces that it came in, each with its size.
     content: VecDeque<(Vec<ToolCallContent>, usize)>,
-    terminals: BTreeSet<TerminalId>,
+    /// Each with how often `content` names it.
+    terminals: BTreeMap<TerminalId, usize>,
+    changed_at: u64,
     /// Whether the client has content that came before `content`.
     lacks_start: bool,
     bytes: usize,
@@ -49,9 +53,24 @@ struct Call {
 
 impl Call {
     fn add(&mut self, piece: Vec<ToolCallContent>, bytes: usize) {
-        self.terminals.extend(piece.iter().filter_map(terminal_of).cloned());
+        for terminal in piece.iter().filter_map(terminal_of) {
+            *self.terminals.entry(terminal.clone()).or_default() += 1;
+        }
         self.content.push_back((piece, bytes));
         self.bytes += bytes;
+    }
+
+    /// Returns how many bytes that has freed, unless there is no content.
+    fn drop_oldest(&mut self) -> Option<usize> {
+        let (piece, bytes) = self.content.pop_front()?;
+        for terminal in piece.iter().filter_map(terminal_of) {
+            match self.terminals.get_mut(terminal) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => _ = self.terminals.remove(terminal),
+            }
+        }
+        (self.bytes, self.lacks_start) = (self.bytes - bytes, true);
+        Some(bytes)
     }
 
     /// Returns whether the additions must be passed on now.
@@ -69,6 +88,7 @@ impl Calls {
             dropped: RecentIds::new(limits.requests),
             screens: Screens::default(),
             kept_bytes: 0,
+            clock: 0,
             most_bytes: limits.file_bytes,
             most_calls: limits.requests,
         }
@@ -111,7 +131,7 @@ impl Calls {
             Some(content)
                 if call.has_ended && !content.iter().any(|it| terminal_of(it).is_some()) =>
             {
-                (update.content, call.terminals) = (Some(content), BTreeSet::new());
+                (update.content, call.terminals) = (Some(content), BTreeMap::new());
             }
             Some(content) => {
                 call = Call {
@@ -191,10 +211,9 @@ impl Calls {
     }
 
     fn showing(&self, speaker: Option<&SessionId>, terminal: &TerminalId) -> Vec<ToolKey> {
-        let showing = self
-            .kept
-            .iter()
-            .filter(|(key, call)| key.0.as_ref() == speaker && call.terminals.contains(terminal));
+        let showing = self.kept.iter().filter(|(key, call)| {
+            key.0.as_ref() == speaker && call.terminals.contains_key(terminal)
+        });
         showing.map(|(key, _)| key.clone()).take(MOST_SHOWING).collect()
     }
 
@@ -239,25 +258,40 @@ impl Calls {
         }
     }
 
-    /// A call that does not fit loses its oldest content, and then its place.
     fn put(&mut self, key: ToolKey, mut call: Call) {
-        let room = (self.most_bytes - self.kept_bytes).checked_sub(key.1.as_str().len());
         let is_live = !call.has_ended
-            || call.terminals.iter().any(|it| self.screens.is_running(key.0.as_ref(), it));
-        let Some(room) = room.filter(|_| is_live && self.kept.len() < self.most_calls) else {
-            self.waiting.remove(&key);
-            return self.dropped.insert(&key, ());
-        };
-        while call.bytes > room
-            && let Some((_, bytes)) = call.content.pop_front()
-        {
-            (call.bytes, call.lacks_start) = (call.bytes - bytes, true);
+            || call.terminals.keys().any(|it| self.screens.is_running(key.0.as_ref(), it));
+        if !is_live {
+            return self.forget(&key);
         }
-        if call.content.is_empty() {
-            call.terminals.clear();
-        }
+        self.clock += 1;
+        call.changed_at = self.clock;
         self.kept_bytes += call.bytes + key.1.as_str().len();
         self.kept.insert(key, call);
+        self.make_room();
+    }
+
+    /// The call that has been quiet for longest loses its oldest content, or else its place.
+    fn make_room(&mut self) {
+        while self.kept.len() > self.most_calls || self.kept_bytes > self.most_bytes {
+            let needs_place = self.kept.len() > self.most_calls;
+            let rank = |call: &Call| (!needs_place && call.content.is_empty(), call.changed_at);
+            let Some((key, call)) = self.kept.iter_mut().min_by_key(|(_, call)| rank(call)) else {
+                return;
+            };
+            if !needs_place && let Some(bytes) = call.drop_oldest() {
+                self.kept_bytes -= bytes;
+            } else {
+                let key = key.clone();
+                self.take(&key);
+                self.forget(&key);
+            }
+        }
+    }
+
+    fn forget(&mut self, key: &ToolKey) {
+        self.waiting.remove(key);
+        self.dropped.insert(key, ());
     }
 }
 
