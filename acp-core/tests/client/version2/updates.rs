@@ -258,3 +258,29 @@ fn calls_that_never_end_give_way_to_a_new_one() {
         });
     }
 }
+
+#[test]
+fn content_may_follow_the_last_status_of_its_call() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        update(&mut agent, "tool_call_update", json!({ "toolCallId": "t", "status": "completed" }))
+            .await;
+        append(&mut agent, "all").await;
+        let content = json!([{ "type": "terminal", "terminalId": "x" }]);
+        update(
+            &mut agent,
+            "tool_call_update",
+            json!({ "toolCallId": "u", "status": "completed", "content": content }),
+        )
+        .await;
+        update(
+            &mut agent,
+            "terminal_update",
+            json!({ "terminalId": "x", "output": { "data": "YQ==" }, "exitStatus": {} }),
+        )
+        .await;
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        assert_eq!(texts(&view), ["all", "```\na\n```"]);
+    });
+}

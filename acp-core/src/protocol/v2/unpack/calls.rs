@@ -27,7 +27,8 @@ pub(super) struct Calls {
     kept: BTreeMap<ToolKey, Call>,
     /// Those with additions that have not been passed on.
     waiting: BTreeSet<ToolKey>,
-    dropped: RecentIds,
+    /// Each with whether it has had content.
+    dropped: RecentIds<bool>,
     pub(super) screens: Screens,
     kept_bytes: usize,
     /// Counts the changes to all calls.
@@ -131,7 +132,9 @@ impl Calls {
             Some(content)
                 if call.has_ended && !content.iter().any(|it| terminal_of(it).is_some()) =>
             {
-                (update.content, call.terminals) = (Some(content), BTreeMap::new());
+                call =
+                    Call { has_ended: true, lacks_start: !content.is_empty(), ..Call::default() };
+                update.content = Some(content);
             }
             Some(content) => {
                 call = Call {
@@ -251,8 +254,8 @@ impl Calls {
                 self.kept_bytes -= call.bytes + key.1.as_str().len();
                 (call, false)
             }
-            None if self.dropped.remove(key).is_some() => {
-                (Call { lacks_start: true, has_ended: true, ..Call::default() }, false)
+            None if let Some(lacks_start) = self.dropped.remove(key) => {
+                (Call { lacks_start, has_ended: true, ..Call::default() }, false)
             }
             None => (Call::default(), true),
         }
@@ -260,9 +263,9 @@ impl Calls {
 
     fn put(&mut self, key: ToolKey, mut call: Call) {
         let is_live = !call.has_ended
-            || call.terminals.keys().any(|it| self.screens.is_running(key.0.as_ref(), it));
+            || call.terminals.keys().any(|it| !self.screens.has_exited(key.0.as_ref(), it));
         if !is_live {
-            return self.forget(&key);
+            return self.forget(&key, &call);
         }
         self.clock += 1;
         call.changed_at = self.clock;
@@ -283,15 +286,15 @@ impl Calls {
                 self.kept_bytes -= bytes;
             } else {
                 let key = key.clone();
-                self.take(&key);
-                self.forget(&key);
+                let (call, _) = self.take(&key);
+                self.forget(&key, &call);
             }
         }
     }
 
-    fn forget(&mut self, key: &ToolKey) {
+    fn forget(&mut self, key: &ToolKey, call: &Call) {
         self.waiting.remove(key);
-        self.dropped.insert(key, ());
+        self.dropped.insert(key, call.lacks_start || !call.content.is_empty());
     }
 }
 

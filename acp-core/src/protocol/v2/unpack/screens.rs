@@ -56,8 +56,9 @@ impl Screens {
         screen.output.len()
     }
 
-    pub(super) fn is_running(&self, speaker: Option<&SessionId>, id: &TerminalId) -> bool {
-        self.find(speaker, id).is_some_and(|screen| !screen.has_exited)
+    /// One that is unknown may be yet to come.
+    pub(super) fn has_exited(&self, speaker: Option<&SessionId>, id: &TerminalId) -> bool {
+        self.find(speaker, id).is_some_and(|screen| screen.has_exited)
     }
 
     pub(super) fn can_cancel(&self, speaker: Option<&SessionId>, id: &TerminalId) -> bool {
