@@ -284,3 +284,29 @@ fn content_may_follow_the_last_status_of_its_call() {
         assert_eq!(texts(&view), ["all", "```\na\n```"]);
     });
 }
+
+#[test]
+fn neither_meta_nor_updates_of_a_terminal_copy_the_content_each_time() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let content = json!([{ "type": "terminal", "terminalId": "x" }]);
+        update(&mut agent, "tool_call_update", json!({ "toolCallId": "t", "content": content }))
+            .await;
+        let content = json!({ "type": "content", "content": text("x") });
+        for _ in 0..300 {
+            let chunk = json!({ "toolCallId": "t", "content": content, "_meta": { "a": 1 } });
+            update(&mut agent, "tool_call_content_chunk", chunk).await;
+            update(&mut agent, "terminal_update", json!({ "terminalId": "x" })).await;
+        }
+        pass(&sim, 1).await;
+        let (mut view, mut copies) = (session.view(), 0);
+        while texts(&view) != ["x".repeat(300)] {
+            let event = session.next().await.unwrap();
+            view.apply(&event);
+            if let Event::Update { update: SessionUpdate::ToolCallUpdate(call), .. } = event {
+                copies += usize::from(call.content.is_some());
+            }
+        }
+        assert!(copies < 100, "{copies}");
+    });
+}

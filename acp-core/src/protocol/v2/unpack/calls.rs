@@ -163,10 +163,10 @@ impl Calls {
         call.add(piece, bytes);
         // Further pieces may follow one that comes after the end.
         call.has_ended = false;
-        let is_due = call.note_addition(bytes, call.bytes) || is_new || chunk.meta.is_some();
-        let update = is_due.then(|| {
-            let mut update =
-                ToolCallUpdate::new(&key.1).with_content(self.show(speaker, &mut call));
+        let is_due = call.note_addition(bytes, call.bytes) || is_new;
+        let update = (is_due || chunk.meta.is_some()).then(|| {
+            let mut update = ToolCallUpdate::new(&key.1);
+            update.content = is_due.then(|| self.show(speaker, &mut call));
             update.meta = chunk.meta;
             announced(update, is_new)
         });
@@ -179,10 +179,11 @@ impl Calls {
         &mut self,
         speaker: Option<&SessionId>,
         update: v2::TerminalUpdate,
+        bytes: usize,
     ) -> Vec<SessionUpdate> {
-        let showing = self.showing(speaker, &update.terminal_id);
-        self.screens.update(speaker, update);
-        showing.into_iter().map(|key| self.restate(key)).collect()
+        let terminal = update.terminal_id.clone();
+        let whole_bytes = self.screens.update(speaker, update);
+        self.note_output(speaker, &terminal, bytes, whole_bytes)
     }
 
     pub(super) fn append_output(
@@ -190,10 +191,21 @@ impl Calls {
         speaker: Option<&SessionId>,
         chunk: &v2::TerminalOutputChunk,
     ) -> Vec<SessionUpdate> {
-        let (whole_bytes, mut updates) = (self.screens.append(speaker, chunk), Vec::new());
-        for key in self.showing(speaker, &chunk.terminal_id) {
-            let is_due =
-                |call: &mut Call| call.note_addition(chunk.data.len(), call.bytes + whole_bytes);
+        let whole_bytes = self.screens.append(speaker, chunk);
+        self.note_output(speaker, &chunk.terminal_id, chunk.data.len(), whole_bytes)
+    }
+
+    /// Returns the updates that are due for the calls that show `terminal`.
+    fn note_output(
+        &mut self,
+        speaker: Option<&SessionId>,
+        terminal: &TerminalId,
+        bytes: usize,
+        whole_bytes: usize,
+    ) -> Vec<SessionUpdate> {
+        let mut updates = Vec::new();
+        for key in self.showing(speaker, terminal) {
+            let is_due = |call: &mut Call| call.note_addition(bytes, call.bytes + whole_bytes);
             match self.kept.get_mut(&key).is_some_and(is_due) {
                 true => updates.push(self.restate(key)),
                 false => _ = self.waiting.insert(key),

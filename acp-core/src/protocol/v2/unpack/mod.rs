@@ -68,7 +68,9 @@ impl Unpacker {
             ),
             ToolCallUpdate(it) => out(calls.update(speaker, it, bytes)),
             ToolCallContentChunk(it) => calls.append(speaker, it, bytes).into_iter().for_each(out),
-            TerminalUpdate(it) => calls.update_terminal(speaker, it).into_iter().for_each(out),
+            TerminalUpdate(it) => {
+                calls.update_terminal(speaker, it, bytes).into_iter().for_each(out)
+            }
             TerminalOutputChunk(it) => calls.append_output(speaker, &it).into_iter().for_each(out),
             other => self.convert(speaker, other).into_iter().for_each(out),
         }

@@ -28,7 +28,12 @@ struct Screen {
 }
 
 impl Screens {
-    pub(super) fn update(&mut self, speaker: Option<&SessionId>, update: v2::TerminalUpdate) {
+    /// Returns how much output the screen has now.
+    pub(super) fn update(
+        &mut self,
+        speaker: Option<&SessionId>,
+        update: v2::TerminalUpdate,
+    ) -> usize {
         let screen = self.entry(speaker, &update.terminal_id);
         if update.output != Patch::Keep {
             (screen.output, screen.is_cut) = (Vec::new(), false);
@@ -43,6 +48,7 @@ impl Screens {
             screen.can_cancel =
                 matches!(update.capabilities, Patch::Set(offered) if offered.cancel.is_some());
         }
+        screen.output.len()
     }
 
     /// Returns how much output the screen has now.
