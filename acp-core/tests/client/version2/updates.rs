@@ -310,3 +310,24 @@ fn neither_meta_nor_updates_of_a_terminal_copy_the_content_each_time() {
         assert!(copies < 100, "{copies}");
     });
 }
+
+#[test]
+fn a_withdrawn_question_takes_no_content_with_it() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let pieces = ["x".repeat(9000), "last".into()];
+        for piece in &pieces {
+            append(&mut agent, piece).await;
+        }
+        let subject = json!({ "type": "tool_call", "toolCall": { "toolCallId": "t" } });
+        let options = json!([{ "optionId": "y", "name": "Yes", "kind": "allow_once" }]);
+        let question =
+            json!({ "sessionId": "s", "title": "Go on?", "options": options, "subject": subject });
+        let asked = agent.request("session/request_permission", question).await;
+        agent.notify("$/cancel_request", json!({ "requestId": asked })).await;
+        result_of(&mut agent, asked).await;
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        assert!(texts(&view) == [pieces.concat()]);
+    });
+}

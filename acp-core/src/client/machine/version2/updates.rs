@@ -95,7 +95,10 @@ impl ClientMachine {
         let (asker, own_id) =
             (question.session_id.clone(), format!("question:{}", id.number).into());
         let speaker = Some(&asker).filter(|asker| !self.keys.contains_key(*asker));
-        let mut request = match self.stream_of(&asker).and_then(|key| self.reading(key)) {
+        let key = self.stream_of(&asker);
+        // Otherwise that content would be lost with a question that is withdrawn unread.
+        key.into_iter().for_each(|key| self.flush_waiting(key));
+        let mut request = match key.and_then(|key| self.reading(key)) {
             Some(reading) => reading.unpacker.question(speaker, question, own_id, bytes),
             None => read_question(question, own_id, |call| ToolCallUpdate::new(call.tool_call_id)),
         };
