@@ -179,3 +179,21 @@ fn a_question_outlives_its_turn_only_beside_background_work() {
         });
     }
 }
+
+#[test]
+fn a_question_about_a_command_does_not_rename_its_call() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        update(&mut agent, "tool_call_update", json!({ "toolCallId": "t", "title": "Tidy" })).await;
+        ask(
+            &mut agent,
+            json!({ "type": "command", "command": "rm a", "cwd": "/p", "toolCallId": "t" }),
+        )
+        .await;
+        let mut view = session.view();
+        for _ in 0..2 {
+            view.apply(&session.next().await.unwrap());
+        }
+        assert_eq!(view.tool_call(&"t".into()).unwrap().title, "Tidy");
+    });
+}

@@ -95,6 +95,10 @@ impl Calls {
         }
     }
 
+    pub(super) fn is_kept(&self, speaker: Option<&SessionId>, id: &ToolCallId) -> bool {
+        self.kept.contains_key(&(speaker.cloned(), id.clone()))
+    }
+
     pub(super) fn can_cancel(&self, speaker: Option<&SessionId>, id: &ToolCallId) -> bool {
         self.kept
             .get(&(speaker.cloned(), id.clone()))

@@ -85,11 +85,16 @@ impl Unpacker {
         bytes: usize,
     ) -> RequestPermissionRequest {
         let title = question.title.clone();
-        tools::read_question(question, own_id, |call| {
+        let names_open_call = matches!(&question.subject, Some(v2::RequestPermissionSubject::Command(it))
+            if it.tool_call_id.as_ref().is_some_and(|id| self.calls.is_kept(speaker, id)));
+        let mut request = tools::read_question(question, own_id, |call| {
             let (mut call, is_new) = self.calls.apply(speaker, call, bytes);
             call.title = call.title.or(is_new.then_some(title));
             call
-        })
+        });
+        // That call has a title of its own.
+        request.tool_call.title.take_if(|_| names_open_call);
+        request
     }
 
     /// The content that has waited. Each update of version 1 has all of a call's content, so while
