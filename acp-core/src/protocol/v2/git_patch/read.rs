@@ -34,7 +34,11 @@ pub(in crate::protocol::v2) fn read_diff(diff: v2::Diff) -> Vec<Diff> {
             true => files.drain().next().map(|(_, hunks)| hunks),
             false => files.remove(key(&plain.path.to_string_lossy())),
         };
-        let mut hunks = hunks.unwrap_or_default().into_iter();
+        let mut hunks = hunks.unwrap_or_default();
+        if plain.path.as_os_str().len() > MOST_COPIED_PATH_BYTES {
+            std::mem::take(&mut hunks).into_iter().for_each(|hunk| add_hunk(&mut hunks, hunk, 1));
+        }
+        let mut hunks = hunks.into_iter();
         let (path, is_new) = (plain.path.clone(), plain.old_text.is_none());
         diffs.push(match hunks.next() {
             Some(first) => with_text(plain, first),
@@ -83,17 +87,16 @@ fn key(path: &str) -> &str {
 fn hunks_by_file(patch: &str) -> HashMap<String, Vec<Hunk>> {
     let mut files = HashMap::<_, Vec<Hunk>>::new();
     let (mut file, mut hunks) = (Cow::from(""), Vec::<Hunk>::new());
-    let mut finish = |file: &str, hunks: &mut Vec<Hunk>| {
+    let mut finish = |file: &mut Cow<'_, str>, hunks: &mut Vec<Hunk>| {
         if !hunks.is_empty() {
-            let kept = files.entry(key(file).to_owned()).or_default();
-            let most = if file.len() > MOST_COPIED_PATH_BYTES { 1 } else { MOST_HUNKS };
-            hunks.drain(..).for_each(|hunk| add_hunk(kept, hunk, most));
+            let kept = files.entry(key(&std::mem::take(file)).to_owned()).or_default();
+            hunks.drain(..).for_each(|hunk| add_hunk(kept, hunk, MOST_HUNKS));
         }
     };
     let mut lines = patch.split_inclusive('\n').peekable();
     while let Some(line) = lines.next() {
         if let Some(name) = line.strip_prefix("--- ").or(line.strip_prefix("+++ ")) {
-            finish(&file, &mut hunks);
+            finish(&mut file, &mut hunks);
             let name = name.split(['\t', '\r', '\n']).next().unwrap_or_default();
             if name != NO_FILE {
                 file = unquote(name);
@@ -106,7 +109,7 @@ fn hunks_by_file(patch: &str) -> HashMap<String, Vec<Hunk>> {
             );
         }
     }
-    finish(&file, &mut hunks);
+    finish(&mut file, &mut hunks);
     files
 }
 

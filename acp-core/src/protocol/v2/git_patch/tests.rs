@@ -91,3 +91,16 @@ proptest! {
         prop_assert!(!read(changes, &patch).is_empty());
     }
 }
+
+#[test]
+fn a_long_path_is_not_copied_for_each_hunk() {
+    let changes = json!([{ "operation": "modify", "path": "/long".repeat(1000) }]);
+    let diffs = read(changes, &"--- /a\n+++ /a\n@@ -1 +1 @@\n-x\n+y\n".repeat(3));
+    assert_eq!(diffs.iter().map(|it| &*it.new_text).collect::<Vec<_>>(), ["y\ny\ny\n"]);
+}
+
+#[test]
+fn a_name_does_not_carry_over_to_the_next_header() {
+    let patch = "--- /a\n+++ /a\n@@ -1 +1 @@\n-x\n+y\n--- /dev/null\n@@ -0,0 +1 @@\n+z\n";
+    assert_eq!(read(json!([{ "operation": "modify", "path": "/a" }]), patch).len(), 1);
+}
