@@ -215,3 +215,27 @@ fn the_end_of_cancelled_work_is_not_that_of_a_later_prompt() {
         });
     }
 }
+
+#[test]
+fn an_answer_after_a_cancel_has_timed_out_frees_the_session() {
+    for works in [false, true] {
+        simulate(async |sim| {
+            let (_connection, mut session, mut agent) = open(&sim, client()).await;
+            session.prompt("one").await.unwrap().cancel();
+            let prompt = agent.expect("session/prompt").await;
+            agent.expect("session/cancel").await;
+            assert_eq!(next(&mut session).await, "TimedOut");
+            agent.respond(&prompt, json!({ "messageId": "1" })).await;
+            if works {
+                run(&mut agent).await;
+                pass(&sim, 60).await;
+                stop(&mut agent, "cancelled").await;
+            }
+            pass(&sim, 60).await;
+            session.prompt("two").await.unwrap();
+            accept(&mut agent, "2").await;
+            stop(&mut agent, "end_turn").await;
+            assert_eq!(next(&mut session).await, "end_turn");
+        });
+    }
+}

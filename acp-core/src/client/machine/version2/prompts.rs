@@ -166,7 +166,7 @@ impl Prompts {
         };
         let id = match answer {
             Ok(id) if sent.message.as_ref() == Some(&id) => {
-                return sent.has_key && !self.is_working;
+                return (sent.has_key || sent.is_called_off()) && !self.is_working;
             }
             Ok(id) => id,
             Err(error) => {
@@ -182,7 +182,7 @@ impl Prompts {
         if is_known && sent.has_key && !self.is_working {
             sent.ending = Some(Ok(PromptResponse::new(StopReason::EndTurn)));
         }
-        (is_known || sent.has_key) && !self.is_working
+        (is_known || sent.has_key || sent.is_called_off()) && !self.is_working
     }
 
     /// Returns `ending` if it is that of a turn which no prompt of this client's has started.
@@ -214,7 +214,7 @@ impl ClientMachine {
         match state {
             v2::StateUpdate::Running(_) | v2::StateUpdate::RequiresAction(_) => {
                 (prompts.is_working, prompts.last_stop) = (true, None);
-                if self.is_turn_running(key) {
+                if self.may_await_work(key) {
                     self.timers.clear(&key);
                 }
             }
@@ -265,7 +265,7 @@ impl ClientMachine {
         let Some(first) =
             prompts.sent.front().filter(|first| first.is_running() && !prompts.is_working)
         else {
-            return self.is_turn_running(key);
+            return self.may_await_work(key);
         };
         let reason =
             if first.cancel.is_some() { StopReason::Cancelled } else { StopReason::EndTurn };
@@ -345,15 +345,16 @@ impl ClientMachine {
 
     /// Gives the agent a while to say that it is running.
     fn await_work(&mut self, key: SessionKey) {
-        if self.is_turn_running(key) {
+        if self.may_await_work(key) {
             self.timers.set(key, self.now.saturating_add(self.rpc.limits.settle));
         }
     }
 
-    fn is_turn_running(&self, key: SessionKey) -> bool {
-        self.sessions
-            .get(&key)
-            .is_some_and(|it| matches!(it.phase, Phase::Turn { state: TurnState::Running, .. }))
+    /// A turn that is being cancelled has a deadline of its own.
+    fn may_await_work(&self, key: SessionKey) -> bool {
+        self.sessions.get(&key).is_some_and(|it| {
+            matches!(it.phase, Phase::Turn { state: TurnState::Running | TurnState::TimedOut, .. })
+        })
     }
 }
 
