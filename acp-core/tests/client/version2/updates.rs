@@ -331,3 +331,19 @@ fn a_withdrawn_question_takes_no_content_with_it() {
         assert!(texts(&view) == [pieces.concat()]);
     });
 }
+
+#[test]
+fn a_chunk_that_trails_the_end_of_its_call_adds_to_the_content() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let content = json!([{ "type": "content", "content": text("Done") }]);
+        for id in ["t", "u"] {
+            let ended = json!({ "toolCallId": id, "status": "completed", "content": content });
+            update(&mut agent, "tool_call_update", ended).await;
+        }
+        append(&mut agent, " at last").await;
+        let mut view = session.view();
+        fold(&mut session, &mut agent, &mut view).await;
+        assert_eq!(texts(&view), ["Done at last", "Done"]);
+    });
+}

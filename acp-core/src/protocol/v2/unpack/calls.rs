@@ -20,6 +20,10 @@ use crate::recent::RecentIds;
 const SMALL_BYTES: usize = 4 << 10;
 /// So many calls follow one terminal. Each gets a copy of its output with every change.
 const MOST_SHOWING: usize = 4;
+/// A chunk may trail the end of its call, so this many are kept past their end.
+const MOST_ENDED: usize = 8;
+/// Of each of those.
+const MOST_ENDED_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Calls {
@@ -27,6 +31,8 @@ pub(super) struct Calls {
     kept: BTreeMap<ToolKey, Call>,
     /// Those with additions that have not been passed on.
     waiting: BTreeSet<ToolKey>,
+    /// The latest of the others, oldest first.
+    ended: VecDeque<(ToolKey, Call)>,
     /// Each with whether it has had content.
     dropped: RecentIds<bool>,
     pub(super) screens: Screens,
@@ -86,6 +92,7 @@ impl Calls {
         Self {
             kept: BTreeMap::new(),
             waiting: BTreeSet::new(),
+            ended: VecDeque::new(),
             dropped: RecentIds::new(limits.requests),
             screens: Screens::default(),
             kept_bytes: 0,
@@ -132,9 +139,11 @@ impl Calls {
         call.has_ended = update.status.as_ref().map_or(call.has_ended, |status| !is_open(status));
         let is_waiting = self.waiting.remove(&key);
         match update.content.take() {
-            // The usual end of a call, whose content need not be copied.
+            // Content that is not going to be kept need not be copied.
             Some(content)
-                if call.has_ended && !content.iter().any(|it| terminal_of(it).is_some()) =>
+                if call.has_ended
+                    && bytes > MOST_ENDED_BYTES
+                    && !content.iter().any(|it| terminal_of(it).is_some()) =>
             {
                 call =
                     Call { has_ended: true, lacks_start: !content.is_empty(), ..Call::default() };
@@ -270,6 +279,11 @@ impl Calls {
                 self.kept_bytes -= call.bytes + key.1.as_str().len();
                 (call, false)
             }
+            None if let Some(place) = self.ended.iter().position(|(ended, _)| ended == key)
+                && let Some((_, call)) = self.ended.remove(place) =>
+            {
+                (call, false)
+            }
             None if let Some(lacks_start) = self.dropped.remove(key) => {
                 (Call { lacks_start, has_ended: true, ..Call::default() }, false)
             }
@@ -281,7 +295,7 @@ impl Calls {
         let is_live = !call.has_ended
             || call.terminals.keys().any(|it| !self.screens.has_exited(key.0.as_ref(), it));
         if !is_live {
-            return self.forget(&key, &call);
+            return self.retire(key, call);
         }
         self.clock += 1;
         call.changed_at = self.clock;
@@ -305,6 +319,19 @@ impl Calls {
                 let (call, _) = self.take(&key);
                 self.forget(&key, &call);
             }
+        }
+    }
+
+    fn retire(&mut self, key: ToolKey, call: Call) {
+        if call.bytes + key.1.as_str().len() > MOST_ENDED_BYTES {
+            return self.forget(&key, &call);
+        }
+        self.waiting.remove(&key);
+        self.ended.push_back((key, call));
+        if self.ended.len() > MOST_ENDED
+            && let Some((key, call)) = self.ended.pop_front()
+        {
+            self.forget(&key, &call);
         }
     }
 
