@@ -51,6 +51,15 @@ pub(crate) fn remove(meta: &mut Option<Meta>, mark: &str) {
     }
 }
 
+/// `meta` with each member of `patch` in place of its own, and without those that are null there.
+#[cfg(feature = "v2")]
+pub(crate) fn patched(meta: &Meta, patch: &Meta) -> Option<Meta> {
+    let mut whole = members(Some(meta));
+    whole.extend(members(Some(patch)));
+    whole.retain(|_, value| value.as_str() != "null");
+    Meta::new(&whole).ok()
+}
+
 pub(crate) fn is_agents_terminal(item: &ToolCallContent) -> bool {
     matches!(item, ToolCallContent::Terminal(terminal) if has(terminal.meta.as_ref(), AGENTS_TERMINAL))
 }

@@ -347,3 +347,23 @@ fn a_chunk_that_trails_the_end_of_its_call_adds_to_the_content() {
         assert_eq!(texts(&view), ["Done at last", "Done"]);
     });
 }
+
+#[test]
+fn the_meta_of_a_call_is_patched_by_key() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        let mut view = session.view();
+        for (patch, whole) in [
+            (json!({ "a": 1, "b": { "x": 1 } }), json!({ "a": 1, "b": { "x": 1 } })),
+            (json!({ "b": { "y": 2 } }), json!({ "a": 1, "b": { "y": 2 } })),
+            (json!({ "a": null, "c": 3 }), json!({ "b": { "y": 2 }, "c": 3 })),
+            (json!(null), json!({})),
+        ] {
+            update(&mut agent, "tool_call_update", json!({ "toolCallId": "t", "_meta": patch }))
+                .await;
+            fold(&mut session, &mut agent, &mut view).await;
+            let [Entry::ToolCall(call)] = view.entries() else { panic!("{view:?}") };
+            assert_eq!(json!(call.meta), whole);
+        }
+    });
+}

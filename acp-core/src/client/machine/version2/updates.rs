@@ -174,6 +174,7 @@ impl ClientMachine {
             SessionUpdate::ToolCall(call) => content_bytes(&call.content),
             SessionUpdate::ToolCallUpdate(call) => {
                 content_bytes(call.content.as_deref().unwrap_or_default())
+                    + call.meta.as_ref().map_or(0, |meta| meta.as_str().len())
             }
             _ => 0,
         });

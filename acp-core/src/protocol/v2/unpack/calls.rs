@@ -11,6 +11,7 @@ use super::screens::Screens;
 use crate::limits::Limits;
 use crate::protocol::content::terminal_of;
 use crate::protocol::event::ToolKey;
+use crate::protocol::marks;
 use crate::protocol::ongoing::is_open;
 use crate::protocol::v2::tools::{read_call, read_content};
 use crate::recent::RecentIds;
@@ -49,6 +50,8 @@ struct Call {
     content: VecDeque<(Vec<ToolCallContent>, usize)>,
     /// Each with how often `content` names it.
     terminals: BTreeMap<TerminalId, usize>,
+    /// All of it, unless that is more than [`SMALL_BYTES`].
+    meta: Option<Meta>,
     changed_at: u64,
     /// Whether the client has content that came before `content`.
     lacks_start: bool,
@@ -65,6 +68,25 @@ impl Call {
         }
         self.content.push_back((piece, bytes));
         self.bytes += bytes;
+    }
+
+    fn clear_content(&mut self) {
+        (self.content, self.terminals) = Default::default();
+        (self.bytes, self.waiting_bytes, self.lacks_start) = (0, 0, false);
+    }
+
+    /// Returns the whole `_meta`, since that of an update of version 1 replaces the call's.
+    fn patch_meta(&mut self, patch: Patch<Meta>) -> Option<Meta> {
+        let whole = match patch {
+            Patch::Keep => return None,
+            Patch::Clear => Meta::new(&serde_json::Map::new()).ok(),
+            Patch::Set(patch) => match &self.meta {
+                Some(kept) if *kept != patch => marks::patched(kept, &patch),
+                _ => Some(patch),
+            },
+        };
+        self.meta = whole.as_ref().filter(|it| it.as_str().len() <= SMALL_BYTES).cloned();
+        whole
     }
 
     /// Returns how many bytes that has freed, unless there is no content.
@@ -135,7 +157,9 @@ impl Calls {
             Patch::Keep => {}
             offered => call.can_cancel = matches!(offered, Patch::Set(it) if it.cancel.is_some()),
         }
+        let meta = call.patch_meta(std::mem::take(&mut change.meta));
         let mut update = read_call(change);
+        update.meta = meta;
         call.has_ended = update.status.as_ref().map_or(call.has_ended, |status| !is_open(status));
         let is_waiting = self.waiting.remove(&key);
         match update.content.take() {
@@ -145,16 +169,12 @@ impl Calls {
                     && bytes > MOST_ENDED_BYTES
                     && !content.iter().any(|it| terminal_of(it).is_some()) =>
             {
-                call =
-                    Call { has_ended: true, lacks_start: !content.is_empty(), ..Call::default() };
+                call.clear_content();
+                call.lacks_start = !content.is_empty();
                 update.content = Some(content);
             }
             Some(content) => {
-                call = Call {
-                    has_ended: call.has_ended,
-                    can_cancel: call.can_cancel,
-                    ..Call::default()
-                };
+                call.clear_content();
                 call.add(content, bytes);
                 update.content = Some(self.show(speaker, &mut call));
             }
@@ -180,7 +200,7 @@ impl Calls {
         let update = (is_due || chunk.meta.is_some()).then(|| {
             let mut update = ToolCallUpdate::new(&key.1);
             update.content = is_due.then(|| self.show(speaker, &mut call));
-            update.meta = chunk.meta;
+            update.meta = chunk.meta.and_then(|meta| call.patch_meta(Patch::Set(meta)));
             announced(update, is_new)
         });
         _ = if is_due { self.waiting.remove(&key) } else { self.waiting.insert(key.clone()) };
