@@ -16,6 +16,7 @@ const NEWER_CAPABILITIES: &[&str] = &[
     "/params/clientCapabilities/session/notices",
     "/params/clientCapabilities/subagents",
     "/result/agentCapabilities/auth/status",
+    "/result/agentCapabilities/mcpCapabilities/acp",
     "/result/agentCapabilities/sessionCapabilities/systemPrompt",
     "/result/agentCapabilities/sessionCapabilities/title",
 ];
