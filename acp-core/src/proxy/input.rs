@@ -85,7 +85,7 @@ impl Reader {
         let frame = verdict.map(|()| tolerance::one_line(text.to_owned()));
         Some(match message {
             Message::Request { id, method, params } => {
-                let handled = self.layers.handled(&method);
+                let handled = self.layers.handled(self.side, &method, true);
                 let (method, session) = (Method::from_name(&method), session_of(params));
                 Input::Request { id, method, handled, session, frame }
             }
@@ -93,7 +93,7 @@ impl Reader {
                 match (Method::from_name(&name), frame) {
                     (method, Ok(frame)) => Input::Notification {
                         method,
-                        handled: self.layers.handled(&name),
+                        handled: self.layers.handled(self.side, &name, false),
                         params,
                         frame,
                     },

@@ -5,7 +5,7 @@ use std::any::TypeId;
 use acp_types as v1;
 #[cfg(feature = "v2")]
 use acp_types::v2;
-use acp_types::{Direction, Notification, ProtocolVersion, Request};
+use acp_types::{Direction, MessageMcpRequest, Notification, ProtocolVersion, Request};
 
 use crate::proxy::side::Side;
 
@@ -50,8 +50,24 @@ impl Shape {
         Self { method: N::METHOD, is_request: false, version: version_of(TypeId::of::<N>()) }
     }
 
+    /// Whether a handler of this shape must either get the `message` or have it refused.
+    pub(super) fn covers(self, message: Self, from: Side) -> bool {
+        let is_namesake = || {
+            self.is_mcp() && self.is_request != message.is_request && message.may_come_from(from)
+        };
+        self.method == message.method && !is_namesake()
+    }
+
+    /// MCP over ACP has one name for two messages: the agent's request, and the client's notification.
+    fn is_mcp(self) -> bool {
+        self.method == MessageMcpRequest::METHOD
+    }
+
     /// Whether that side may send the method. Either may send a custom one.
     pub(super) fn may_come_from(self, side: Side) -> bool {
+        if self.is_mcp() {
+            return self.is_request == (side == Side::Agent);
+        }
         let direction = v1::Method::from_name(self.method).map(v1::Method::direction);
         #[cfg(feature = "v2")]
         let direction = direction.or_else(|| Some(v2::Method::from_name(self.method)?.direction()));

@@ -28,9 +28,16 @@ impl Stack {
 
     /// The method's name, if any layer has a handler for it in any shape.
     #[inline]
-    pub(in crate::proxy) fn handled(&self, method: &str) -> Option<&'static str> {
-        let handlers = self.0.iter().flat_map(|layer| &layer.handlers);
-        handlers.map(|handler| handler.shape.method).find(|name| *name == method)
+    pub(in crate::proxy) fn handled(
+        &self,
+        from: Side,
+        method: &str,
+        is_request: bool,
+    ) -> Option<&'static str> {
+        let mut shapes = self.0.iter().flat_map(|layer| &layer.handlers).map(|it| it.shape);
+        let found =
+            shapes.find(|it| it.method == method && it.covers(Shape { is_request, ..*it }, from));
+        found.map(|it| it.method)
     }
 
     /// Returns nothing if there is no layer.
@@ -55,9 +62,8 @@ impl Stack {
         behind: Option<usize>,
         message: Shape,
     ) -> Result<Option<(usize, &Handler)>> {
-        let handles = |place: &usize| {
-            self.0[*place].handlers.iter().any(|it| it.shape.method == message.method)
-        };
+        let handles =
+            |place: &usize| self.0[*place].handlers.iter().any(|it| it.shape.covers(message, from));
         let place = match from {
             Side::Client => (behind.map_or(0, |place| place + 1)..self.0.len()).find(handles),
             Side::Agent => (0..behind.unwrap_or(self.0.len())).rfind(handles),

@@ -1,6 +1,9 @@
 //! What a handler can do with its message.
 
-use acp_core::types::{CancelNotification, ContentBlock, ContentChunk, SessionUpdate};
+use acp_core::types::{
+    CancelNotification, ContentBlock, ContentChunk, MessageMcpNotification, MessageMcpRequest,
+    SessionUpdate,
+};
 
 use super::support::*;
 
@@ -153,4 +156,30 @@ fn no_layer_gets_a_cancel() {
 #[should_panic = "has a handler for session/request_permission already"]
 fn a_second_handler_does_not_hide_behind_the_first() {
     drop(allow_all().on_request(async |it: RequestPermissionRequest, next| next.run(it).await));
+}
+
+#[test]
+fn the_two_messages_of_mcp_are_handled_apart_though_they_share_a_name() {
+    simulate(async |sim| {
+        let calls = Layer::new().on_request(async |it: MessageMcpRequest, next| next.run(it).await);
+        let news = Layer::new().on_notification(async |it: MessageMcpNotification, _| Ok(Some(it)));
+        let params = || json!({ "serverId": "a", "requestId": "r", "method": "m" });
+        for layer in [calls, news] {
+            let Pair(mut client, mut agent) = through(&sim, layer).await;
+            agent.request("mcp/message", params()).await;
+            agent.notify("_last", json!({})).await;
+            assert_eq!(
+                [next(&mut client).await, next(&mut client).await],
+                ["mcp/message", "_last"]
+            );
+            client.notify("mcp/message", params()).await;
+            client.notify("_last", json!({})).await;
+            assert_eq!(next(&mut agent).await, "mcp/message");
+            agent.expect("_last").await;
+
+            agent.notify("mcp/message", params()).await;
+            assert_eq!(client.call("mcp/message", params()).await["error"]["code"], -32601);
+            assert_nothing_sent(&mut agent, &mut client).await;
+        }
+    });
 }
