@@ -9,6 +9,10 @@ use crate::protocol::marks;
 use crate::proxy::side::Side;
 use crate::transport::LinkState;
 
+pub(super) fn left() -> Error {
+    Error::cancelled("the client has left")
+}
+
 impl Machine {
     pub(super) fn handle_client_link(&mut self, state: LinkState) {
         match state {
@@ -30,6 +34,14 @@ impl Machine {
     pub(super) fn keep_or_stop_turns(&mut self) {
         // A cancel would end what the agent can keep for the next client, so the relay only hangs up.
         if self.agent_keeps_turns() {
+            // A layer must neither put that off, nor answer a question that is kept for the next client.
+            if self.has_turn() || !self.agent.rpc.is_idle() {
+                self.abandon_layers();
+                self.fail_requests(Side::Agent, &left(), |it| it.sent_by.is_some());
+                self.fail_requests(Side::Client, &left(), |it| {
+                    it.ticket.is_some() && !it.is_prompt()
+                });
+            }
             self.fail_requests(Side::Client, &Error::turn_goes_on(), Request::is_prompt);
             return self.agent.timers.set(Deadline::Settling(None), self.settling_deadline());
         }

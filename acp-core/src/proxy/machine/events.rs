@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use acp_types::{RequestId, SessionId};
 
+use super::absence::left;
 use super::connection::{Deadline, Request, Stage};
 use super::state::Machine;
 use crate::error::{Error, ErrorKind};
@@ -164,8 +165,7 @@ impl Machine {
             return;
         }
         self.client.rpc.ended = Some(cause);
-        let left = Error::cancelled("the client has left");
-        self.fail_requests(Side::Client, &left, |it| match it.stage {
+        self.fail_requests(Side::Client, &left(), |it| match it.stage {
             // A client that has only ended its output still gets answers, but starts and takes nothing.
             Stage::BeforeLayers => it.is_prompt() || it.takes_over(),
             stage => stage == Stage::Unsent,

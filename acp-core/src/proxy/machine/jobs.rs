@@ -263,7 +263,7 @@ impl Machine {
         }
     }
 
-    /// The relay is over.
+    /// The relay is over, or is about to hang up.
     pub(super) fn abandon_layers(&mut self) {
         self.lanes.clear();
         while let Some(ticket) = self.jobs.running.keys().next().copied() {

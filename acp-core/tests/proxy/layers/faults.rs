@@ -195,3 +195,21 @@ fn a_prompt_that_a_layer_gives_up_is_a_turn_until_the_agent_has_answered() {
         assert_eq!(join(stop_late, join(drained, answered)).await.1, (5, (json!("too slow"), 5)));
     });
 }
+
+#[test]
+fn an_agent_that_keeps_turns_gets_no_answer_from_the_layers_when_its_client_leaves() {
+    simulate(async |sim| {
+        let proxy = Proxy::new().layer(allow_all()).layer(slow_updates(&sim, 2));
+        let Pair(mut client, mut agent) = Pair::new(&sim, &proxy, Peer::local());
+        let capabilities = json!({ "_meta": { "acp-core/keepsTurns": true } });
+        let hello = json!({ "protocolVersion": 1, "agentCapabilities": capabilities });
+        let greeting = client.call("initialize", json!({ "protocolVersion": 1 }));
+        join(greeting, answer(&mut agent, "initialize", hello)).await;
+        prompted(&mut client, &mut agent).await;
+        say(&mut agent, "may I?").await;
+        agent.request(PERMISSION, question()).await;
+        pass(&sim, 1).await;
+        drop(client);
+        assert_eq!((agent.next().await, sim.now().as_secs()), (None, 1));
+    });
+}
