@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use acp_types::{Method, Notification, ProtocolVersion, Request, RequestId};
 
-use super::handler::{Origin, Outcome, metered};
+use super::handler::{Origin, Outcome, metered, session_in};
 use super::host::Host;
 use super::shapes::Shape;
 use crate::error::{Error, Result};
@@ -43,7 +43,8 @@ impl<R: Request> Next<R> {
     pub async fn run(self, request: R) -> Result<R::Response> {
         let frame = rpc::request(&self.origin.id, R::METHOD, &request)?;
         drop(request);
-        self.context.send_request::<R>(self.origin.check(frame)?).await
+        let answer = self.context.pass_request(R::METHOD, self.origin.check(frame)?).await?;
+        self.context.read_answer::<R>(answer)
     }
 }
 
@@ -80,6 +81,8 @@ pub struct Context {
     place: Option<usize>,
     /// Whether a layer has sent the message, and not a peer.
     is_own: bool,
+    /// For a layer's prompt: what a cancel finds until the agent has it.
+    stand_in: Option<Ticket>,
 }
 
 impl Context {
@@ -110,7 +113,16 @@ impl Context {
         // The machine gives it its id.
         let frame = rpc::request(&RequestId::Number(0), R::METHOD, &request)?;
         drop(request);
-        own.send_request::<R>(frame).await
+        let answer = if to == Side::Agent && R::METHOD == Method::SessionPrompt.name() {
+            let (own, session) = (own.clone(), session_in(&frame));
+            let send = move |ticket| async move {
+                Self { stand_in: Some(ticket), ..own }.pass_request(R::METHOD, frame).await
+            };
+            self.host.prompt(self.job, session, send).await
+        } else {
+            own.pass_request(R::METHOD, frame).await
+        };
+        own.read_answer::<R>(answer?)
     }
 
     /// Sends a notification, as soon as the receiver has read enough of what came before.
@@ -130,7 +142,7 @@ impl Context {
     /// Takes a peer's message through the layers.
     pub(super) async fn run_job(host: Arc<Host>, job: Ticket, call: Call) -> Outcome {
         let Call { from, method, is_request, version, frame } = call;
-        let context = Self { host, job, from, version, place: None, is_own: false };
+        let context = Self { host, job, from, version, place: None, is_own: false, stand_in: None };
         match is_request {
             true => context.pass_request(method, frame).await,
             false => context.pass_notification(method, frame).await,
@@ -145,11 +157,11 @@ impl Context {
                 message.method
             )));
         }
-        Ok(Self { from: to.other(), is_own: true, ..self.clone() })
+        Ok(Self { from: to.other(), is_own: true, stand_in: None, ..self.clone() })
     }
 
-    async fn send_request<R: Request>(&self, frame: String) -> Result<R::Response> {
-        let answer = self.pass_request(R::METHOD, frame).await?.unwrap_or_default();
+    fn read_answer<R: Request>(&self, answer: Option<String>) -> Result<R::Response> {
+        let answer = answer.unwrap_or_default();
         let Ok(Message::Response { result, .. }) = Message::parse(answer.as_bytes()) else {
             return Err(Error::other("the answer is no response"));
         };
@@ -173,7 +185,7 @@ impl Context {
         match self.host.layers.next(self.from, self.place, message)? {
             Some((place, handler)) => (handler.run)(frame, self.at(place)).await,
             None if self.is_own => {
-                self.host.request(self.job, self.from.other(), frame).await.map(Some)
+                self.host.request(self.job, self.stand_in, self.from.other(), frame).await.map(Some)
             }
             None => self.host.pass(self.job, frame).await.map(Some),
         }

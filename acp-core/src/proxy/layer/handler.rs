@@ -87,7 +87,7 @@ impl Origin {
     }
 }
 
-fn session_in(frame: &str) -> Option<SessionId> {
+pub(super) fn session_in(frame: &str) -> Option<SessionId> {
     Head::of(frame)?.session()
 }
 

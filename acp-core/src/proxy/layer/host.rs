@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{self, Poll};
 use std::time::Duration;
 
-use acp_types::Method;
+use acp_types::{Method, SessionId};
 use event_listener::Event;
 use futures_channel::oneshot;
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, Either, abortable, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
@@ -82,11 +83,34 @@ impl Host {
         answer.await.map_err(|_| Error::request_cancelled())
     }
 
-    /// Sends a request of a layer's own, and returns the frame of its answer.
-    pub(super) async fn request(&self, job: Ticket, to: Side, frame: String) -> Result<String> {
+    /// Takes a prompt of a layer's own through the other layers with `send`, unless it is called off on the way.
+    pub(super) async fn prompt<F: Future<Output = Outcome>>(
+        &self,
+        job: Ticket,
+        session: Option<SessionId>,
+        send: impl FnOnce(Ticket) -> F,
+    ) -> Outcome {
+        let (ticket, called_off) =
+            self.ask(|machine, _| machine.handle_own_prompt(job, session))?;
+        let _withdrawal = Withdrawal { host: self, to: Side::Agent, ticket };
+        match select(called_off, pin!(send(ticket))).await {
+            Either::Left((answer, _)) => answer.map(Some).map_err(|_| ended()),
+            Either::Right((outcome, _)) => outcome,
+        }
+    }
+
+    /// Sends a request of a layer's own in place of any `stand_in`, and returns the frame of its answer.
+    pub(super) async fn request(
+        &self,
+        job: Ticket,
+        stand_in: Option<Ticket>,
+        to: Side,
+        frame: String,
+    ) -> Result<String> {
         self.wait_for_room(to).await?;
         let (method, params) = call_in(&frame)?;
         let (ticket, answer) = self.ask(|machine, now| {
+            stand_in.map_or(Ok(()), |ticket| machine.end_stand_in(ticket))?;
             machine.handle_own_request(job, to, method, params, frame.clone(), now)
         })?;
         drop(frame);

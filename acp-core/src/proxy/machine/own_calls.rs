@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use acp_types::{Method, RequestId};
+use acp_types::{Method, RequestId, SessionId};
 
 use super::alias;
 use super::answers::cut_off;
-use super::connection::{Deadline, Request};
+use super::connection::{Deadline, Request, Stage};
 use super::jobs::{Effect, Ticket};
 use super::state::Machine;
 use crate::error::{Error, Result};
@@ -55,10 +55,7 @@ impl Machine {
         if to == Side::Client {
             request.session = request.session.map(|session| self.root_of(&session).clone());
         }
-        let mut ticket = self.jobs.new_ticket();
-        while self.connection_mut(from).rpc.served_mut(&own_id(ticket)).is_some() {
-            ticket = self.jobs.new_ticket();
-        }
+        let ticket = self.own_ticket(from);
         (request.ticket, request.sent_by) = (Some(ticket), Some(job));
         let id = own_id(ticket);
         self.limits.check_frame(&frame)?;
@@ -75,6 +72,42 @@ impl Machine {
         }
         self.advance();
         Ok(ticket)
+    }
+
+    /// A layer in `job` has sent a prompt that has yet to pass the others. A stand-in is served until it has, so
+    /// that whatever calls off a client's held prompt answers this one too, under the ticket that is returned.
+    pub(in crate::proxy) fn handle_own_prompt(
+        &mut self,
+        job: Ticket,
+        session: Option<SessionId>,
+    ) -> Result<Ticket> {
+        let ticket = self.own_ticket(Side::Client);
+        let stand_in = Request {
+            stage: Stage::BeforeLayers,
+            ticket: Some(ticket),
+            sent_by: Some(job),
+            ..Request::new(Some(Method::SessionPrompt), session)
+        };
+        self.admit(Side::Client, &own_id(ticket), stand_in, "").map(|()| ticket)
+    }
+
+    /// Makes way for the prompt itself. Fails if its stand-in has been answered.
+    pub(in crate::proxy) fn end_stand_in(&mut self, ticket: Ticket) -> Result<()> {
+        let id = own_id(ticket);
+        let stand_in = self.client.rpc.served_mut(&id).filter(|it| it.ticket == Some(ticket));
+        stand_in.ok_or_else(Error::request_cancelled)?;
+        self.client.rpc.forget(&id);
+        Ok(())
+    }
+
+    /// One whose id the peer is not using.
+    fn own_ticket(&mut self, from: Side) -> Ticket {
+        loop {
+            let ticket = self.jobs.new_ticket();
+            if self.connection_mut(from).rpc.served_mut(&own_id(ticket)).is_none() {
+                return ticket;
+            }
+        }
     }
 
     pub(super) fn answer_own_request(&mut self, job: Ticket, ticket: Ticket, frame: String) {

@@ -159,3 +159,37 @@ fn a_layers_notifications_wait_for_their_reader_and_fail_when_the_relay_is_over(
         assert_eq!(sim.tasks(), 0);
     });
 }
+
+#[test]
+fn a_cancel_calls_off_a_layers_prompt_that_a_later_layer_holds() {
+    simulate(async |sim| {
+        let log = Log::default();
+        let carry_on = Layer::new().on_request({
+            let (log, sim) = (log.clone(), sim.clone());
+            move |prompt: PromptRequest, next| {
+                let (log, context) = (log.clone(), next.context().clone());
+                sim.spawn(Box::pin(async move {
+                    let answer = context.request(Side::Agent, prompt).await;
+                    log.push(format!("{:?}", answer.unwrap().stop_reason));
+                }));
+                async { Ok(PromptResponse::new(StopReason::EndTurn)) }
+            }
+        });
+        let proxy = Proxy::new().layer(carry_on).layer(slow::<PromptRequest>(&sim, 5, 0));
+        let Pair(mut client, mut agent) = opened(&sim, &proxy).await;
+        client.prompt(&json!("s"), "go").await;
+        pass(&sim, 1).await;
+        client.notify("session/cancel", in_s()).await;
+        agent.expect("session/cancel").await;
+        pass(&sim, 10).await;
+        assert_nothing_sent(&mut client, &mut agent).await;
+
+        // Once the agent has the prompt, the answer is the agent's to give.
+        let (_, prompt) = prompted(&mut client, &mut agent).await;
+        client.notify("session/cancel", in_s()).await;
+        agent.expect("session/cancel").await;
+        agent.respond(&prompt, stop("max_tokens")).await;
+        pass(&sim, 1).await;
+        assert_eq!(log.entries(), ["Cancelled", "MaxTokens"]);
+    });
+}
