@@ -237,12 +237,15 @@ impl Machine {
     }
 
     pub(super) fn time_out(&mut self, ticket: Ticket) {
-        // A peer may take any time, as long as its answer can still be read.
+        // A peer may take any time, as long as its answer can still be read and it does not wait for this job.
         let is_its_own = |it: &Request| it.sent_by == Some(ticket) && !it.is_withdrawn;
         let waits_for = |peer: Side| {
             self.connection(peer.other()).has_request(is_its_own) && !self.are_lanes_full(peer)
         };
-        if waits_for(Side::Client) || waits_for(Side::Agent) {
+        let is_stuck =
+            |it: &Request| is_its_own(it) && self.holds_up_agent(ticket, it.session.as_ref());
+        if waits_for(Side::Client) || (waits_for(Side::Agent) && !self.client.has_request(is_stuck))
+        {
             return self.set_job_deadline(ticket);
         }
         let Some(job) = self.stop_job(ticket) else { return };
@@ -252,6 +255,18 @@ impl Machine {
             Subject::Request(id) => self.fail_request(job.from, &id, &error),
             Subject::Notification(_) => self.lose_notification(error),
         }
+    }
+
+    /// Whether a request that the agent has made in the session waits behind this job.
+    fn holds_up_agent(&self, ticket: Ticket, session: Option<&SessionId>) -> bool {
+        let lane = self.lane(Side::Agent, session);
+        let is_behind = |it: &Request| {
+            it.stage == Stage::BeforeLayers
+                && it.ticket != Some(ticket)
+                && it.session == lane.session
+        };
+        self.jobs.running.get(&ticket).is_some_and(|job| job.lane.as_ref() == Some(&lane))
+            && self.agent.rpc.all_served().any(|(_, it)| is_behind(it))
     }
 
     /// Takes a peer's request, and any answer to it, away from the lanes and the layers.

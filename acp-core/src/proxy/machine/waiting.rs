@@ -53,7 +53,7 @@ impl Machine {
     }
 
     /// A subagent shares its root's lane, so that it is announced before it speaks.
-    fn lane(&self, from: Side, session: Option<&SessionId>) -> LaneId {
+    pub(super) fn lane(&self, from: Side, session: Option<&SessionId>) -> LaneId {
         let session = session.filter(|it| it.as_str().len() <= ID_BYTES);
         LaneId { from, session: session.map(|it| self.root_of(it).clone()) }
     }

@@ -1,6 +1,9 @@
 //! The messages that layers send of their own accord.
 
-use acp_core::types::{ContentChunk, LoadSessionRequest, ReadTextFileRequest, SessionUpdate};
+use acp_core::types::{
+    ContentChunk, LoadSessionRequest, NewSessionRequest, ReadTextFileRequest, SessionUpdate,
+    SetSessionModeRequest,
+};
 
 use super::support::*;
 
@@ -191,5 +194,26 @@ fn a_cancel_calls_off_a_layers_prompt_that_a_later_layer_holds() {
         agent.respond(&prompt, stop("max_tokens")).await;
         pass(&sim, 1).await;
         assert_eq!(log.entries(), ["Cancelled", "MaxTokens"]);
+    });
+}
+
+#[test]
+fn a_layer_does_not_wait_for_ever_for_an_agent_whose_question_it_holds_up() {
+    simulate(async |sim| {
+        let layer = Layer::new().on_request(async |new: NewSessionRequest, next| {
+            let context = next.context().clone();
+            let created = next.run(new).await?;
+            let mode = SetSessionModeRequest::new(&created.session_id, "ask");
+            context.request(Side::Agent, mode).await.map(|_| created)
+        });
+        let proxy = Proxy::new().layer(layer);
+        let Pair(mut client, mut agent) = Pair::initialized(&sim, &proxy, Peer::local()).await;
+        client.request("session/new", json!({ "cwd": "/", "mcpServers": [] })).await;
+        answer(&mut agent, "session/new", in_s()).await;
+        agent.expect("session/set_mode").await;
+        agent.request(PERMISSION, question()).await;
+        pass(&sim, 61).await;
+        agent.notify("_last", json!({})).await;
+        assert_eq!(next(&mut client).await, "a layer has held session/new for too long");
     });
 }
