@@ -71,12 +71,13 @@ impl Machine {
     }
 
     /// Whether the agent is read no faster than the layers work. It has one output for all its sessions, so
-    /// that is only while nobody else waits for it.
+    /// that is only while nobody else waits for it, and it has no request that it might withdraw.
     pub(super) fn keeps_pace_with_layers(&self) -> bool {
         let is_clear = |session| !self.lanes.contains(&self.lane(Side::Agent, session));
         self.lanes.bytes(Side::Agent) > self.limits.unsent_bytes
             && !self.is_draining
             && self.has_client()
+            && self.agent.rpc.all_served().all(|(_, it)| it.is_withdrawn || it.sent_by.is_some())
             && !self.work.turns().any(|session| is_clear(Some(session)))
             && !self.client.rpc.all_served().any(|(_, it)| {
                 it.is_sent() && (it.sent_by.is_some() || is_clear(it.session.as_ref()))

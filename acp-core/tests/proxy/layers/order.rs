@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use acp_core::streams::{Route, Router};
-use acp_core::types::NewSessionRequest;
+use acp_core::types::{NewSessionRequest, WriteTextFileRequest};
 
 use super::support::*;
 
@@ -235,5 +235,24 @@ fn what_waits_for_a_layer_counts_against_the_proxys_budget() {
         let Pair(mut other, _its_agent) = Pair::initialized(&sim, &proxy, Peer::local()).await;
         let refused = other.call("_large", json!({ "padding": "x".repeat(300 << 10) })).await;
         assert_eq!(refused["error"]["data"]["limit"], "server_request_bytes");
+    });
+}
+
+#[test]
+fn an_agent_can_withdraw_a_large_request_that_a_layer_holds() {
+    let sim = Sim::new(0);
+    sim.run(async {
+        let mut limits = Limits::default();
+        limits.unsent_bytes = 8 << 10;
+        let proxy = Proxy::new().limits(limits).layer(slow::<WriteTextFileRequest>(&sim, 5, 0));
+        let Pair(mut client, mut agent) = opened(&sim, &proxy).await;
+        prompted(&mut client, &mut agent).await;
+        let write = json!({ "sessionId": "s", "path": "/a", "content": "x".repeat(9 << 10) });
+        let write = agent.request("fs/write_text_file", write).await;
+        pass(&sim, 1).await;
+        agent.notify("$/cancel_request", json!({ "requestId": write })).await;
+        assert_nothing_sent(&mut agent, &mut client).await;
+        assert_eq!(agent.response(write).await["error"]["code"], -32800);
+        assert_eq!(sim.now().as_secs(), 1);
     });
 }
