@@ -279,6 +279,6 @@ impl Machine {
             return self.fail_request(Side::Client, id, &Error::request_cancelled());
         }
         let cancelled = self.version.cancelled_prompt(id);
-        self.answer_in_place(Side::Client, id, cancelled);
+        self.answer_after_layers_turn(id, cancelled);
     }
 }

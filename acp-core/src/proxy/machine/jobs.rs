@@ -71,7 +71,7 @@ struct Job {
     subject: Subject,
     /// The lane that waits for it.
     lane: Option<LaneId>,
-    /// The answer that the layers have given without waiting for the agent's, and that takes its place.
+    /// An answer that is ready while the agent still works for this job, and that waits until it has answered.
     early_answer: Option<String>,
     /// For an answer that no lane counts.
     memory: Reservation,
@@ -182,6 +182,37 @@ impl Machine {
             self.jobs.running.insert(ticket, job);
         } else {
             self.answer_in_place(from, id, frame);
+        }
+    }
+
+    /// Answers a prompt in the agent's place. To the client, a turn that a layer has started for that prompt is
+    /// part of it, so the answer waits for that turn to end.
+    pub(super) fn answer_after_layers_turn(&mut self, id: &RequestId, frame: String) {
+        let ticket = self.client.rpc.served_mut(id).and_then(|it| it.ticket);
+        if let Some(ticket) = ticket.filter(|job| self.has_turn_for(*job))
+            && let Some(job) = self.stop_job(ticket)
+        {
+            self.jobs.running.insert(ticket, Job { lane: None, early_answer: Some(frame), ..job });
+        } else {
+            self.answer_in_place(Side::Client, id, frame);
+        }
+    }
+
+    fn has_turn_for(&self, job: Ticket) -> bool {
+        self.client.has_request(|it| it.sent_by == Some(job) && it.is_prompt() && it.is_sent())
+    }
+
+    /// Sends the answer that has waited for the turn of a job's layer, if that is over.
+    pub(super) fn send_answer_after_turn(&mut self, ticket: Ticket) {
+        let Some(Job { subject: Subject::Request(id), early_answer: Some(frame), .. }) =
+            self.jobs.running.get(&ticket)
+        else {
+            return;
+        };
+        let (id, frame) = (id.clone(), frame.clone());
+        let is_with_agent = self.client.rpc.served_mut(&id).is_some_and(|it| it.is_sent());
+        if !is_with_agent && !self.has_turn_for(ticket) {
+            self.answer_in_place(Side::Client, &id, frame);
         }
     }
 

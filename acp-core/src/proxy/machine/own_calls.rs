@@ -115,6 +115,7 @@ impl Machine {
             self.set_job_deadline(job);
         }
         self.jobs.effects.push_back(Effect::Answer(ticket, frame));
+        self.send_answer_after_turn(job);
     }
 
     /// A layer no longer waits for the answer to its request.

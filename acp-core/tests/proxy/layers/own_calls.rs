@@ -217,3 +217,28 @@ fn a_layer_does_not_wait_for_ever_for_an_agent_whose_question_it_holds_up() {
         assert_eq!(next(&mut client).await, "a layer has held session/new for too long");
     });
 }
+
+#[test]
+fn a_cancelled_prompt_is_answered_only_once_the_layers_turn_is_over() {
+    simulate(async |sim| {
+        let Pair(mut client, mut agent) = through(&sim, follow_up()).await;
+        let (id, prompt) = prompted(&mut client, &mut agent).await;
+        agent.respond(&prompt, stop("end_turn")).await;
+        let check = agent.expect("session/prompt").await;
+        for _ in 0..2 {
+            client.notify("session/cancel", in_s()).await;
+            agent.expect("session/cancel").await;
+        }
+        pass(&sim, 1).await;
+        agent
+            .notify(
+                "session/update",
+                json!({ "sessionId": "s", "update": { "sessionUpdate": "plan", "entries": [] } }),
+            )
+            .await;
+        assert_eq!(client.next().await.unwrap()["method"], "session/update");
+        agent.respond(&check, stop("end_turn")).await;
+        let answer = client.next().await.unwrap();
+        assert_eq!((&answer["id"], &answer["result"]), (&json!(id), &stop("cancelled")));
+    });
+}
