@@ -61,7 +61,7 @@ fn what_a_newer_peer_adds_is_kept() {
         survives(r#"{"type":"passkey","id":"a","name":"A"}"#),
         AuthMethod::Unknown(_)
     ));
-    assert!(matches!(survives(r#"{"type":"acp","name":"a"}"#), McpServer::Unknown(_)));
+    assert!(matches!(survives(r#"{"type":"pigeon","name":"a"}"#), McpServer::Unknown(_)));
 }
 
 /// CONF-4, CONF-12
