@@ -1,5 +1,6 @@
 //! The counterpart of `test-agent`, for the commands that the tests and the benchmark use.
 
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,9 +10,11 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{
-    Agent, ByteStreams, Client, ConnectTo, Result, on_receive_notification, on_receive_request,
+    Agent, ByteStreams, Client, ConnectTo, Error, Result, on_receive_notification,
+    on_receive_request,
 };
 use axum::serve::ListenerExt;
+use serde_json::json;
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
@@ -100,6 +103,15 @@ fn message(text: String) -> SessionUpdate {
     SessionUpdate::AgentMessageChunk(ContentChunk::new(ContentBlock::Text(TextContent::new(text))))
 }
 
+fn new_call_id() -> String {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    format!("call-{}", CALLS.fetch_add(1, Ordering::Relaxed))
+}
+
+fn progress(call: &str, fields: ToolCallUpdateFields) -> SessionUpdate {
+    SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(call.to_owned(), fields))
+}
+
 async fn turn(
     client: ConnectionTo<Client>,
     request: PromptRequest,
@@ -132,18 +144,56 @@ async fn turn(
             say("done".into())?;
         }
         ["/read", path] => say(read(path).await?.content)?,
-        ["/ask", _] => {
+        ["/ask", path] => {
+            let id = new_call_id();
+            let call = ToolCall::new(id.clone(), format!("Create {path}"))
+                .kind(ToolKind::Edit)
+                .locations(vec![ToolCallLocation::new(path)])
+                .raw_input(json!([path]));
+            send(&session_id, SessionUpdate::ToolCall(call.clone()))?;
             let options = vec![
-                PermissionOption::new("no", "No", PermissionOptionKind::RejectOnce),
-                PermissionOption::new("yes", "Yes", PermissionOptionKind::AllowOnce),
+                PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
+                PermissionOption::new("allow", "Allow", PermissionOptionKind::AllowOnce),
             ];
-            let call = ToolCallUpdate::new("call", ToolCallUpdateFields::new());
             let answer = client
-                .send_request(RequestPermissionRequest::new(session_id.clone(), call, options))
+                .send_request(RequestPermissionRequest::new(
+                    session_id.clone(),
+                    call.into(),
+                    options,
+                ))
                 .block_task()
                 .await?;
-            let is_allowed = matches!(answer.outcome, RequestPermissionOutcome::Selected(it) if &*it.option_id.0 == "yes");
-            say(if is_allowed { "allowed" } else { "denied" }.into())?;
+            let report = |status| {
+                send(&session_id, progress(&id, ToolCallUpdateFields::new().status(status)))
+            };
+            if matches!(answer.outcome, RequestPermissionOutcome::Selected(it) if &*it.option_id.0 == "allow")
+            {
+                report(ToolCallStatus::InProgress)?;
+                File::create(path).map_err(Error::into_internal_error)?;
+                report(ToolCallStatus::Completed)?;
+                say("allowed".into())?;
+            } else {
+                report(ToolCallStatus::Failed)?;
+                say("denied".into())?;
+            }
+        }
+        ["/tools", count] => {
+            let source = |line: &str| line.repeat(1024 / line.len() + 1)[..1024].to_owned();
+            let old = source("    println!(\"{} items\", list.len());\n");
+            let new = source("    eprintln!(\"{} entries\", list.len());\n");
+            let input = json!({ "path": "main.rs", "old": "items", "new": "entries" });
+            for _ in 0..number(count) {
+                let id = new_call_id();
+                let call = ToolCall::new(id.clone(), "Edit main.rs")
+                    .kind(ToolKind::Edit)
+                    .locations(vec![ToolCallLocation::new("/main.rs")])
+                    .raw_input(input.clone());
+                send(&session_id, SessionUpdate::ToolCall(call))?;
+                let diff = Diff::new("/main.rs", new.clone()).old_text(old.clone());
+                let done = ToolCallUpdateFields::new().status(ToolCallStatus::Completed);
+                send(&session_id, progress(&id, done.content(vec![diff.into()])))?;
+            }
+            say("done".into())?;
         }
         ["/form"] => {
             let scope = ElicitationSessionScope::new(session_id.clone());

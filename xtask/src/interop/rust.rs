@@ -90,7 +90,7 @@ fn their_agent(peer: &Path) -> Result<()> {
         for (prompt, ending) in [
             (GREETING, GREETING),
             ("/stream 3 2", "0.1.2."),
-            ("/ask a", "allowed"),
+            ("/ask /dev/null", "allowed"),
             (&*read, &*licence),
         ] {
             expect(

@@ -17,11 +17,30 @@ fn emit(out: &mut impl Write, parts: &[&[u8]]) -> io::Result<()> {
     parts.iter().try_for_each(|part| out.write_all(part))
 }
 
+const UPDATE_START: &[u8] =
+    br#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":""#;
+
 fn say(out: &mut impl Write, session: &[u8], text: [&[u8]; 2]) -> io::Result<()> {
-    const START: &[u8] = br#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":""#;
     const MIDDLE: &[u8] =
         br#"","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":""#;
-    emit(out, &[START, session, MIDDLE, text[0], text[1], b"\"}}}}\n"])
+    emit(out, &[UPDATE_START, session, MIDDLE, text[0], text[1], b"\"}}}}\n"])
+}
+
+fn report_edits(out: &mut impl Write, session: &[u8], count: usize) -> io::Result<()> {
+    let source = r#"    println!(\"{} items\", list.len());\n"#.repeat(27);
+    let call = r#""sessionUpdate":"tool_call","title":"Edit main.rs","kind":"edit","locations":[{"path":"/main.rs"}],"rawInput":{"path":"main.rs","old":"items","new":"entries"}"#;
+    let end = format!(
+        r#""sessionUpdate":"tool_call_update","status":"completed","content":[{{"type":"diff","path":"/main.rs","newText":"{source}","oldText":"{source}"}}]"#
+    );
+    for id in (0..count).map(|index| format!(",\"toolCallId\":\"edit-{index}\"}}}}}}\n")) {
+        for members in [call, &end] {
+            emit(
+                out,
+                &[UPDATE_START, session, br#"","update":{"#, members.as_bytes(), id.as_bytes()],
+            )?;
+        }
+    }
+    say(out, session, [b"done", b""])
 }
 
 /// Without the line buffer that `Stdout` has.
@@ -60,6 +79,7 @@ fn respond(
                         say(out, session, [digits.as_bytes(), &dots[digits.len()..]])?;
                     }
                 }
+                ["/tools", count] => report_edits(out, session, count.parse()?)?,
                 ["/callbacks", count] => {
                     const READ: &[u8] = br#"{"jsonrpc":"2.0","id":0,"method":"fs/read_text_file","params":{"path":"/bench.txt","sessionId":""#;
                     for _ in 0..count.parse()? {

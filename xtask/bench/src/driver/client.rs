@@ -63,7 +63,8 @@ impl Chunks {
 
     fn learn(&self, frame: &[u8], text: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
         const MEMBER: &[u8] = br#""text":""#;
-        let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": str::from_utf8(text).ok()? } });
+        let plain: String = serde_json::from_slice(&[b"\"", text, b"\""].concat()).ok()?;
+        let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": plain } });
         let expected = json!({ "jsonrpc": "2.0", "method": "session/update", "params": { "sessionId": self.session, "update": update } });
         let start = memmem::find(frame, MEMBER)? + MEMBER.len();
         (serde_json::from_slice::<Value>(frame).ok()? == expected)
@@ -110,7 +111,7 @@ impl Client {
         Ok(Chunks { session, around: None })
     }
 
-    /// `text` must need no escapes.
+    /// `text` has its escapes already.
     pub(crate) fn prompt(&mut self, session: &str, text: &str) -> u64 {
         self.last_id += 1;
         let (id, method) =

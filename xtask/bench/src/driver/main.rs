@@ -3,6 +3,8 @@
 //! It reads `/proc`, and so works on Linux only.
 
 mod client;
+mod comparisons;
+mod costs;
 mod growth;
 mod http;
 mod http2;
@@ -47,7 +49,7 @@ fn main() -> anyhow::Result<()> {
     process::allow_many_descriptors()?;
     match options.soak {
         Some(seconds) => soak::run(Duration::from_secs(seconds)),
-        None => report::comparisons(&options)
+        None => comparisons::run(&options)
             .and_then(|()| report::own(&options))
             .and_then(|()| growth::run(&options)),
     }

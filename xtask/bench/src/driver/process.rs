@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -99,6 +100,16 @@ impl Process {
             .and_then(|line| line.split_whitespace().nth(1))
             .context("no such field")?
             .parse()?)
+    }
+
+    /// That of all its threads. `stat` would count only in hundredths of a second.
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id()))?;
+        let times = threads.map(|thread| {
+            let figures = fs::read_to_string(thread?.path().join("schedstat"))?;
+            Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
+        });
+        times.sum()
     }
 
     pub(crate) fn descriptors(&self) -> Result<usize> {

@@ -152,24 +152,37 @@ pub(crate) fn cancel_latencies(client: &mut Client, count: usize) -> Result<Vec<
 
 /// Has `client` run turns against the floor, and returns how many chunks of 64 bytes it took each second.
 pub(crate) fn client_role(client: &Program, turns: usize, chunks: usize) -> Result<f64> {
-    client_against(&Program::built("bench-floor").0[0], client, turns, chunks)
+    client_on_stream(&Program::built("bench-floor").0[0], client, turns, chunks)
 }
 
 /// The same against `test-agent` on HTTP.
 pub(crate) fn client_on_http(client: &Program, turns: usize, chunks: usize) -> Result<f64> {
     let server = Program::test_agent().listen()?;
-    client_against(server.http_url().as_ref(), client, turns, chunks)
+    client_on_stream(server.http_url().as_ref(), client, turns, chunks)
 }
 
-fn client_against(agent: &OsStr, client: &Program, turns: usize, chunks: usize) -> Result<f64> {
-    let output = client
-        .with([turns.to_string(), format!("/stream {chunks} 64")])
-        .with([agent])
-        .command()
-        .output()?;
+/// How many of the floor's tool calls, each with a diff, `client` takes each second.
+pub(crate) fn client_on_tools(client: &Program, count: usize) -> Result<f64> {
+    let floor = &Program::built("bench-floor").0[0];
+    Ok(count as f64 / client_seconds(floor, client, 1, &format!("/tools {count}"), "done".len())?)
+}
+
+fn client_on_stream(agent: &OsStr, client: &Program, turns: usize, chunks: usize) -> Result<f64> {
+    let prompt = format!("/stream {chunks} 64");
+    Ok((turns * chunks) as f64 / client_seconds(agent, client, turns, &prompt, chunks * 64)?)
+}
+
+fn client_seconds(
+    agent: &OsStr,
+    client: &Program,
+    turns: usize,
+    prompt: &str,
+    bytes_said: usize,
+) -> Result<f64> {
+    let output = client.with([&turns.to_string(), prompt]).with([agent]).command().output()?;
     let printed = String::from_utf8(output.stdout)?;
     let mut words = printed.split_whitespace();
     let (seconds, bytes) = words.next().zip(words.next()).context("the client failed")?;
-    ensure!(bytes.parse::<usize>()? == turns * chunks * 64, "the client lost chunks");
-    Ok((turns * chunks) as f64 / seconds.parse::<f64>()?)
+    ensure!(bytes.parse::<usize>()? == turns * bytes_said, "the client lost chunks");
+    Ok(seconds.parse()?)
 }
