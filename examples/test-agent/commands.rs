@@ -42,8 +42,7 @@ pub(crate) fn all() -> [AvailableCommand; COMMANDS.len()] {
 }
 
 pub(crate) async fn prompt(turn: Turn) -> Result<StopReason> {
-    let line =
-        turn.prompt().first().and_then(ContentBlock::as_text).filter(|text| text.starts_with('/'));
+    let line = turn.prompt().first().and_then(ContentBlock::as_text).filter(|it| is_command(it));
     match line.and_then(shlex::split) {
         Some(words) => {
             Box::pin(command(&turn, &words.iter().map(String::as_str).collect::<Vec<_>>())).await?
@@ -51,6 +50,12 @@ pub(crate) async fn prompt(turn: Turn) -> Result<StopReason> {
         None => echo(&turn).await?,
     }
     Ok(StopReason::EndTurn)
+}
+
+/// Source code that opens with a comment is not one.
+fn is_command(line: &str) -> bool {
+    line.strip_prefix('/')
+        .is_some_and(|rest| COMMANDS.iter().any(|[name, ..]| rest.starts_with(name)))
 }
 
 async fn echo(turn: &Turn) -> Result<()> {
