@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
 use crate::wire::{self, Decode, Decoded, Invalid, Repair};
@@ -36,6 +36,10 @@ impl Json {
     /// The JSON text.
     pub fn as_str(&self) -> &str {
         self.0.get()
+    }
+
+    pub(crate) fn into_raw(self) -> Box<RawValue> {
+        self.0
     }
 
     pub(crate) fn kind(&self) -> &'static str {
@@ -101,8 +105,15 @@ impl<'de> Deserialize<'de> for Json {
 impl Decode for Json {
     const EXPECTED: &'static str = "a value";
 
-    fn decode<'de, D: Deserializer<'de>>(from: D, _: Repair) -> Result<Decoded<Self>, D::Error> {
-        let json = Self::deserialize(from)?;
+    fn decode<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, D::Error> {
+        Self::from_raw(wire::capture(from)?, repair)
+    }
+
+    fn from_raw<E: de::Error>(raw: Box<RawValue>, _: Repair) -> Result<Decoded<Self>, E> {
+        let json = Self(wire::compact(raw)?);
         Ok(match json.kind() {
             "null" => Err(Invalid::mismatch(Self::EXPECTED, "null")),
             _ => Ok(json),
@@ -148,8 +159,15 @@ impl Serialize for Meta {
 impl Decode for Meta {
     const EXPECTED: &'static str = "an object";
 
-    fn decode<'de, D: Deserializer<'de>>(from: D, _: Repair) -> Result<Decoded<Self>, D::Error> {
-        Json::deserialize(from).map(Self::from_json)
+    fn decode<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+    ) -> Result<Decoded<Self>, D::Error> {
+        Self::from_raw(wire::capture(from)?, repair)
+    }
+
+    fn from_raw<E: de::Error>(raw: Box<RawValue>, _: Repair) -> Result<Decoded<Self>, E> {
+        wire::compact(raw).map(Json).map(Self::from_json)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::ops::Range;
 
 use serde::Serialize;
 use serde::de::MapAccess;
@@ -69,7 +68,7 @@ impl UnknownMembers {
     pub fn merge(&mut self, other: &Self) {
         let names: HashSet<_> = other.names().collect();
         self.retain(|name| !names.contains(name));
-        self.append_from(other, 0);
+        self.lines.push_str(&other.lines);
     }
 
     /// The members that `object` is written with.
@@ -85,30 +84,12 @@ impl UnknownMembers {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (String, &str)> {
-        std::iter::successors(self.member_at(0), |(_, value)| self.member_at(value.end + 1))
-            .map(|(name, value)| (name, self.text(value)))
+        let mut lines = self.lines.split_terminator('\n');
+        std::iter::from_fn(move || Some((serde_json::from_str(lines.next()?).ok()?, lines.next()?)))
     }
 
     pub(crate) fn push(&mut self, name: &str, compact_value: &str) {
         self.lines.extend([Json::from(name).as_str(), "\n", compact_value, "\n"]);
-    }
-
-    pub(crate) fn append_from(&mut self, other: &Self, offset: usize) {
-        self.lines.push_str(&other.lines[offset..]);
-    }
-
-    /// The name of the member that starts at `offset`, and where its value lies.
-    pub(crate) fn member_at(&self, offset: usize) -> Option<(String, Range<usize>)> {
-        if offset == self.lines.len() {
-            return None;
-        }
-        let (name, rest) = self.lines[offset..].split_once('\n')?;
-        let start = offset + name.len() + 1;
-        Some((serde_json::from_str(name).ok()?, start..start + rest.find('\n')?))
-    }
-
-    pub(crate) fn text(&self, range: Range<usize>) -> &str {
-        &self.lines[range]
     }
 }
 
@@ -116,12 +97,14 @@ impl Decode for UnknownMembers {
     const EXPECTED: &'static str = "an object";
 
     fn from_map<'de, A: MapAccess<'de>>(map: A, repair: Repair) -> Result<Decoded<Self>, A::Error> {
-        Self::read(Members::new(map, repair))
+        Self::read(&mut Members::new(map, repair))
     }
 }
 
 impl Object for UnknownMembers {
-    fn read<'de, A: MapAccess<'de>>(mut members: Members<A>) -> Result<Decoded<Self>, A::Error> {
+    fn read<'de, A: MapAccess<'de>>(
+        members: &mut Members<'de, A>,
+    ) -> Result<Decoded<Self>, A::Error> {
         members.rest().map(Ok)
     }
 

@@ -189,6 +189,9 @@ fn free_form_json_can_always_be_parsed() {
     assert!(nested(128).parse::<Json>().is_err());
     assert!(r#""\ud83c\udf89""#.parse::<Json>().is_ok());
     assert!(r#"["\ud83c"]"#.parse::<Json>().is_err());
+    assert!(r#""\\ud83c \\\ud83c\udf89""#.parse::<Json>().is_ok());
+    assert!(r#""\\\ud83c\\udf89""#.parse::<Json>().is_err());
+    assert!(r#""\ud83c\udf89\udf89""#.parse::<Json>().is_err());
     assert!(Meta::new(&[1]).is_err());
 }
 
@@ -232,6 +235,24 @@ fn an_update_changes_only_the_fields_it_has() {
 fn a_list_has_a_limit() {
     let create = json!({ "sessionId": "s", "command": "a", "args": vec![""; (1 << 18) + 1] });
     assert_eq!(refusal::<CreateTerminalRequest>(create), "a list passes the limit of 262144 items");
+}
+
+#[test]
+fn the_members_before_a_tag_have_the_same_limit() {
+    let text = format!(r#"{{{}"type":"text","text":""}}"#, r#""a":0,"#.repeat((1 << 18) + 1));
+    let error = serde_json::from_str::<ContentBlock>(&text).unwrap_err();
+    assert!(error.to_string().contains("limit of 262144"), "{error}");
+}
+
+#[test]
+fn free_form_json_before_a_tag_is_read_as_behind_it() {
+    let members =
+        r#""_meta": { "n": 1.10 }, "rawInput": null, "more": [ "a \" b" ], "toolCallId": "1""#;
+    let tag = r#""sessionUpdate":"tool_call_update""#;
+    let early: SessionUpdate = read(&format!("{{{members},{tag}}}"));
+    assert_eq!(early, read(&format!("{{{tag},{members}}}")));
+    let written = serde_json::to_string(&early).unwrap();
+    assert!(written.ends_with(r#""_meta":{"n":1.10},"more":["a \" b"]}"#), "{written}");
 }
 
 #[test]

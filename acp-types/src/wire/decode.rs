@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::{Invalid, Members};
 use crate::Json;
@@ -57,6 +58,11 @@ pub(crate) trait Decode: Sized {
         repair: Repair,
     ) -> Result<Decoded<Self>, D::Error> {
         from.deserialize_any(Reader::new(repair))
+    }
+
+    /// From a value that was captured before its type was known.
+    fn from_raw<E: de::Error>(raw: Box<RawValue>, repair: Repair) -> Result<Decoded<Self>, E> {
+        decode_text(raw.get(), repair)
     }
 
     fn from_scalar(_: Scalar<'_>) -> Option<Self> {
@@ -199,10 +205,19 @@ impl<T: Decode> Decode for Option<T> {
         from: D,
         repair: Repair,
     ) -> Result<Decoded<Self>, D::Error> {
-        Ok(match T::decode(from, repair)? {
-            Err(invalid) if invalid.is_null() => Ok(None),
-            decoded => decoded.map(Some),
-        })
+        T::decode(from, repair).map(null_as_none)
+    }
+
+    fn from_raw<E: de::Error>(raw: Box<RawValue>, repair: Repair) -> Result<Decoded<Self>, E> {
+        T::from_raw(raw, repair).map(null_as_none)
+    }
+}
+
+#[inline]
+fn null_as_none<T>(decoded: Decoded<T>) -> Decoded<Option<T>> {
+    match decoded {
+        Err(invalid) if invalid.is_null() => Ok(None),
+        decoded => decoded.map(Some),
     }
 }
 
@@ -224,8 +239,7 @@ impl<T: Decode> Decode for Vec<T> {
         mut seq: A,
         repair: Repair,
     ) -> Result<Decoded<Self>, A::Error> {
-        // Most lists have one item, and `push` would make room for four large ones.
-        let mut items = Vec::with_capacity(1);
+        let mut items = Vec::new();
         while let Some(item) = seq.next_element_seed(Reader::new(repair.limit(Repair::Within)))? {
             match item {
                 Ok(item) => push_within_limit(&mut items, item)?,
@@ -266,17 +280,27 @@ impl<T: Decode> Decode for Vec<T> {
 
 fn push_within_limit<T, E: de::Error>(items: &mut Vec<T>, item: T) -> Result<(), E> {
     admit_item::<T, E>(items.len())?;
+    // Most lists have one item, and `push` would make room for four large ones.
+    if items.is_empty() {
+        items.reserve_exact(1);
+    }
     items.push(item);
     Ok(())
 }
 
 /// Fails if a list or map that has `count` items may not take one more `T`.
 pub(crate) fn admit_item<T, E: de::Error>(count: usize) -> Result<(), E> {
-    if count == MOST_ITEMS {
-        return Err(E::custom(format_args!("a list passes the limit of {MOST_ITEMS} items")));
-    }
+    check_count(count)?;
     if !crate::list_meter::admit::<T>() {
         return Err(E::custom("the lists take too much memory"));
+    }
+    Ok(())
+}
+
+/// Fails if `count` items are as many as there may be.
+pub(super) fn check_count<E: de::Error>(count: usize) -> Result<(), E> {
+    if count == MOST_ITEMS {
+        return Err(E::custom(format_args!("a list passes the limit of {MOST_ITEMS} items")));
     }
     Ok(())
 }

@@ -1,8 +1,22 @@
 use std::fmt;
 
 /// Well-formed JSON that does not fit its type. It never holds the value, which may be a secret.
+///
+/// It is small because every decoded value is moved about in a `Result` with one.
 #[derive(Debug)]
-pub(crate) struct Invalid {
+pub(crate) struct Invalid(Kind);
+
+#[derive(Debug)]
+enum Kind {
+    /// The value itself was null. That is how an `Option` is read, so it takes no allocation.
+    Null {
+        expected: &'static str,
+    },
+    Other(Box<Fault>),
+}
+
+#[derive(Debug)]
+struct Fault {
     /// Innermost step first.
     path: Vec<Step>,
     problem: Problem,
@@ -23,51 +37,83 @@ enum Problem {
 
 impl Invalid {
     pub(crate) fn mismatch(expected: &'static str, found: &'static str) -> Self {
-        Self { path: Vec::new(), problem: Problem::Mismatch { expected, found } }
+        match found {
+            "null" => Self(Kind::Null { expected }),
+            _ => Self::new(Problem::Mismatch { expected, found }, Vec::new()),
+        }
     }
 
     pub(crate) fn missing() -> Self {
-        Self { path: Vec::new(), problem: Problem::Missing }
+        Self::new(Problem::Missing, Vec::new())
     }
 
     pub(crate) fn repeated() -> Self {
-        Self { path: Vec::new(), problem: Problem::Repeated }
+        Self::new(Problem::Repeated, Vec::new())
     }
 
-    pub(crate) fn in_member(mut self, name: &'static str) -> Self {
-        self.path.push(Step::Member(name));
-        self
+    #[cold]
+    fn new(problem: Problem, path: Vec<Step>) -> Self {
+        Self(Kind::Other(Box::new(Fault { path, problem })))
     }
 
-    pub(crate) fn in_item(mut self, index: usize) -> Self {
-        self.path.push(Step::Item(index));
-        self
+    pub(crate) fn in_member(self, name: &'static str) -> Self {
+        self.within(Step::Member(name))
+    }
+
+    pub(crate) fn in_item(self, index: usize) -> Self {
+        self.within(Step::Item(index))
+    }
+
+    #[cold]
+    fn within(self, step: Step) -> Self {
+        match self.0 {
+            Kind::Null { expected } => Self::new(Problem::null(expected), vec![step]),
+            Kind::Other(mut fault) => {
+                fault.path.push(step);
+                Self(Kind::Other(fault))
+            }
+        }
     }
 
     /// Whether the value itself was null, rather than something inside it.
+    #[inline]
     pub(crate) fn is_null(&self) -> bool {
-        self.path.is_empty() && matches!(self.problem, Problem::Mismatch { found: "null", .. })
+        matches!(self.0, Kind::Null { .. })
+    }
+}
+
+impl Problem {
+    fn null(expected: &'static str) -> Self {
+        Self::Mismatch { expected, found: "null" }
     }
 }
 
 impl fmt::Display for Invalid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (depth, step) in self.path.iter().rev().enumerate() {
+        let Fault { path, problem } = match &self.0 {
+            Kind::Null { expected } => return Problem::null(expected).fmt(f),
+            Kind::Other(fault) => &**fault,
+        };
+        for (depth, step) in path.iter().rev().enumerate() {
             match step {
                 Step::Member(name) if depth == 0 => f.write_str(name)?,
                 Step::Member(name) => write!(f, ".{name}")?,
                 Step::Item(index) => write!(f, "[{index}]")?,
             }
         }
-        if !self.path.is_empty() {
+        if !path.is_empty() {
             f.write_str(": ")?;
         }
-        match self.problem {
-            Problem::Mismatch { expected, found } => {
-                write!(f, "expected {expected}, found {found}")
-            }
-            Problem::Missing => f.write_str("missing"),
-            Problem::Repeated => f.write_str("given twice"),
+        problem.fmt(f)
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mismatch { expected, found } => write!(f, "expected {expected}, found {found}"),
+            Self::Missing => f.write_str("missing"),
+            Self::Repeated => f.write_str("given twice"),
         }
     }
 }

@@ -48,7 +48,7 @@ macro_rules! serde_by_object {
                 map: A,
                 repair: wire::Repair,
             ) -> Result<wire::Decoded<Self>, A::Error> {
-                wire::Object::read(wire::Members::new(map, repair))
+                wire::Object::read(&mut wire::Members::new(map, repair))
             }
         }
 
@@ -77,7 +77,7 @@ macro_rules! object {
     ) => {
         impl wire::Object for $name {
             fn read<'de, A: serde::de::MapAccess<'de>>(
-                mut members: wire::Members<A>,
+                members: &mut wire::Members<'de, A>,
             ) -> Result<wire::Decoded<Self>, A::Error> {
                 $(let mut $field = wire::Slot::empty();)*
                 let mut unknown = UnknownMembers::default();
@@ -115,7 +115,7 @@ macro_rules! object {
     (@sample) => { Sample::sample() };
     (@sample $sample:ident) => { Sample::$sample() };
     (@read_rest keeps $members:ident $unknown:ident) => { wire::Decoded::Ok($unknown) };
-    (@read_rest flattens $members:ident $unknown:ident) => { wire::Object::read($members.leftover($unknown))? };
+    (@read_rest flattens $members:ident $unknown:ident) => { wire::Object::read(&mut $members.leftover(&$unknown)?)? };
     (@take Required $slot:ident $wire:literal) => { $slot.required($wire) };
     (@take $presence:ident $slot:ident $wire:literal) => { $slot.or_default($wire) };
     (@is_written Omittable $value:expr) => { !wire::Omittable::is_omitted(&$value) };
@@ -146,19 +146,35 @@ macro_rules! tagged {
         impl wire::Object for $name {
             #[allow(unreachable_patterns, reason = "which arms exist depends on the union")]
             fn read<'de, A: serde::de::MapAccess<'de>>(
-                mut members: wire::Members<A>,
+                members: &mut wire::Members<'de, A>,
             ) -> Result<wire::Decoded<Self>, A::Error> {
                 $($(if members.has($member)? {
                     return Ok(wire::Object::read(members)?.map(Self::$untagged));
                 })?)?
+                /// A known one is read without an allocation.
+                enum Tag {
+                    $($variant,)*
+                    OfNoVariant(String),
+                }
+
+                impl wire::Decode for Tag {
+                    const EXPECTED: &'static str = "a string";
+
+                    fn from_scalar(scalar: wire::Scalar<'_>) -> Option<Self> {
+                        match scalar {
+                            $(wire::Scalar::Str($wire) => Some(Self::$variant),)*
+                            other => wire::Decode::from_scalar(other).map(Self::OfNoVariant),
+                        }
+                    }
+                }
+
                 let found = match members.take_tag($tag)? {
-                    Ok(found) => found,
+                    $(Ok(Some(Tag::$variant)) => return Ok(wire::Object::read(members)?.map(Self::$variant)),)*
+                    Ok(Some(Tag::OfNoVariant(found))) => Some(found),
+                    Ok(None) => None,
                     Err(invalid) => return Ok(Err(invalid)),
                 };
                 let found = found.as_deref();
-                $(if found == Some($wire) {
-                    return Ok(wire::Object::read(members)?.map(Self::$variant));
-                })*
                 members.put_back($tag, found);
                 Ok(match found {
                     $(None | Some($title) => wire::Object::read(members)?.map(Self::$untagged),)?
@@ -202,11 +218,11 @@ macro_rules! untagged {
     ) => {
         impl wire::Object for $name {
             fn read<'de, A: serde::de::MapAccess<'de>>(
-                mut members: wire::Members<A>,
+                members: &mut wire::Members<'de, A>,
             ) -> Result<wire::Decoded<Self>, A::Error> {
                 let all = members.rest()?;
-                let first = wire::Object::read(members.leftover(all.clone()))?.map(Self::$first);
-                $(if first.is_err() && let Ok(body) = wire::Object::read(members.leftover(all.clone()))? {
+                let first = wire::Object::read(&mut members.leftover(&all)?)?.map(Self::$first);
+                $(if first.is_err() && let Ok(body) = wire::Object::read(&mut members.leftover(&all)?)? {
                     return Ok(Ok(Self::$variant(body)));
                 })*
                 Ok(first)

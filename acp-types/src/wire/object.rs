@@ -1,13 +1,16 @@
 //! Reading and writing the members of an object.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde::ser::SerializeMap;
+use serde_json::value::RawValue;
 
-use super::decode::Reader;
-use super::{Decode, Decoded, Invalid, Repair, decode_text};
+use super::decode::{Reader, check_count};
+use super::raw::Capture;
+use super::{Decode, Decoded, Invalid, Repair, compact};
 use crate::{Json, Patch, UnknownMembers};
 
 /// With `arbitrary_precision`, serde_json presents a fraction as an object with this one member.
@@ -15,7 +18,9 @@ const NUMBER_IN_DISGUISE: &str = "$serde_json::private::Number";
 
 /// A type that is an object on the wire, and can share that object with a tag.
 pub(crate) trait Object: Sized {
-    fn read<'de, A: MapAccess<'de>>(members: Members<A>) -> Result<Decoded<Self>, A::Error>;
+    fn read<'de, A: MapAccess<'de>>(
+        members: &mut Members<'de, A>,
+    ) -> Result<Decoded<Self>, A::Error>;
 
     fn write<M: SerializeMap>(&self, map: &mut M, taken: &Taken<'_>) -> Result<(), M::Error>;
 }
@@ -33,47 +38,51 @@ impl Taken<'_> {
     }
 }
 
+/// Members that were passed while a tag was sought, each with its value as text.
+type Aside<'de> = VecDeque<(Cow<'de, str>, Box<RawValue>)>;
+
 /// The members of an object: first those set aside while its tag was sought, then the live ones.
-pub(crate) struct Members<A> {
-    aside: UnknownMembers,
-    /// How far into `aside` reading has come.
-    offset: usize,
-    /// Where the value for the last name lies in `aside`, if it came from there.
-    value_aside: Option<std::ops::Range<usize>>,
+pub(crate) struct Members<'de, A> {
+    aside: Aside<'de>,
+    /// The value for the last name, if that came from `aside`.
+    value_aside: Option<Box<RawValue>>,
     live: Option<A>,
     tag: Option<&'static str>,
     repair: Repair,
     is_number: bool,
 }
 
-impl<'de, A: MapAccess<'de>> Members<A> {
+impl<'de, A: MapAccess<'de>> Members<'de, A> {
+    #[inline]
     pub(crate) fn new(map: A, repair: Repair) -> Self {
-        Self::from_parts(UnknownMembers::default(), Some(map), repair)
+        Self::from_parts(Aside::new(), Some(map), repair)
     }
 
-    fn from_parts(aside: UnknownMembers, live: Option<A>, repair: Repair) -> Self {
-        Self { aside, offset: 0, value_aside: None, live, tag: None, repair, is_number: false }
+    #[inline]
+    fn from_parts(aside: Aside<'de>, live: Option<A>, repair: Repair) -> Self {
+        Self { aside, value_aside: None, live, tag: None, repair, is_number: false }
     }
 
     /// The members that a struct left over, for the union that is flattened into it.
-    pub(crate) fn leftover(&self, members: UnknownMembers) -> Self {
-        Self::from_parts(members, None, self.repair)
+    pub(crate) fn leftover(&self, members: &UnknownMembers) -> Result<Self, A::Error> {
+        let mut aside = Aside::new();
+        for (name, value) in members.iter() {
+            let value = serde_json::from_str(value).map_err(de::Error::custom)?;
+            set_aside(&mut aside, name.into(), value)?;
+        }
+        Ok(Self::from_parts(aside, None, self.repair))
     }
 
+    #[inline]
     pub(crate) fn next_name(&mut self) -> Result<Option<Cow<'de, str>>, A::Error> {
-        if !self.aside.is_empty()
-            && let Some((name, value)) = self.aside.member_at(self.offset)
-        {
-            self.offset = value.end + 1;
+        if let Some((name, value)) = self.aside.pop_front() {
             self.value_aside = Some(value);
-            return Ok(Some(name.into()));
+            return Ok(Some(name));
         }
         let Some(live) = &mut self.live else { return Ok(None) };
         let name = live.next_key_seed(Name)?;
-        match (name.as_deref(), self.tag) {
-            (None, _) => self.live = None,
-            (Some(name), Some(tag)) if name == tag => return Err(de::Error::duplicate_field(tag)),
-            _ => {}
+        if name.is_none() {
+            self.live = None;
         }
         Ok(name)
     }
@@ -89,10 +98,11 @@ impl<'de, A: MapAccess<'de>> Members<A> {
         }
     }
 
+    #[inline]
     pub(crate) fn value<T: Decode>(&mut self, mark: Repair) -> Result<Decoded<T>, A::Error> {
         let repair = self.repair.limit(mark);
         match (self.value_aside.take(), &mut self.live) {
-            (Some(range), _) => decode_text(self.aside.text(range), repair),
+            (Some(raw), _) => T::from_raw(raw, repair),
             (None, Some(live)) => live.next_value_seed(Reader::new(repair)),
             (None, None) => Ok(Err(Invalid::missing())),
         }
@@ -103,45 +113,67 @@ impl<'de, A: MapAccess<'de>> Members<A> {
         slot: &mut Slot<T>,
         mark: Repair,
     ) -> Result<(), A::Error> {
-        let value = self.value(mark)?;
+        let is_repeated = slot.value.is_some();
         slot.repairable = matches!(self.repair.limit(mark), Repair::Reset | Repair::SkipItems);
-        slot.value = Some(if slot.value.is_some() { Err(Invalid::repeated()) } else { value });
+        slot.value = Some(self.value(mark)?);
+        if is_repeated {
+            slot.value = Some(Err(Invalid::repeated()));
+        }
         Ok(())
     }
 
+    /// Takes a member that no field has.
     pub(crate) fn keep(&mut self, name: &str, kept: &mut UnknownMembers) -> Result<(), A::Error> {
+        if let Some(value) = self.raw_value(name)? {
+            kept.push(name, compact::<A::Error>(value)?.get());
+        }
+        Ok(())
+    }
+
+    /// The value of the member `name`, unless that only looks like a member.
+    fn raw_value(&mut self, name: &str) -> Result<Option<Box<RawValue>>, A::Error> {
+        if let Some(tag) = self.tag.filter(|tag| *tag == name && self.value_aside.is_none()) {
+            return Err(de::Error::duplicate_field(tag));
+        }
         if name == NUMBER_IN_DISGUISE {
             self.is_number = true;
-            return self.value::<String>(Repair::Never).map(drop);
+            return self.value::<String>(Repair::Never).map(|_| None);
         }
-        let value = self.value::<Json>(Repair::Never)?;
-        kept.push(name, value.as_ref().map_or("null", Json::as_str));
-        Ok(())
+        match (self.value_aside.take(), &mut self.live) {
+            (None, Some(live)) => live.next_value_seed(Capture).map(Some),
+            (aside, _) => Ok(aside),
+        }
     }
 
     /// Fails if what has been read was not an object after all.
+    #[inline]
     pub(crate) fn confirm_object(&self) -> Decoded<()> {
         if self.is_number { Err(Invalid::mismatch("an object", "a fraction")) } else { Ok(()) }
     }
 
     /// Takes the member `tag` out. The members before it stay to be read, and only they are copied.
-    pub(crate) fn take_tag(
+    pub(crate) fn take_tag<T: Decode>(
         &mut self,
         tag: &'static str,
-    ) -> Result<Decoded<Option<String>>, A::Error> {
-        let (mut passed, mut found) = (UnknownMembers::default(), Ok(None));
+    ) -> Result<Decoded<Option<T>>, A::Error> {
+        let (mut passed, mut found) = (Aside::new(), Ok(None));
         while let Some(name) = self.next_name()? {
             if name == tag {
                 found = self.value(Repair::Never)?;
                 break;
             }
-            self.keep(&name, &mut passed)?;
+            if let Some(value) = self.raw_value(&name)? {
+                set_aside(&mut passed, name, value)?;
+            }
         }
-        passed.append_from(&self.aside, self.offset);
-        if passed.get(tag).is_some() {
+        if self.aside.iter().any(|(name, _)| name == tag) {
             return Err(de::Error::duplicate_field(tag));
         }
-        (self.aside, self.offset, self.tag) = (passed, 0, Some(tag));
+        if !passed.is_empty() {
+            passed.append(&mut self.aside);
+            self.aside = passed;
+        }
+        self.tag = Some(tag);
         if found.is_err() {
             self.rest()?;
         }
@@ -150,15 +182,14 @@ impl<'de, A: MapAccess<'de>> Members<A> {
 
     /// Whether the member `name` is among those still to be read, all of which it sets aside.
     pub(crate) fn has(&mut self, name: &str) -> Result<bool, A::Error> {
-        (self.aside, self.offset) = (self.rest()?, 0);
-        Ok(self.aside.get(name).is_some())
+        let rest = self.rest()?;
+        self.aside = self.leftover(&rest)?.aside;
+        Ok(self.aside.iter().any(|(other, _)| other == name))
     }
 
     /// Returns a tag to the members, for a variant that does not write one itself.
-    pub(crate) fn put_back(&mut self, tag: &str, value: Option<&str>) {
-        if let Some(value) = value {
-            self.aside.push(tag, Json::from(value).as_str());
-        }
+    pub(crate) fn put_back(&mut self, tag: &'static str, value: Option<&str>) {
+        self.aside.extend(value.map(|value| (tag.into(), Json::from(value).into_raw())));
     }
 
     pub(crate) fn rest(&mut self) -> Result<UnknownMembers, A::Error> {
@@ -168,6 +199,17 @@ impl<'de, A: MapAccess<'de>> Members<A> {
         }
         Ok(rest)
     }
+}
+
+/// A member that is set aside takes many times its size on the wire, so their number has a limit.
+fn set_aside<'de, E: de::Error>(
+    aside: &mut Aside<'de>,
+    name: Cow<'de, str>,
+    value: Box<RawValue>,
+) -> Result<(), E> {
+    check_count(aside.len())?;
+    aside.push_back((name, value));
+    Ok(())
 }
 
 /// What has been read for one field.
@@ -181,27 +223,37 @@ impl<T> Slot<T> {
         Self { value: None, repairable: false }
     }
 
+    #[inline]
     pub(crate) fn required(self, name: &'static str) -> Decoded<T> {
-        let value = self.value.unwrap_or_else(|| Err(Invalid::missing()));
-        value.map_err(|invalid| invalid.in_member(name))
+        match self.value {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(invalid)) => Err(invalid.in_member(name)),
+            None => Err(Invalid::missing().in_member(name)),
+        }
     }
 
+    #[inline]
     pub(crate) fn or_default(self, name: &'static str) -> Decoded<T>
     where
         T: Default,
     {
         match self.value {
-            Some(Ok(value)) => Ok(value),
-            Some(Err(invalid)) if !invalid.is_null() => {
-                if !self.repairable {
-                    return Err(invalid.in_member(name));
-                }
-                crate::repairs::note(invalid.in_member(name));
-                Ok(T::default())
-            }
-            _ => Ok(T::default()),
+            Some(Ok(value)) => return Ok(value),
+            Some(Err(invalid)) => forgive(invalid, name, self.repairable)?,
+            None => {}
         }
+        Ok(T::default())
     }
+}
+
+/// Fails unless the field `name` may have its default in place of a value that is `invalid`.
+fn forgive(invalid: Invalid, name: &'static str, is_repairable: bool) -> Decoded<()> {
+    match invalid.is_null() {
+        true => {}
+        false if is_repairable => crate::repairs::note(invalid.in_member(name)),
+        false => return Err(invalid.in_member(name)),
+    }
+    Ok(())
 }
 
 /// A field that is left off the wire while it says nothing.

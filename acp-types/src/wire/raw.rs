@@ -1,8 +1,10 @@
 //! Capturing a value as JSON text.
 
 use std::fmt;
+use std::sync::LazyLock;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use memchr::memmem::Finder;
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::{RawValue, Value};
 
 /// serde_json refuses to parse this many levels.
@@ -61,14 +63,31 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Rebuild<V> {
     }
 }
 
+/// Reads the next value of a map with [`capture`].
+pub(super) struct Capture;
+
+impl<'de> DeserializeSeed<'de> for Capture {
+    type Value = Box<RawValue>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        capture(from)
+    }
+}
+
 /// Drops white space, which would break line framing, and refuses what could not be parsed later.
 pub(crate) fn compact<E: de::Error>(raw: Box<RawValue>) -> Result<Box<RawValue>, E> {
     let text = raw.get();
+    if is_plainly_compact(text) {
+        return Ok(raw);
+    }
+    if has_lone_surrogate(text) {
+        return Err(E::custom("a lone surrogate"));
+    }
     let (mut at, mut depth) = (0, 0_usize);
     let (mut compacted, mut copied) = (String::new(), 0);
     while let Some(byte) = text.as_bytes().get(at) {
         match byte {
-            b'"' => at = closing_quote(text, at).ok_or_else(|| E::custom("a lone surrogate"))?,
+            b'"' => at = closing_quote(text.as_bytes(), at),
             b'[' | b'{' if depth + 1 == NESTING_LIMIT => {
                 return Err(E::custom(format_args!(
                     "nesting reaches the limit of {NESTING_LIMIT} levels"
@@ -90,18 +109,37 @@ pub(crate) fn compact<E: de::Error>(raw: Box<RawValue>) -> Result<Box<RawValue>,
     RawValue::from_string(compacted + &text[copied..]).map_err(E::custom)
 }
 
-/// The end of the string that opens at `at`, unless it has half a surrogate pair.
-fn closing_quote(text: &str, mut at: usize) -> Option<usize> {
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    loop {
-        at += 1 + text.as_bytes()[at + 1..].iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
-        if text.as_bytes()[at] == b'"' {
-            return Some(at);
+/// Most values have no white space or escape at all, and are too short to nest deeply. Without a branch
+/// for each byte, the compiler compares many at once.
+fn is_plainly_compact(text: &str) -> bool {
+    text.len() < 2 * NESTING_LIMIT
+        && !text.bytes().fold(false, |any, byte| any | (byte <= b' ') | (byte == b'\\'))
+}
+
+/// The end of the string that opens at `opening`.
+fn closing_quote(text: &[u8], opening: usize) -> usize {
+    let mut quotes = memchr::memchr_iter(b'"', &text[opening + 1..]).map(|at| opening + 1 + at);
+    quotes.find(|at| !is_escaped(text, *at)).unwrap_or(text.len())
+}
+
+/// Whether an odd number of backslashes comes right before `at`.
+fn is_escaped(text: &[u8], at: usize) -> bool {
+    text[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+}
+
+fn has_lone_surrogate(text: &str) -> bool {
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r"\u"));
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    let mut escapes =
+        ESCAPE.find_iter(text.as_bytes()).filter(|at| !is_escaped(text.as_bytes(), *at));
+    while let Some(at) = escapes.next() {
+        match unit(at) {
+            Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => {
+                _ = escapes.next()
+            }
+            Some(0xD800..0xE000) => return true,
+            _ => {}
         }
-        at += match unit(at) {
-            Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => 11,
-            Some(0xD800..0xE000) => return None,
-            _ => 1,
-        };
     }
+    false
 }
