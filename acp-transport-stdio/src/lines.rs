@@ -1,7 +1,7 @@
 //! One frame on each line.
 
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use acp_core::Limits;
 use acp_core::transport::Inbound;
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::{FutureExt, Sink, Stream};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
@@ -130,8 +130,7 @@ impl<R: AsyncRead + Unpin, W: Unpin> Stream for Lines<R, W> {
                 this.input.reserve(expected + CHUNK_BYTES);
                 this.has_grown |= this.input.capacity() > KEPT_BYTES;
             }
-            let read =
-                tokio_util::io::poll_read_buf(Pin::new(&mut this.reader), cx, &mut this.input);
+            let read = pin!(this.reader.read_buf(&mut this.input)).poll(cx);
             // A large line that is still arriving needs its room.
             let has_spare_room = this.has_grown && this.input.len() <= KEPT_BYTES;
             if read.is_pending() && has_spare_room && this.poll_shrink_timer(cx).is_ready() {

@@ -80,5 +80,5 @@ pub(crate) fn read_turn_end(line: &str) -> Option<TurnEnd> {
 }
 
 fn write(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("an event is recorded only once it has been checked")
+    crate::rpc::to_json(value).expect("an event is recorded only once it has been checked")
 }

@@ -26,49 +26,15 @@ impl<const N: usize> Template<N> {
     }
 
     pub(super) fn fill(&self, strings: [&str; N]) -> String {
-        // With some room for escapes, and for the newline that a transport adds.
         let fixed = self.before.iter().map(String::len).sum::<usize>() + self.end.len();
-        let filled = strings.iter().map(|string| string.len()).sum::<usize>();
-        let mut frame = String::with_capacity(fixed + filled + filled / 16 + 16);
+        let mut frame =
+            String::with_capacity(fixed + strings.map(rpc::room_for).iter().sum::<usize>());
         for (before, string) in self.before.iter().zip(strings) {
             frame += before;
-            push_string(&mut frame, string);
+            rpc::push_string(&mut frame, string);
         }
         frame + &self.end
     }
-}
-
-/// Appends `text` as a JSON string, as serde_json would, but looking at 16 bytes at a time.
-fn push_string(frame: &mut String, mut text: &str) {
-    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
-    frame.push('"');
-    loop {
-        // Without a branch in the block, the compiler makes this one vector comparison.
-        let blocks = text.as_bytes().as_chunks::<16>().0.iter();
-        let clean = 16
-            * blocks
-                .take_while(|block| {
-                    !block.iter().fold(false, |found, byte| found | is_special(byte))
-                })
-                .count();
-        let Some(at) = text.as_bytes()[clean..].iter().position(is_special).map(|at| clean + at)
-        else {
-            break;
-        };
-        frame.push_str(&text[..at]);
-        match text.as_bytes()[at] {
-            b'"' => frame.push_str(r#"\""#),
-            b'\\' => frame.push_str(r"\\"),
-            b'\n' => frame.push_str(r"\n"),
-            b'\r' => frame.push_str(r"\r"),
-            b'\t' => frame.push_str(r"\t"),
-            0x08 => frame.push_str(r"\b"),
-            0x0C => frame.push_str(r"\f"),
-            control => frame.push_str(&format!(r"\u{control:04x}")),
-        }
-        text = &text[at + 1..];
-    }
-    frame.extend([text, "\""]);
 }
 
 #[cfg(test)]

@@ -82,7 +82,7 @@ impl Reader {
     fn inspect<'a>(&self, message: Message<'a>, text: &str) -> Option<Input<'a>> {
         let verdict =
             self.inspector.as_ref().map_or(Ok(()), |inspect| inspect(self.side, &message));
-        let frame = verdict.map(|()| tolerance::one_line(text.to_owned()));
+        let frame = verdict.map(|()| tolerance::one_line(text).into_owned());
         Some(match message {
             Message::Request { id, method, params } => {
                 let handled = self.layers.handled(self.side, &method, true);

@@ -1,6 +1,7 @@
 //! Tells an agent's frames from whatever else reaches its stdout.
 
 use serde::de::IgnoredAny;
+use simdutf8::basic::from_utf8;
 
 use super::envelope::Envelope;
 use super::message::{Malformed, Message, Subject};
@@ -51,7 +52,7 @@ impl AgentOutput {
             return false;
         }
         let mut envelope = Envelope::<IgnoredAny>::new(None);
-        match str::from_utf8(frame).map(|text| envelope.read(text)) {
+        match from_utf8(frame).map(|text| envelope.read(text)) {
             Ok(Some(())) => !envelope.has_version(),
             // The member may stand behind the place where the frame is broken.
             _ => memchr::memmem::find(frame, br#""jsonrpc""#).is_none(),

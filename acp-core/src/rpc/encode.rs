@@ -3,6 +3,7 @@
 use acp_types::RequestId;
 use serde::Serialize;
 
+use super::writer::{push_json, push_string};
 use crate::error::{Error, Result};
 
 /// Room for a typical small frame, so that it takes one allocation.
@@ -10,67 +11,58 @@ const TYPICAL_BYTES: usize = 256;
 
 /// A request. Params that serialize to `null` are left out.
 pub fn request<P: Serialize + ?Sized>(id: &RequestId, method: &str, params: &P) -> Result<String> {
-    let mut frame = open(Some(id))?;
-    call(&mut frame, method, params)?;
-    close(frame)
+    call(open(Some(id))?, method, params)
 }
 
 /// A notification. Params that serialize to `null` are left out.
 pub fn notification<P: Serialize + ?Sized>(method: &str, params: &P) -> Result<String> {
-    let mut frame = open(None)?;
-    call(&mut frame, method, params)?;
-    close(frame)
+    call(open(None)?, method, params)
 }
 
 /// The response to `id`. A result that cannot be serialized is answered as that failure.
 pub fn response<T: Serialize + ?Sized>(id: &RequestId, result: &T) -> String {
-    reply(id, br#","result":"#, result).unwrap_or_else(|error| failure(id, &error))
+    reply(id, r#","result":"#, result).unwrap_or_else(|error| failure(id, &error))
 }
 
 /// The error response to `id`.
 pub fn failure(id: &RequestId, error: &Error) -> String {
-    reply(id, br#","error":"#, &error.to_wire()).expect("ids and errors always serialize")
+    reply(id, r#","error":"#, &error.to_wire()).expect("ids and errors always serialize")
 }
 
-fn reply<T: Serialize + ?Sized>(id: &RequestId, member: &[u8], body: &T) -> Result<String> {
-    let mut frame = open(Some(id))?;
-    frame.extend_from_slice(member);
-    append(&mut frame, body)?;
-    close(frame)
+/// Any other value, such as an entry of a history.
+pub(crate) fn to_json<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<String> {
+    let mut text = String::with_capacity(TYPICAL_BYTES);
+    push_json(&mut text, value).map(|()| text)
 }
 
-fn open(id: Option<&RequestId>) -> Result<Vec<u8>> {
-    let mut frame = Vec::with_capacity(TYPICAL_BYTES);
-    frame.extend_from_slice(br#"{"jsonrpc":"2.0""#);
+fn reply<T: Serialize + ?Sized>(id: &RequestId, member: &str, body: &T) -> Result<String> {
+    let mut frame = open(Some(id))? + member;
+    push_json(&mut frame, body)?;
+    Ok(frame + "}")
+}
+
+fn open(id: Option<&RequestId>) -> Result<String> {
+    let mut frame = String::with_capacity(TYPICAL_BYTES) + r#"{"jsonrpc":"2.0""#;
     if let Some(id) = id {
-        frame.extend_from_slice(br#","id":"#);
-        append(&mut frame, id)?;
+        frame += r#","id":"#;
+        push_json(&mut frame, id)?;
     }
     Ok(frame)
 }
 
-fn call<P: Serialize + ?Sized>(frame: &mut Vec<u8>, method: &str, params: &P) -> Result<()> {
-    const MEMBER: &[u8] = br#","params":"#;
-    frame.extend_from_slice(br#","method":"#);
-    append(frame, method)?;
+fn call<P: Serialize + ?Sized>(mut frame: String, method: &str, params: &P) -> Result<String> {
+    const MEMBER: &str = r#","params":"#;
+    frame += r#","method":"#;
+    push_string(&mut frame, method);
     let end_of_method = frame.len();
-    frame.extend_from_slice(MEMBER);
-    append(frame, params)?;
-    match frame.get(end_of_method + MEMBER.len()) {
+    frame += MEMBER;
+    push_json(&mut frame, params)?;
+    match frame.as_bytes().get(end_of_method + MEMBER.len()) {
         Some(b'{' | b'[') => {}
         Some(b'n') => frame.truncate(end_of_method),
         _ => return Err(Error::invalid_params("params must be an object or a list")),
     }
-    Ok(())
-}
-
-fn close(mut frame: Vec<u8>) -> Result<String> {
-    frame.push(b'}');
-    String::from_utf8(frame).map(super::tolerance::one_line).map_err(Error::other)
-}
-
-fn append<T: Serialize + ?Sized>(frame: &mut Vec<u8>, value: &T) -> Result<()> {
-    Ok(serde_json::to_writer(frame, value)?)
+    Ok(frame + "}")
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use acp_types::{CancelRequestNotification, Direction, Json, Method, RequestId, meter_lists};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
+use simdutf8::basic::from_utf8;
 
 use super::message::{Malformed, Message, Payload};
 use crate::error::{Error, Result, quoted};
@@ -59,7 +60,7 @@ impl Reply {
 
     /// A result that stands in for the peer's.
     pub(crate) fn of(result: &impl serde::Serialize) -> Result<Self> {
-        Ok(Self(serde_json::to_vec(result)?.into()))
+        Ok(Self(super::to_json(result)?.into()))
     }
 
     /// Deserializes it.
@@ -68,7 +69,7 @@ impl Reply {
     ///
     /// If the peer's answer is not a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        Self::parse_text(Payload::new(str::from_utf8(&self.0).map_err(Error::from_source)?))
+        Self::parse_text(Payload::new(from_utf8(&self.0).map_err(Error::from_source)?))
     }
 
     pub(crate) fn parse_text<T: DeserializeOwned>(result: Payload<'_>) -> Result<T> {

@@ -16,8 +16,10 @@ mod parse;
 mod routes;
 mod scanner;
 pub(crate) mod tolerance;
+mod writer;
 
 pub(crate) use self::agent_output::AgentOutput;
+pub(crate) use self::encode::to_json;
 pub use self::encode::{failure, notification, request, response};
 pub(crate) use self::endpoint::{Endpoint, RequestIds};
 pub use self::head::Head;
@@ -25,3 +27,4 @@ pub use self::input::{CustomCall, Reply};
 pub(crate) use self::input::{Decode, Input};
 pub use self::message::{Malformed, Message, Payload, Subject};
 pub(crate) use self::outbox::Class;
+pub(crate) use self::writer::{push_string, room_for};

@@ -3,6 +3,7 @@
 use acp_types::{ErrorCode, RequestId};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
+use simdutf8::basic::from_utf8;
 
 use super::envelope::{Envelope, invalid};
 use super::message::{Malformed, Message, Subject};
@@ -19,7 +20,7 @@ impl<'a> Message<'a> {
     pub(crate) fn parse_to_forward(frame: &'a [u8]) -> Result<(Self, &'a str), Malformed> {
         let frame = tolerance::trim(frame);
         let mut envelope = Envelope::<IgnoredAny>::new(None);
-        match str::from_utf8(frame).map(|text| envelope.read(text).map(|()| text)) {
+        match from_utf8(frame).map(|text| envelope.read(text).map(|()| text)) {
             Ok(Some(text)) => Ok((envelope.into_message()?, text)),
             Ok(None) => {
                 let cause = serde_json::from_slice::<IgnoredAny>(frame).err();
@@ -39,7 +40,7 @@ impl<'a> Message<'a> {
         frequent: &'static str,
     ) -> Result<(Self, Option<T>), Malformed> {
         let mut envelope = Envelope::new(Some(frequent));
-        if str::from_utf8(frame).is_ok_and(|text| envelope.read(text).is_some()) {
+        if from_utf8(frame).is_ok_and(|text| envelope.read(text).is_some()) {
             let params = envelope.decoded.take();
             return Ok((envelope.into_message()?, params));
         }

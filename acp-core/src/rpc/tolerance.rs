@@ -2,6 +2,8 @@
 //!
 //! Those that concern single fields (null lists, odd versions) are in `acp-types`.
 
+use std::borrow::Cow;
+
 use serde::de::DeserializeOwned;
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
@@ -14,10 +16,10 @@ pub(crate) fn trim(frame: &[u8]) -> &[u8] {
 }
 
 /// Valid JSON has line breaks only between tokens, where a space means the same.
-pub(crate) fn one_line(frame: String) -> String {
-    match memchr::memchr2(b'\n', b'\r', frame.as_bytes()) {
-        Some(_) => frame.replace(['\n', '\r'], " "),
-        None => frame,
+pub(crate) fn one_line(json: &str) -> Cow<'_, str> {
+    match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
+        Some(_) => json.replace(['\n', '\r'], " ").into(),
+        None => json.into(),
     }
 }
 

@@ -7,13 +7,13 @@ mod stoppable;
 #[cfg(unix)]
 mod unix;
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use acp_core::Limits;
 use acp_core::transport::Transport;
-use tokio::io::AsyncRead;
-use tokio_util::io::SyncIoBridge;
+use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::runtime::Handle;
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 
@@ -48,11 +48,21 @@ pub fn transport(limits: &Limits) -> io::Result<impl Transport + use<>> {
 
 /// On a thread that nobody joins: tokio's own blocking reads would keep the process from exiting.
 /// A failed read, as from a terminal that has hung up, ends the input.
-fn read_on_thread(mut source: impl Read + Send + 'static) -> io::Result<Reader> {
-    let (reader, writer) = tokio::io::duplex(64 << 10);
-    let mut writer = SyncIoBridge::new(writer);
-    std::thread::Builder::new()
-        .name("stdin".into())
-        .spawn(move || io::copy(&mut source, &mut writer))?;
+fn read_on_thread(source: impl Read + Send + 'static) -> io::Result<Reader> {
+    const BUFFER_BYTES: usize = 64 << 10;
+    let ((reader, mut writer), runtime) = (tokio::io::duplex(BUFFER_BYTES), Handle::current());
+    let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
+    std::thread::Builder::new().name("stdin".into()).spawn(move || {
+        loop {
+            match source.fill_buf() {
+                Ok([]) => return Ok(()),
+                Ok(bytes) => {
+                    runtime.block_on(writer.write(bytes)).map(|count| source.consume(count))?
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    })?;
     Ok(Box::new(reader))
 }

@@ -192,7 +192,7 @@ impl Decoder {
 }
 
 fn text(payload: Bytes) -> Result<Event> {
-    str::from_utf8(&payload)?;
+    simdutf8::basic::from_utf8(&payload).map_err(|error| Error::Utf8(error.to_string()))?;
     Ok(Event::Message(Inbound::Frame(payload)))
 }
 
