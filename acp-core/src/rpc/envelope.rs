@@ -1,14 +1,14 @@
 //! Reads the members of a frame in one pass, without copying them.
 
-use std::borrow::Cow;
-
 use acp_types::{ErrorCode, RequestId};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::message::{Malformed, Message, Payload, Subject};
-use super::scanner::Scanner;
+use super::scanner::{Scanner, string};
 use super::tolerance;
 use crate::error::Error;
+
+const VERSION: &str = r#""2.0""#;
 
 pub(super) fn invalid(subject: Subject, message: &str) -> Malformed {
     Malformed { error: Error::invalid_request(message), subject }
@@ -64,7 +64,9 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
     pub(super) fn read(&mut self, text: &'a str) -> Option<()> {
         let mut scanner = Scanner::new(text);
         scanner.take(b'{')?;
-        let mut is_first = true;
+        // Nearly every peer starts with this, and one comparison reads it.
+        self.jsonrpc = scanner.take_text(r#""jsonrpc":"2.0""#).map(|()| VERSION);
+        let mut is_first = self.jsonrpc.is_none();
         while scanner.take(b'}').is_none() {
             if !std::mem::take(&mut is_first) {
                 scanner.take(b',')?;
@@ -75,12 +77,15 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
     }
 
     fn read_member(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
-        let name = string(scanner.value()?)?;
+        let name = scanner.name()?;
         self.has_method |= matches!(&*name, "method" | "params");
         self.has_outcome |= matches!(&*name, "result" | "error");
         scanner.take(b':')?;
-        let is_frequent =
-            || self.frequent.is_some() && self.method.and_then(string).as_deref() == self.frequent;
+        let is_frequent = || {
+            self.method
+                .zip(self.frequent)
+                .is_some_and(|(quoted, frequent)| quoted.get(1..quoted.len() - 1) == Some(frequent))
+        };
         let (slot, value) = match &*name {
             "jsonrpc" => (&mut self.jsonrpc, scanner.value()?),
             "id" => (&mut self.id, scanner.value()?),
@@ -129,7 +134,9 @@ impl<'a, T: DeserializeOwned> Envelope<'a, T> {
         let (id, params) = (self.id(), Payload::new(self.params.unwrap_or("null")));
         let fault = if self.has_duplicate {
             "a member of the envelope is given twice"
-        } else if self.jsonrpc.and_then(string).as_deref() != Some("2.0") {
+        } else if self.jsonrpc != Some(VERSION)
+            && self.jsonrpc.and_then(string).as_deref() != Some("2.0")
+        {
             r#"jsonrpc: must be "2.0""#
         } else if self.id.is_some() && id.is_none() {
             "id: must be a string, a 64-bit integer or null"
@@ -193,11 +200,4 @@ fn peer_error(text: &str) -> Error {
 pub(super) fn request_id(json: &str, may_be_float: bool) -> Option<RequestId> {
     let id = json.strip_suffix(".0").filter(|_| may_be_float).unwrap_or(json);
     id.parse().map(RequestId::Number).or_else(|_| tolerance::parse(id)).ok()
-}
-
-pub(super) fn string(json: &str) -> Option<Cow<'_, str>> {
-    match json.strip_prefix('"')?.strip_suffix('"')? {
-        plain if plain.bytes().all(|byte| byte != b'\\') => Some(plain.into()),
-        _ => tolerance::parse::<String>(json).ok().map(Cow::Owned),
-    }
 }

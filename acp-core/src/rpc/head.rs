@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use acp_types::{Method, RequestId, SessionId};
+use simdutf8::basic::from_utf8;
 
-use super::envelope::{request_id, string};
+use super::envelope::request_id;
 use super::message::Payload;
-use super::scanner::Scanner;
+use super::scanner::{Scanner, string};
 use super::tolerance;
 
 /// What a frame says of itself before its params or its result: enough to pass it on.
@@ -39,7 +40,7 @@ impl<'a> Head<'a> {
         let mut scanner = Scanner::new(frame);
         scanner.take(b'{')?;
         loop {
-            let name = string(scanner.value()?)?;
+            let name = scanner.name()?;
             scanner.take(b':')?;
             match &*name {
                 "id" => head.id = request_id(scanner.value()?, true),
@@ -62,7 +63,7 @@ impl<'a> Head<'a> {
 
     /// As [`of`](Self::of), for a frame as it has come from a peer.
     pub fn of_bytes(frame: &'a [u8]) -> Option<Self> {
-        Self::of(str::from_utf8(tolerance::trim(frame)).ok()?)
+        Self::of(from_utf8(tolerance::trim(frame)).ok()?)
     }
 
     /// Whether a peer's `frame` has the braces of one message, unlike a batch. Nothing between them is read.
@@ -100,7 +101,7 @@ impl<'a> Payload<'a> {
         let mut scanner = Scanner::new(self.as_str());
         scanner.take(b'{')?;
         loop {
-            let is_it = string(scanner.value()?)? == name;
+            let is_it = scanner.name()? == name;
             scanner.take(b':')?;
             let value = scanner.value()?;
             if is_it {

@@ -3,8 +3,12 @@
 //! Most values of an envelope are a short word or a small number, and calling serde_json for those costs
 //! several times as much as looking at them. It reads all others.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
+
+use super::tolerance;
 
 /// A longer string is left to serde_json, which looks at several bytes at once.
 const LONGEST_WORD: usize = 64;
@@ -44,9 +48,23 @@ impl<'a> Scanner<'a> {
         (self.skip_white_space().first() == Some(&punctuation)).then(|| _ = self.advance(1))
     }
 
+    /// Passes `text`, if exactly that comes next.
+    pub(super) fn take_text(&mut self, text: &str) -> Option<()> {
+        self.rest.strip_prefix(text).map(|rest| self.rest = rest)
+    }
+
+    /// The name of the next member.
+    pub(super) fn name(&mut self) -> Option<Cow<'a, str>> {
+        match word_length(self.skip_white_space()) {
+            Some(length) => Some(self.advance(length)[1..length - 1].into()),
+            None => string(self.value()?),
+        }
+    }
+
     /// The text of the next value.
     pub(super) fn value(&mut self) -> Option<&'a str> {
-        match plain_length(self.skip_white_space()) {
+        let text = self.skip_white_space();
+        match word_length(text).or_else(|| integer_length(text)) {
             Some(length) => Some(self.advance(length)),
             None => self.parse().map(RawValue::get),
         }
@@ -74,18 +92,25 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The length of the value that starts `text`, if that is a word without escapes or a positive integer.
-fn plain_length(text: &[u8]) -> Option<usize> {
-    match text {
-        [b'"', rest @ ..] => {
-            let word = &rest[..rest.len().min(LONGEST_WORD)];
-            let end = word.iter().position(|byte| ENDS_WORD[usize::from(*byte)])?;
-            (rest[end] == b'"').then_some(end + 2)
-        }
-        [b'1'..=b'9', ..] => {
-            let end = text.iter().position(|byte| !byte.is_ascii_digit())?;
-            matches!(text[end], b',' | b'}').then_some(end)
-        }
-        _ => None,
+/// The length of the value that starts `text`, if that is a word without escapes.
+fn word_length(text: &[u8]) -> Option<usize> {
+    let rest = text.strip_prefix(b"\"")?;
+    let word = &rest[..rest.len().min(LONGEST_WORD)];
+    let end = word.iter().position(|byte| ENDS_WORD[usize::from(*byte)])?;
+    (rest[end] == b'"').then_some(end + 2)
+}
+
+/// The same for a positive integer that is a member's value.
+fn integer_length(text: &[u8]) -> Option<usize> {
+    let [b'1'..=b'9', ..] = text else { return None };
+    let end = text.iter().position(|byte| !byte.is_ascii_digit())?;
+    matches!(text[end], b',' | b'}').then_some(end)
+}
+
+/// What `json` says, if it is a string.
+pub(super) fn string(json: &str) -> Option<Cow<'_, str>> {
+    match json.strip_prefix('"')?.strip_suffix('"')? {
+        plain if plain.bytes().all(|byte| byte != b'\\') => Some(plain.into()),
+        _ => tolerance::parse::<String>(json).ok().map(Cow::Owned),
     }
 }
