@@ -2,6 +2,8 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod lines;
+#[cfg(any(unix, feature = "spawn"))]
+mod pipe;
 #[cfg(unix)]
 mod reprieve;
 #[cfg(feature = "spawn")]
