@@ -113,7 +113,9 @@ impl Session {
         }
         self.append(news)?;
         self.note_ongoing(work, news);
-        self.tool_ids.extend(new_id);
+        if let Some(id) = new_id {
+            self.tool_ids.insert(id);
+        }
         self.write_if_due();
         Ok(())
     }

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -57,7 +57,7 @@ pub struct Session {
     /// The title that a client has set, which none of the agent's replaces.
     pub(super) fixed_title: Option<Box<str>>,
     /// The tool call ids that the agent chose itself, which must not repeat (TOOL-2).
-    pub(super) tool_ids: BTreeSet<ToolKey>,
+    pub(super) tool_ids: HashSet<ToolKey>,
     pub(super) keys: PromptKeys,
     /// Whether some caller was told to wait.
     pub(super) has_blocked: bool,
@@ -480,7 +480,7 @@ impl Session {
             cancels: Vec::new(),
             saving: None,
             fixed_title: None,
-            tool_ids: BTreeSet::new(),
+            tool_ids: HashSet::new(),
             keys: PromptKeys::default(),
             has_blocked: false,
             last_ticket: 0,
