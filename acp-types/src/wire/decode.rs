@@ -4,7 +4,6 @@
 //! that the value was consumed and did not fit, so the caller may repair it and read on.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::PathBuf;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -17,6 +16,14 @@ use crate::Json;
 const MOST_ITEMS: usize = 1 << 18;
 
 pub(crate) type Decoded<T> = Result<T, Invalid>;
+
+/// Where a value goes once it has been read.
+pub(crate) type Place<T> = Option<Decoded<T>>;
+
+#[inline]
+pub(super) fn filled<T>(place: Place<T>) -> Decoded<T> {
+    place.unwrap_or_else(|| Err(Invalid::missing()))
+}
 
 /// What may be done about a value that does not fit.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +64,21 @@ pub(crate) trait Decode: Sized {
         from: D,
         repair: Repair,
     ) -> Result<Decoded<Self>, D::Error> {
-        from.deserialize_any(Reader::new(repair))
+        let mut place = None;
+        from.deserialize_any(Reader::new(repair, &mut place))?;
+        Ok(filled(place))
+    }
+
+    /// The same, with the value left in `place`. A struct overrides this to be written there at once:
+    /// to pass a large one up through the deserializer's calls would take a third of the time.
+    #[inline]
+    fn decode_into<'de, D: Deserializer<'de>>(
+        from: D,
+        repair: Repair,
+        place: &mut Place<Self>,
+    ) -> Result<(), D::Error> {
+        *place = Some(Self::decode(from, repair)?);
+        Ok(())
     }
 
     /// From a value that was captured before its type was known.
@@ -82,7 +103,12 @@ pub(crate) trait Decode: Sized {
 
 /// The body of every `Deserialize` impl.
 pub(crate) fn deserialize<'de, T: Decode, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
-    T::decode(from, Repair::Within)?.map_err(de::Error::custom)
+    let mut place = None;
+    T::decode_into(from, Repair::Within, &mut place)?;
+    match place {
+        Some(Ok(value)) => Ok(value),
+        other => filled(other).map_err(de::Error::custom),
+    }
 }
 
 pub(crate) fn decode_text<T: Decode, E: de::Error>(
@@ -92,71 +118,80 @@ pub(crate) fn decode_text<T: Decode, E: de::Error>(
     T::decode(&mut serde_json::Deserializer::from_str(text), repair).map_err(E::custom)
 }
 
-pub(super) struct Reader<T>(Repair, PhantomData<T>);
+/// Reads a `T` into a place.
+pub(crate) struct Reader<'a, T> {
+    repair: Repair,
+    place: &'a mut Place<T>,
+}
 
-impl<T: Decode> Reader<T> {
-    pub(super) fn new(repair: Repair) -> Self {
-        Self(repair, PhantomData)
+impl<'a, T: Decode> Reader<'a, T> {
+    pub(crate) fn new(repair: Repair, place: &'a mut Place<T>) -> Self {
+        Self { repair, place }
     }
 
-    fn scalar<E>(scalar: Scalar<'_>, found: &'static str) -> Result<Decoded<T>, E> {
-        Ok(T::from_scalar(scalar).ok_or_else(|| Invalid::mismatch(T::EXPECTED, found)))
+    fn scalar<E>(self, scalar: Scalar<'_>, found: &'static str) -> Result<(), E> {
+        *self.place =
+            Some(T::from_scalar(scalar).ok_or_else(|| Invalid::mismatch(T::EXPECTED, found)));
+        Ok(())
     }
 }
 
-impl<'de, T: Decode> DeserializeSeed<'de> for Reader<T> {
-    type Value = Decoded<T>;
+impl<'de, T: Decode> DeserializeSeed<'de> for Reader<'_, T> {
+    type Value = ();
 
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
-        T::decode(from, self.0)
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
+        T::decode_into(from, self.repair, self.place)
     }
 }
 
-impl<'de, T: Decode> Visitor<'de> for Reader<T> {
-    type Value = Decoded<T>;
+impl<'de, T: Decode> Visitor<'de> for Reader<'_, T> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(T::EXPECTED)
     }
 
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Self::scalar(Scalar::Null, "null")
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.scalar(Scalar::Null, "null")
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
-        Self::scalar(Scalar::Bool(value), "a boolean")
+    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
+        self.scalar(Scalar::Bool(value), "a boolean")
     }
 
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
         self.visit_i128(value.into())
     }
 
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
         self.visit_i128(value.into())
     }
 
-    fn visit_i128<E>(self, value: i128) -> Result<Self::Value, E> {
-        Self::scalar(Scalar::Integer(value), "a number")
+    fn visit_i128<E>(self, value: i128) -> Result<(), E> {
+        self.scalar(Scalar::Integer(value), "a number")
     }
 
-    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Self::Value, E> {
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<(), E> {
         self.visit_i128(value.try_into().unwrap_or(i128::MAX))
     }
 
-    fn visit_f64<E>(self, _: f64) -> Result<Self::Value, E> {
-        Self::scalar(Scalar::Fraction, "a fraction")
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        self.scalar(Scalar::Fraction, "a fraction")
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Self::Value, E> {
-        Self::scalar(Scalar::Str(value), "a string")
+    fn visit_str<E>(self, value: &str) -> Result<(), E> {
+        self.scalar(Scalar::Str(value), "a string")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Self::Value, A::Error> {
-        T::from_seq(seq, self.0)
+    fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<(), A::Error> {
+        *self.place = Some(T::from_seq(seq, self.repair)?);
+        Ok(())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        T::from_map(map, self.0)
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+        // An assignment would first drop what is there, and so copy the value once more.
+        T::from_map(map, self.repair).map(|decoded| _ = self.place.get_or_insert(decoded))
     }
 }
 
@@ -239,9 +274,10 @@ impl<T: Decode> Decode for Vec<T> {
         mut seq: A,
         repair: Repair,
     ) -> Result<Decoded<Self>, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = seq.next_element_seed(Reader::new(repair.limit(Repair::Within)))? {
-            match item {
+        let (mut items, mut item) = (Vec::new(), None);
+        while seq.next_element_seed(Reader::new(repair.limit(Repair::Within), &mut item))?.is_some()
+        {
+            match filled(item.take()) {
                 Ok(item) => push_within_limit(&mut items, item)?,
                 Err(invalid) if repair == Repair::SkipItems => {
                     crate::repairs::note(invalid.in_item(items.len()));

@@ -44,6 +44,14 @@ macro_rules! serde_by_object {
             const EXPECTED: &'static str = "an object";
             $(const FROM_PAIR: Option<fn(String, String) -> Self> = Some(Self::$from_pair);)?
 
+            fn decode_into<'de, D: serde::Deserializer<'de>>(
+                from: D,
+                repair: wire::Repair,
+                place: &mut wire::Place<Self>,
+            ) -> Result<(), D::Error> {
+                from.deserialize_any(wire::Reader::new(repair, place))
+            }
+
             fn from_map<'de, A: serde::de::MapAccess<'de>>(
                 map: A,
                 repair: wire::Repair,
@@ -88,8 +96,10 @@ macro_rules! object {
                     }
                 }
                 let $rest = wire::object!(@read_rest $how members unknown);
-                Ok(members.confirm_object().and_then(|()| {
-                    Ok(Self { $($field: wire::object!(@take $presence $field $wire)?,)* $rest: $rest? })
+                wire::object!(@or_return members.confirm_object());
+                Ok(Ok(Self {
+                    $($field: wire::object!(@take $presence $field $wire),)*
+                    $rest: wire::object!(@or_return $rest),
                 }))
             }
 
@@ -116,8 +126,24 @@ macro_rules! object {
     (@sample $sample:ident) => { Sample::$sample() };
     (@read_rest keeps $members:ident $unknown:ident) => { wire::Decoded::Ok($unknown) };
     (@read_rest flattens $members:ident $unknown:ident) => { wire::Object::read(&mut $members.leftover(&$unknown)?)? };
-    (@take Required $slot:ident $wire:literal) => { $slot.required($wire) };
-    (@take $presence:ident $slot:ident $wire:literal) => { $slot.or_default($wire) };
+    (@or_return $decoded:expr) => {
+        match $decoded {
+            Ok(value) => value,
+            Err(invalid) => return Ok(Err(invalid)),
+        }
+    };
+    // A good value goes straight from its slot to its field, since each step between would copy it.
+    (@take $presence:ident $slot:ident $wire:literal) => {
+        match $slot.value {
+            Some(Ok(value)) => value,
+            _ => wire::object!(@lacking $presence $slot $wire),
+        }
+    };
+    (@lacking Required $slot:ident $wire:literal) => { return Ok(Err($slot.fault($wire))) };
+    (@lacking $presence:ident $slot:ident $wire:literal) => {{
+        wire::object!(@or_return $slot.forgive($wire));
+        Default::default()
+    }};
     (@is_written Omittable $value:expr) => { !wire::Omittable::is_omitted(&$value) };
     (@is_written Added $value:expr) => { !wire::is_default(&$value) };
     (@is_written $presence:ident $value:expr) => { true };

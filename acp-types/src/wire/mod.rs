@@ -10,7 +10,9 @@ mod macros;
 mod object;
 mod raw;
 
-pub(crate) use decode::{Decode, Decoded, Repair, Scalar, admit_item, decode_text, deserialize};
+pub(crate) use decode::{
+    Decode, Decoded, Place, Reader, Repair, Scalar, admit_item, decode_text, deserialize,
+};
 pub(crate) use invalid::Invalid;
 pub(crate) use macros::*;
 pub(crate) use object::{Members, Object, Omittable, Slot, Taken, is_default};

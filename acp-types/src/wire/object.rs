@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde_json::value::RawValue;
 
-use super::decode::{Reader, check_count};
+use super::decode::{Place, Reader, check_count, filled};
 use super::raw::Capture;
 use super::{Decode, Decoded, Invalid, Repair, compact};
 use crate::{Json, Patch, UnknownMembers};
@@ -98,14 +98,24 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
         }
     }
 
-    #[inline]
     pub(crate) fn value<T: Decode>(&mut self, mark: Repair) -> Result<Decoded<T>, A::Error> {
-        let repair = self.repair.limit(mark);
+        let mut place = None;
+        self.value_into(&mut place, self.repair.limit(mark))?;
+        Ok(filled(place))
+    }
+
+    #[inline]
+    fn value_into<T: Decode>(
+        &mut self,
+        place: &mut Place<T>,
+        repair: Repair,
+    ) -> Result<(), A::Error> {
         match (self.value_aside.take(), &mut self.live) {
-            (Some(raw), _) => T::from_raw(raw, repair),
-            (None, Some(live)) => live.next_value_seed(Reader::new(repair)),
-            (None, None) => Ok(Err(Invalid::missing())),
+            (Some(raw), _) => *place = Some(T::from_raw(raw, repair)?),
+            (None, Some(live)) => live.next_value_seed(Reader::new(repair, place))?,
+            (None, None) => {}
         }
+        Ok(())
     }
 
     pub(crate) fn fill<T: Decode>(
@@ -113,9 +123,9 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
         slot: &mut Slot<T>,
         mark: Repair,
     ) -> Result<(), A::Error> {
-        let is_repeated = slot.value.is_some();
-        slot.repairable = matches!(self.repair.limit(mark), Repair::Reset | Repair::SkipItems);
-        slot.value = Some(self.value(mark)?);
+        let (is_repeated, repair) = (slot.value.is_some(), self.repair.limit(mark));
+        slot.repairable = matches!(repair, Repair::Reset | Repair::SkipItems);
+        self.value_into(&mut slot.value, repair)?;
         if is_repeated {
             slot.value = Some(Err(Invalid::repeated()));
         }
@@ -214,7 +224,7 @@ fn set_aside<'de, E: de::Error>(
 
 /// What has been read for one field.
 pub(crate) struct Slot<T> {
-    value: Option<Decoded<T>>,
+    pub(crate) value: Place<T>,
     repairable: bool,
 }
 
@@ -223,37 +233,24 @@ impl<T> Slot<T> {
         Self { value: None, repairable: false }
     }
 
-    #[inline]
-    pub(crate) fn required(self, name: &'static str) -> Decoded<T> {
-        match self.value {
-            Some(Ok(value)) => Ok(value),
-            Some(Err(invalid)) => Err(invalid.in_member(name)),
-            None => Err(Invalid::missing().in_member(name)),
-        }
+    /// Why the field `name` has no value.
+    #[cold]
+    pub(crate) fn fault(&mut self, name: &'static str) -> Invalid {
+        filled(self.value.take()).err().unwrap_or_else(Invalid::missing).in_member(name)
     }
 
+    /// Fails unless the field `name`, which has no value, may have its default.
     #[inline]
-    pub(crate) fn or_default(self, name: &'static str) -> Decoded<T>
-    where
-        T: Default,
-    {
-        match self.value {
-            Some(Ok(value)) => return Ok(value),
-            Some(Err(invalid)) => forgive(invalid, name, self.repairable)?,
-            None => {}
+    pub(crate) fn forgive(&mut self, name: &'static str) -> Decoded<()> {
+        match &self.value {
+            Some(Err(invalid)) if !invalid.is_null() => match self.repairable {
+                true => crate::repairs::note(self.fault(name)),
+                false => return Err(self.fault(name)),
+            },
+            _ => {}
         }
-        Ok(T::default())
+        Ok(())
     }
-}
-
-/// Fails unless the field `name` may have its default in place of a value that is `invalid`.
-fn forgive(invalid: Invalid, name: &'static str, is_repairable: bool) -> Decoded<()> {
-    match invalid.is_null() {
-        true => {}
-        false if is_repairable => crate::repairs::note(invalid.in_member(name)),
-        false => return Err(invalid.in_member(name)),
-    }
-    Ok(())
 }
 
 /// A field that is left off the wire while it says nothing.
