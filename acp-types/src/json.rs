@@ -4,7 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::value::RawValue;
 
 use crate::wire::{self, Decode, Decoded, Invalid, Repair};
 
@@ -19,13 +18,13 @@ use crate::wire::{self, Decode, Decoded, Invalid, Repair};
 /// assert_eq!(input.parse::<serde_json::Value>()?["lines"][1], 2);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
-#[derive(Clone, Default)]
-pub struct Json(Box<RawValue>);
+#[derive(Clone, PartialEq, Eq)]
+pub struct Json(Box<str>);
 
 impl Json {
     /// Serializes `value`.
     pub fn new<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
-        wire::compact(serde_json::value::to_raw_value(value)?).map(Self)
+        Self::compacted(&serde_json::to_string(value)?)
     }
 
     /// Deserializes the value as a `T`.
@@ -35,11 +34,11 @@ impl Json {
 
     /// The JSON text.
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 
-    pub(crate) fn into_raw(self) -> Box<RawValue> {
-        self.0
+    fn compacted<E: de::Error>(text: &str) -> Result<Self, E> {
+        wire::compact(text).map(|text| Self(text.into()))
     }
 
     pub(crate) fn kind(&self) -> &'static str {
@@ -57,7 +56,7 @@ impl Json {
 /// A JSON string with this content. To read JSON text, use [`str::parse`].
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        Self(serde_json::value::to_raw_value(text).expect("a string always serializes"))
+        Self(serde_json::to_string(text).expect("a string always serializes").into())
     }
 }
 
@@ -69,13 +68,12 @@ impl FromStr for Json {
     }
 }
 
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
+/// `null`.
+impl Default for Json {
+    fn default() -> Self {
+        Self("null".into())
     }
 }
-
-impl Eq for Json {}
 
 impl fmt::Debug for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -91,13 +89,13 @@ impl fmt::Display for Json {
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(to)
+        wire::Verbatim(self.as_str()).serialize(to)
     }
 }
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        wire::compact(wire::capture(from)?).map(Self)
+        Self::compacted(&wire::capture(from)?)
     }
 }
 
@@ -109,11 +107,11 @@ impl Decode for Json {
         from: D,
         repair: Repair,
     ) -> Result<Decoded<Self>, D::Error> {
-        Self::from_raw(wire::capture(from)?, repair)
+        Self::from_text(&wire::capture(from)?, repair)
     }
 
-    fn from_raw<E: de::Error>(raw: Box<RawValue>, _: Repair) -> Result<Decoded<Self>, E> {
-        let json = Self(wire::compact(raw)?);
+    fn from_text<E: de::Error>(text: &str, _: Repair) -> Result<Decoded<Self>, E> {
+        let json = Self::compacted(text)?;
         Ok(match json.kind() {
             "null" => Err(Invalid::mismatch(Self::EXPECTED, "null")),
             _ => Ok(json),
@@ -163,11 +161,11 @@ impl Decode for Meta {
         from: D,
         repair: Repair,
     ) -> Result<Decoded<Self>, D::Error> {
-        Self::from_raw(wire::capture(from)?, repair)
+        Self::from_text(&wire::capture(from)?, repair)
     }
 
-    fn from_raw<E: de::Error>(raw: Box<RawValue>, _: Repair) -> Result<Decoded<Self>, E> {
-        wire::compact(raw).map(Json).map(Self::from_json)
+    fn from_text<E: de::Error>(text: &str, _: Repair) -> Result<Decoded<Self>, E> {
+        Json::compacted(text).map(Self::from_json)
     }
 }
 

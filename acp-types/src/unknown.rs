@@ -5,11 +5,10 @@ use std::fmt;
 
 use serde::Serialize;
 use serde::de::MapAccess;
-use serde::ser::{Error as _, SerializeMap};
-use serde_json::value::RawValue;
+use serde::ser::SerializeMap;
 
 use crate::Json;
-use crate::wire::{Decode, Decoded, Members, Object, Repair, Scalar, Taken, decode_text};
+use crate::wire::{Decode, Decoded, Members, Object, Repair, Scalar, Taken, Verbatim, decode_text};
 
 /// The members of an object that the schema does not define. `Debug` shows only their names.
 ///
@@ -113,8 +112,7 @@ impl Object for UnknownMembers {
             return Ok(());
         }
         for (name, value) in self.iter().filter(|(name, _)| !taken.contains(name)) {
-            let value: &RawValue = serde_json::from_str(value).map_err(M::Error::custom)?;
-            map.serialize_entry(&name, value)?;
+            map.serialize_entry(&name, &Verbatim(value))?;
         }
         Ok(())
     }

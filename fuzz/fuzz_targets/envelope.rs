@@ -8,7 +8,8 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     let parsed = Message::parse(frame);
     if parsed.is_ok() {
         let json = frame.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(frame).trim_ascii();
-        serde_json::from_slice::<&serde_json::value::RawValue>(json).expect("only JSON is read");
+        let json = str::from_utf8(json).expect("only UTF-8 is read");
+        serde_json::from_str::<serde::de::IgnoredAny>(json).expect("only JSON is read");
     }
     let head = str::from_utf8(frame).ok().and_then(Head::of);
     head.as_ref().map(Head::session);

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::tolerance;
 
@@ -66,7 +66,11 @@ impl<'a> Scanner<'a> {
         let text = self.skip_white_space();
         match word_length(text).or_else(|| integer_length(text)) {
             Some(length) => Some(self.advance(length)),
-            None => self.parse().map(RawValue::get),
+            None => {
+                let start = self.rest;
+                self.parse::<IgnoredAny>()?;
+                Some(&start[..start.len() - self.rest.len()])
+            }
         }
     }
 

@@ -7,7 +7,6 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::{Invalid, Members};
 use crate::Json;
@@ -82,8 +81,8 @@ pub(crate) trait Decode: Sized {
     }
 
     /// From a value that was captured before its type was known.
-    fn from_raw<E: de::Error>(raw: Box<RawValue>, repair: Repair) -> Result<Decoded<Self>, E> {
-        decode_text(raw.get(), repair)
+    fn from_text<E: de::Error>(text: &str, repair: Repair) -> Result<Decoded<Self>, E> {
+        decode_text(text, repair)
     }
 
     fn from_scalar(_: Scalar<'_>) -> Option<Self> {
@@ -243,8 +242,8 @@ impl<T: Decode> Decode for Option<T> {
         T::decode(from, repair).map(null_as_none)
     }
 
-    fn from_raw<E: de::Error>(raw: Box<RawValue>, repair: Repair) -> Result<Decoded<Self>, E> {
-        T::from_raw(raw, repair).map(null_as_none)
+    fn from_text<E: de::Error>(text: &str, repair: Repair) -> Result<Decoded<Self>, E> {
+        T::from_text(text, repair).map(null_as_none)
     }
 }
 

@@ -280,9 +280,9 @@ macro_rules! untagged {
                 from: D,
                 repair: wire::Repair,
             ) -> Result<wire::Decoded<Self>, D::Error> {
-                let raw = wire::capture(from)?;
-                let first = wire::decode_text(raw.get(), repair)?.map(Self::$first);
-                $(if first.is_err() && let Ok(body) = wire::decode_text(raw.get(), repair)? {
+                let text = wire::capture(from)?;
+                let first = wire::decode_text(&text, repair)?.map(Self::$first);
+                $(if first.is_err() && let Ok(body) = wire::decode_text(&text, repair)? {
                     return Ok(Ok(Self::$variant(body)));
                 })*
                 Ok(first)

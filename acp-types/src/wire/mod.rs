@@ -16,4 +16,4 @@ pub(crate) use decode::{
 pub(crate) use invalid::Invalid;
 pub(crate) use macros::*;
 pub(crate) use object::{Members, Object, Omittable, Slot, Taken, is_default};
-pub(crate) use raw::{capture, compact};
+pub(crate) use raw::{Verbatim, capture, compact};

@@ -2,14 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::fmt;
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::de::{self, MapAccess};
 use serde::ser::SerializeMap;
-use serde_json::value::RawValue;
 
 use super::decode::{Place, Reader, check_count, filled};
-use super::raw::Capture;
+use super::raw::{Capture, Text};
 use super::{Decode, Decoded, Invalid, Repair, compact};
 use crate::{Json, Patch, UnknownMembers};
 
@@ -39,13 +37,13 @@ impl Taken<'_> {
 }
 
 /// Members that were passed while a tag was sought, each with its value as text.
-type Aside<'de> = VecDeque<(Cow<'de, str>, Box<RawValue>)>;
+type Aside<'de> = VecDeque<(Cow<'de, str>, Cow<'de, str>)>;
 
 /// The members of an object: first those set aside while its tag was sought, then the live ones.
 pub(crate) struct Members<'de, A> {
     aside: Aside<'de>,
     /// The value for the last name, if that came from `aside`.
-    value_aside: Option<Box<RawValue>>,
+    value_aside: Option<Cow<'de, str>>,
     live: Option<A>,
     tag: Option<&'static str>,
     repair: Repair,
@@ -67,8 +65,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
     pub(crate) fn leftover(&self, members: &UnknownMembers) -> Result<Self, A::Error> {
         let mut aside = Aside::new();
         for (name, value) in members.iter() {
-            let value = serde_json::from_str(value).map_err(de::Error::custom)?;
-            set_aside(&mut aside, name.into(), value)?;
+            set_aside(&mut aside, name.into(), value.to_owned().into())?;
         }
         Ok(Self::from_parts(aside, None, self.repair))
     }
@@ -80,7 +77,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
             return Ok(Some(name));
         }
         let Some(live) = &mut self.live else { return Ok(None) };
-        let name = live.next_key_seed(Name)?;
+        let name = live.next_key_seed(Text)?;
         if name.is_none() {
             self.live = None;
         }
@@ -111,7 +108,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
         repair: Repair,
     ) -> Result<(), A::Error> {
         match (self.value_aside.take(), &mut self.live) {
-            (Some(raw), _) => *place = Some(T::from_raw(raw, repair)?),
+            (Some(text), _) => *place = Some(T::from_text(&text, repair)?),
             (None, Some(live)) => live.next_value_seed(Reader::new(repair, place))?,
             (None, None) => {}
         }
@@ -134,14 +131,14 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
 
     /// Takes a member that no field has.
     pub(crate) fn keep(&mut self, name: &str, kept: &mut UnknownMembers) -> Result<(), A::Error> {
-        if let Some(value) = self.raw_value(name)? {
-            kept.push(name, compact::<A::Error>(value)?.get());
+        if let Some(value) = self.value_as_text(name)? {
+            kept.push(name, &compact::<A::Error>(&value)?);
         }
         Ok(())
     }
 
     /// The value of the member `name`, unless that only looks like a member.
-    fn raw_value(&mut self, name: &str) -> Result<Option<Box<RawValue>>, A::Error> {
+    fn value_as_text(&mut self, name: &str) -> Result<Option<Cow<'de, str>>, A::Error> {
         if let Some(tag) = self.tag.filter(|tag| *tag == name && self.value_aside.is_none()) {
             return Err(de::Error::duplicate_field(tag));
         }
@@ -172,7 +169,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
                 found = self.value(Repair::Never)?;
                 break;
             }
-            if let Some(value) = self.raw_value(&name)? {
+            if let Some(value) = self.value_as_text(&name)? {
                 set_aside(&mut passed, name, value)?;
             }
         }
@@ -199,7 +196,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
 
     /// Returns a tag to the members, for a variant that does not write one itself.
     pub(crate) fn put_back(&mut self, tag: &'static str, value: Option<&str>) {
-        self.aside.extend(value.map(|value| (tag.into(), Json::from(value).into_raw())));
+        self.aside.extend(value.map(|value| (tag.into(), Json::from(value).to_string().into())));
     }
 
     pub(crate) fn rest(&mut self) -> Result<UnknownMembers, A::Error> {
@@ -215,7 +212,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
 fn set_aside<'de, E: de::Error>(
     aside: &mut Aside<'de>,
     name: Cow<'de, str>,
-    value: Box<RawValue>,
+    value: Cow<'de, str>,
 ) -> Result<(), E> {
     check_count(aside.len())?;
     aside.push_back((name, value));
@@ -278,31 +275,4 @@ impl<T> Omittable for Patch<T> {
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-/// Reads a member's name, borrowed where the input allows.
-struct Name;
-
-impl<'de> DeserializeSeed<'de> for Name {
-    type Value = Cow<'de, str>;
-
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
-        from.deserialize_str(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Name {
-    type Value = Cow<'de, str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a member's name")
-    }
-
-    fn visit_borrowed_str<E>(self, name: &'de str) -> Result<Self::Value, E> {
-        Ok(name.into())
-    }
-
-    fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        Ok(name.to_owned().into())
-    }
 }

@@ -1,84 +1,100 @@
-//! Capturing a value as JSON text.
+//! Reading and writing a value as JSON text.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
-use serde_json::value::{RawValue, Value};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+use serde_json::Value;
 
 /// serde_json refuses to parse this many levels.
 const NESTING_LIMIT: usize = 128;
+/// serde_json reads and writes a struct of this name as JSON text. Its `RawValue` asks in the same way,
+/// but then parses the text a second time, and cannot be read from any other deserializer.
+const AS_TEXT: &str = "$serde_json::private::RawValue";
 
-/// Reads a `RawValue` from any deserializer.
+/// Text that is JSON already.
+pub(crate) struct Verbatim<'a>(pub(crate) &'a str);
+
+impl Serialize for Verbatim<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut text = to.serialize_struct(AS_TEXT, 1)?;
+        text.serialize_field(AS_TEXT, self.0)?;
+        text.end()
+    }
+}
+
+/// Reads any value as JSON text.
 ///
-/// serde_json's own hand over the text. Others cannot, notably the buffer behind a user's
+/// serde_json's own deserializers hand that over. Others cannot, notably the buffer behind a user's
 /// `#[serde(untagged)]` enum, and from those the value is rebuilt.
-pub(crate) fn capture<'de, D: Deserializer<'de>>(from: D) -> Result<Box<RawValue>, D::Error> {
-    Deserialize::deserialize(AnySource(from))
+pub(crate) fn capture<'de, D: Deserializer<'de>>(from: D) -> Result<Cow<'de, str>, D::Error> {
+    from.deserialize_newtype_struct(AS_TEXT, Capture)
 }
 
-struct AnySource<D>(D);
-
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for AnySource<D> {
-    type Error = D::Error;
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        name: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_newtype_struct(name, Rebuild { name, visitor })
-    }
-
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_any(visitor)
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct seq tuple tuple_struct map struct enum identifier ignored_any
-    }
-}
-
-struct Rebuild<V> {
-    name: &'static str,
-    visitor: V,
-}
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Rebuild<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.visitor.expecting(f)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, text: A) -> Result<V::Value, A::Error> {
-        self.visitor.visit_map(text)
-    }
-
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, from: D) -> Result<V::Value, D::Error> {
-        let value = Value::deserialize(from)?;
-        value.deserialize_newtype_struct(self.name, self.visitor).map_err(de::Error::custom)
-    }
-}
-
-/// Reads the next value of a map with [`capture`].
+/// [`capture`], as a seed and as a visitor.
 pub(super) struct Capture;
 
 impl<'de> DeserializeSeed<'de> for Capture {
-    type Value = Box<RawValue>;
+    type Value = Cow<'de, str>;
 
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
         capture(from)
     }
 }
 
+impl<'de> Visitor<'de> for Capture {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        match map.next_entry_seed(Text, Text)? {
+            Some((name, text)) if name == AS_TEXT => Ok(text),
+            _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
+        }
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        Ok(Value::deserialize(from)?.to_string().into())
+    }
+}
+
+/// Reads a string, borrowed where the input allows.
+pub(super) struct Text;
+
+impl<'de> DeserializeSeed<'de> for Text {
+    type Value = Cow<'de, str>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        from.deserialize_str(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Text {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(text.to_owned().into())
+    }
+}
+
 /// Drops white space, which would break line framing, and refuses what could not be parsed later.
-pub(crate) fn compact<E: de::Error>(raw: Box<RawValue>) -> Result<Box<RawValue>, E> {
-    let text = raw.get();
+pub(crate) fn compact<E: de::Error>(text: &str) -> Result<Cow<'_, str>, E> {
     if is_plainly_compact(text) {
-        return Ok(raw);
+        return Ok(text.into());
     }
     if has_lone_surrogate(text) {
         return Err(E::custom("a lone surrogate"));
@@ -94,7 +110,7 @@ pub(crate) fn compact<E: de::Error>(raw: Box<RawValue>) -> Result<Box<RawValue>,
                 )));
             }
             b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
             b' ' | b'\t' | b'\r' | b'\n' => {
                 compacted.push_str(&text[copied..at]);
                 copied = at + 1;
@@ -103,10 +119,7 @@ pub(crate) fn compact<E: de::Error>(raw: Box<RawValue>) -> Result<Box<RawValue>,
         }
         at += 1;
     }
-    if copied == 0 {
-        return Ok(raw);
-    }
-    RawValue::from_string(compacted + &text[copied..]).map_err(E::custom)
+    Ok(if copied == 0 { text.into() } else { (compacted + &text[copied..]).into() })
 }
 
 /// Most values have no white space or escape at all, and are too short to nest deeply. Without a branch
