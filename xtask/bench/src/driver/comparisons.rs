@@ -57,6 +57,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         ("Spawn to `initialize`, µs", BareAgent, &|it| costs::start(it, size(100))),
         ("Decoding an update, µs", Decoder, &|it| costs::decoding(it, "updates", size(5000))),
         ("Decoding a diff of 300 kB, µs", Decoder, &|it| costs::decoding(it, "diff", size(500))),
+        ("Decoding it with its tags last, µs", Decoder, &|it| {
+            costs::decoding(it, "sorted-diff", size(300))
+        }),
         ("Stream on WebSocket, chunks/s", Agent, &|it| {
             stream(&mut it.listen()?.connect(BUFFER_BYTES)?, chunks)
         }),

@@ -1,4 +1,4 @@
-//! `sdk-decode (ours | theirs) (updates | diff | FILE) ROUNDS`: prints the microseconds that serde_json
+//! `sdk-decode (ours | theirs) (updates | diff | sorted-diff | FILE) ROUNDS`: prints the microseconds that serde_json
 //! takes to read one `session/update`'s params into our types or into the makers'.
 //!
 //! A FILE has such params on each line.
@@ -8,6 +8,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// A turn of each of four agents, with their members in their order and words of our own.
 const UPDATES: &str = include_str!("updates.jsonl");
@@ -23,6 +24,16 @@ fn diffs() -> Result<String, Box<dyn Error>> {
     Ok(edits.map(whole).collect())
 }
 
+/// With members in the order of their names, tags come last, as they do from the Python SDK.
+fn sorted(lines: &str) -> serde_json::Result<String> {
+    let sort = |line| {
+        let mut payload: Value = serde_json::from_str(line)?;
+        payload.sort_all_objects();
+        Ok(format!("{payload}\n"))
+    };
+    lines.lines().map(sort).collect()
+}
+
 fn time<T: DeserializeOwned>(lines: &str, rounds: usize) -> serde_json::Result<f64> {
     let (payloads, start) = (lines.lines().collect::<Vec<_>>(), Instant::now());
     for payload in payloads.iter().cycle().take(rounds * payloads.len()) {
@@ -33,11 +44,12 @@ fn time<T: DeserializeOwned>(lines: &str, rounds: usize) -> serde_json::Result<f
 
 fn main() -> Result<(), Box<dyn Error>> {
     let [types, set, rounds] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
-        return Err("(ours | theirs) (updates | diff | FILE) ROUNDS".into());
+        return Err("(ours | theirs) (updates | diff | sorted-diff | FILE) ROUNDS".into());
     };
     let lines = match &**set {
         "updates" => UPDATES.to_owned(),
         "diff" => diffs()?,
+        "sorted-diff" => sorted(&diffs()?)?,
         file => std::fs::read_to_string(file)?,
     };
     let time = match &**types {
