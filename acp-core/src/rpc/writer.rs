@@ -32,15 +32,9 @@ pub(crate) fn push_string(out: &mut String, text: &str) {
 
 #[inline]
 fn is_short_and_plain(text: &[u8]) -> bool {
-    let is_plain = |byte: &u8| (*byte >= b' ') & (*byte != b'"') & (*byte != b'\\');
-    // Without a branch for each byte, the compiler compares a block at once.
-    let is_plain_block =
-        |block: &[u8; 8]| block.iter().fold(true, |all, byte| all & is_plain(byte));
-    match text.last_chunk() {
-        _ if text.len() > SHORT_BYTES => false,
-        Some(last) => is_plain_block(last) && text.as_chunks().0.iter().all(is_plain_block),
-        None => text.iter().all(is_plain),
-    }
+    // Without a branch for each byte, the compiler compares many at once.
+    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    text.len() <= SHORT_BYTES && !text.iter().fold(false, |any, byte| any | is_special(byte))
 }
 
 fn push_escaped(out: &mut String, mut text: &str) {
