@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
-/// What a pipe holds, and so the most that one read or write moves.
+/// What a pipe usually holds, and so the most that one read or write moves.
 const CHUNK_BYTES: usize = 64 << 10;
 /// Enough of an oversized line to find its id.
 const START_BYTES: usize = 4 << 10;

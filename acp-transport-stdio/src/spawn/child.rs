@@ -19,7 +19,7 @@ use super::program::StderrListener;
 use super::tree::Grace;
 use super::{Pipes, ProcessTree, Program, StderrTail};
 use crate::Lines;
-use crate::pipe::PipeReader;
+use crate::pipe::Pipe;
 #[cfg(unix)]
 use crate::reprieve::Reprieve;
 
@@ -36,7 +36,7 @@ pub fn child_transport(program: &Program, limits: &Limits) -> io::Result<impl Tr
     let (tail, grace) = (StderrTail::default(), Grace::for_agent(limits));
     let draining = tokio::spawn(drain(stderr, tail.clone(), program.on_stderr.clone()));
     Ok(Child {
-        lines: Lines::new(PipeReader::new(stdout), stdin, limits),
+        lines: Lines::new(Pipe::new(stdout), Pipe::new(stdin), limits),
         tree: Some(tree),
         grace,
         tail,
@@ -64,7 +64,7 @@ async fn drain(mut stderr: ChildStderr, tail: StderrTail, listener: Option<Stder
 }
 
 struct Child {
-    lines: Lines<PipeReader<ChildStdout>, ChildStdin>,
+    lines: Lines<Pipe<ChildStdout>, Pipe<ChildStdin>>,
     tree: Option<ProcessTree>,
     grace: Grace,
     tail: StderrTail,

@@ -19,7 +19,7 @@ use super::signals::stop_requested;
 use super::stoppable::Stoppable;
 use super::{Reader, read_on_thread};
 use crate::Lines;
-use crate::pipe::PipeReader;
+use crate::pipe::Pipe;
 
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
@@ -32,12 +32,12 @@ pub(super) fn take(limits: &Limits) -> io::Result<impl Transport + use<>> {
 
     let modes = Arc::new([Mode::save(&input)?, Mode::save(&output)?]);
     let reader: Reader = match input.metadata()?.file_type() {
-        kind if kind.is_fifo() => Box::new(PipeReader::new(pipe::Receiver::from_file(input)?)),
+        kind if kind.is_fifo() => Box::new(Pipe::new(pipe::Receiver::from_file(input)?)),
         kind if kind.is_socket() => Box::new(socket(input)?),
         _ => read_on_thread(input)?,
     };
     let writer: Writer = match output.metadata()?.file_type() {
-        kind if kind.is_fifo() => Box::new(pipe::Sender::from_file(output)?),
+        kind if kind.is_fifo() => Box::new(Pipe::new(pipe::Sender::from_file(output)?)),
         kind if kind.is_socket() => Box::new(socket(output)?),
         _ => Box::new(tokio::fs::File::from_std(output)),
     };
