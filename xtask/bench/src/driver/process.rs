@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -52,6 +52,15 @@ impl Program {
         let mut child = self.command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
         Ok((Process { child, address: String::new() }, Client::new(Wire::lines(stdout, stdin))?))
+    }
+
+    /// Starts it with `stderr`, and returns what it prints.
+    pub(crate) fn printing(&self, stderr: Stdio) -> Result<(Process, ChildStdout)> {
+        let mut command = self.command();
+        let mut child =
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn()?;
+        let stdout = child.stdout.take().context("no stdout")?;
+        Ok((Process { child, address: String::new() }, stdout))
     }
 
     pub(crate) fn listen(&self) -> Result<Process> {
@@ -110,6 +119,10 @@ impl Process {
             Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
         });
         times.sum()
+    }
+
+    pub(crate) fn wait(&mut self) -> Result<ExitStatus> {
+        Ok(self.child.wait()?)
     }
 
     pub(crate) fn descriptors(&self) -> Result<usize> {
