@@ -1,49 +1,23 @@
-//! Time and memory at one size and at ten times that.
+//! The agent alone, with the driver as its client.
 
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::Options;
+use super::{Cost, Row};
 use crate::client::Frame;
 use crate::process::Program;
-use crate::report::{figure, percentile};
 use crate::workloads::{echoes, idle_connections, stream};
 
-/// Seconds, and the agent's peak memory in KiB.
-type Cost = (f64, f64);
-type Job = fn(usize) -> Result<Cost>;
-
-pub(crate) fn run(options: &Options) -> Result<()> {
-    let rows: [(&str, usize, Job); 5] = [
-        ("Chunks in a turn", 200_000, chunks),
-        ("Bytes in a frame", 4 << 20, frame),
-        ("Open sessions", 1000, sessions),
-        ("Connections", 1000, connections),
-        ("Chunks replayed from SQLite", 100_000, replay),
-    ];
-    println!(
-        "\n| Growth in | Size | Time, ms | At 10× | Peak memory, MiB | At 10× |\n| --- | ---: | ---: | ---: | ---: | ---: |"
-    );
-    for (name, size, job) in rows.into_iter().filter(|(name, ..)| name.contains(&options.only)) {
-        let size = options.size(size);
-        let cost = |size| -> Result<_> {
-            let (seconds, memory): (Vec<_>, Vec<_>) =
-                (0..options.runs().min(3)).map(|_| job(size)).collect::<Result<_>>()?;
-            Ok((figure(percentile(seconds, 0.5) * 1e3), figure(percentile(memory, 0.5) / 1024.0)))
-        };
-        let (small, large) = (cost(size)?, cost(10 * size)?);
-        println!(
-            "| {name} | {} | {} | {} | {} | {} |",
-            figure(size as f64),
-            small.0,
-            large.0,
-            small.1,
-            large.1
-        );
-    }
-    Ok(())
+pub(super) fn rows() -> [Row; 5] {
+    [
+        Row::new("Chunks in a turn", 200_000, chunks),
+        Row::new("Bytes in a frame", 4 << 20, frame),
+        Row::new("Open sessions", 1000, sessions),
+        Row::new("Connections", 1000, connections),
+        Row::new("Chunks replayed from SQLite", 100_000, replay),
+    ]
 }
 
 fn chunks(count: usize) -> Result<Cost> {
