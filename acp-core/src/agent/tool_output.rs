@@ -81,12 +81,16 @@ impl ToolOutput {
     /// Version 1 of the protocol sends all of it again each time. So once there is much, texts that come in quick
     /// succession go out together, within a tenth of a second.
     pub async fn show(&self, content: impl Into<ToolCallContent>) -> Result<()> {
-        let waiting = lock(&self.shown).add(content.into());
+        let (waiting, change) = {
+            let mut shown = lock(&self.shown);
+            (shown.add(content.into()), shown.changes)
+        };
         if waiting == 0 || self.turn.is_cancelled() {
             return self.send_content(&self.turn).await;
         }
         if waiting == 1 {
-            self.turn.runtime().spawn(Box::pin(self.clone().send_after_delay(self.turn.hold())));
+            let sending = self.clone().send_after_delay(change, self.turn.hold());
+            self.turn.runtime().spawn(Box::pin(sending));
         }
         self.turn.session().connection.driver.pace().await;
         Ok(())
@@ -169,14 +173,11 @@ impl ToolOutput {
         turn.session().yielding(result).await
     }
 
-    /// The end of the turn cuts the delay short, and waits for the sending.
-    async fn send_after_delay(self, hold: Hold) {
+    /// Sends the content if `change` still waits then. Otherwise what waits is younger, and has a delay of its
+    /// own. The end of the turn cuts the delay short, and waits for the sending.
+    async fn send_after_delay(self, change: usize, hold: Hold) {
         select(hold.runtime().sleep(LONGEST_TEXT_DELAY), pin!(hold.stopped())).await;
-        let is_waiting = {
-            let shown = lock(&self.shown);
-            shown.sent < shown.changes
-        };
-        if is_waiting {
+        if lock(&self.shown).sent < change {
             self.send_content(&hold).await.ok();
         }
     }

@@ -142,3 +142,29 @@ fn a_burst_of_shown_lines_costs_in_proportion_and_no_line_is_left_waiting() {
         });
     }
 }
+
+#[test]
+fn shown_lines_that_never_wait_for_long_cost_no_more_than_a_burst() {
+    simulate(async |world| {
+        let agent = Arc::new(world.agent(async |turn, world| {
+            let pause = Duration::from_millis(turn.texts().eq(["steady"]).into());
+            let call = turn.tool_call(Tool::new("Count", &())).await?;
+            call.run_unasked(async |output| {
+                for line in 0..250 {
+                    output.show(line.to_string()).await?;
+                    world.sim.sleep(pause).await;
+                }
+                Ok(EndTurn)
+            })
+            .await
+        }));
+        let mut updates = Vec::new();
+        for pace in ["burst", "steady"] {
+            let (mut client, session) = world.open(agent.clone()).await;
+            client.turn(&session, pace).await;
+            assert_eq!(client.tools()[0].content.len(), 250);
+            updates.push(client.received().len());
+        }
+        assert_eq!(updates[0], updates[1]);
+    });
+}
