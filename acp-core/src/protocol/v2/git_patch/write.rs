@@ -36,7 +36,8 @@ pub(in crate::protocol::v2) fn write_diff(diff: &Diff) -> v2::Diff {
 /// `None` if no line has changed.
 fn write_patch(diff: &Diff, operation: &DiffOperation) -> Option<String> {
     let lines = InternedInput::new(diff.old_text.as_deref().unwrap_or_default(), &*diff.new_text);
-    let mut changes = imara_diff::Diff::compute(Algorithm::Histogram, &lines);
+    // `Histogram` reads the rest of the file again for each change, which takes seconds if there are many.
+    let mut changes = imara_diff::Diff::compute(Algorithm::Myers, &lines);
     changes.postprocess_lines(&lines);
     let hunks: Vec<_> = changes.hunks().collect();
     if hunks.is_empty() {
