@@ -98,19 +98,25 @@ pub(super) fn write_answer(hello: InitializeResponse) -> v2::InitializeResponse 
     answer
 }
 
-/// Whether `result` agrees to version 2. Some agents repeat whichever number they are sent, in an
-/// answer of version 1.
-pub(crate) fn is_answer(result: &Reply) -> bool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Outline {
-        protocol_version: ProtocolVersion,
-        info: Option<IgnoredAny>,
-        capabilities: Option<IgnoredAny>,
+/// As much of an answer to `initialize` as shows its version.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Outline {
+    protocol_version: ProtocolVersion,
+    info: Option<IgnoredAny>,
+    capabilities: Option<IgnoredAny>,
+}
+
+impl Outline {
+    /// Some agents repeat whichever number they are sent, in an answer of version 1.
+    pub(crate) fn is_v2(&self) -> bool {
+        self.protocol_version == ProtocolVersion::V2 && self.info.or(self.capabilities).is_some()
     }
-    result.parse().is_ok_and(|it: Outline| {
-        it.protocol_version == ProtocolVersion::V2 && it.info.or(it.capabilities).is_some()
-    })
+}
+
+/// Whether `result` agrees to version 2.
+pub(crate) fn is_answer(result: &Reply) -> bool {
+    result.parse().is_ok_and(|it: Outline| it.is_v2())
 }
 
 pub(crate) fn read_answer(answer: v2::InitializeResponse) -> InitializeResponse {

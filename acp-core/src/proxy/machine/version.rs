@@ -8,6 +8,8 @@ use acp_types::{
 use super::work::Report;
 use crate::error::{Error, Result};
 use crate::protocol::capabilities;
+#[cfg(feature = "v2")]
+use crate::protocol::v2::hello::Outline;
 use crate::rpc::{self, Payload};
 
 /// The agent's answer to `initialize`, and the ways in which its version differs from others.
@@ -52,21 +54,22 @@ pub(super) trait Version: Send {
 /// The member of `initialize`, and of its result, that names a version.
 pub(super) const MEMBER: &str = "protocolVersion";
 
-/// The version that the result of `initialize` names. The request only names the client's latest.
+/// The version of the result of `initialize`. The request only names the client's latest.
 ///
 /// Fails for one that this build cannot follow, since no turn in it would be cancelled or waited for.
 pub(super) fn agreed(hello: Payload<'_>) -> Result<Box<dyn Version>> {
+    let first = || Version1(hello.parse().ok().map(|it: InitializeResponse| it.agent_capabilities));
     match hello.member(MEMBER).and_then(|it| it.parse::<ProtocolVersion>().ok()) {
         #[cfg(feature = "v2")]
-        Some(ProtocolVersion::V2) => Ok(Box::new(super::version2::Version2::new(hello))),
+        Some(ProtocolVersion::V2) => Ok(match hello.parse().is_ok_and(|it: Outline| it.is_v2()) {
+            true => Box::new(super::version2::Version2::new(hello)),
+            false => Box::new(first()),
+        }),
         Some(version) if version > ProtocolVersion::V1 => Err(Error::other(format_args!(
             "the agent has chosen protocol version {version}, which this proxy was built without; \
              ask for an earlier one"
         ))),
-        _ => {
-            let hello = hello.parse::<InitializeResponse>().ok();
-            Ok(Box::new(Version1(hello.map(|hello| hello.agent_capabilities))))
-        }
+        _ => Ok(Box::new(first())),
     }
 }
 

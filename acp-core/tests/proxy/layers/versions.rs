@@ -28,8 +28,8 @@ fn a_prompt_that_is_sent_right_behind_initialize_gets_the_handler_of_the_agents_
             client.request("initialize", json!({ "protocolVersion": 2 })).await;
             let prompt = client.prompt(&json!("s"), "go").await;
             pass(&sim, 1).await;
-            let asked =
-                answer(&mut agent, "initialize", json!({ "protocolVersion": chosen })).await;
+            let hello = json!({ "protocolVersion": chosen, "capabilities": {} });
+            let asked = answer(&mut agent, "initialize", hello).await;
             assert_eq!(asked["protocolVersion"], 2);
             assert_eq!(
                 client.response(prompt).await["error"]["message"],

@@ -13,6 +13,18 @@ fn the_agents_answer_says_the_version_and_not_the_clients_request() {
     });
 }
 
+#[test]
+fn an_agent_of_version_1_that_repeats_the_clients_number_is_followed_in_version_1() {
+    simulate(async |sim| {
+        let repeated = json!({ "protocolVersion": 2, "agentCapabilities": {} });
+        let (pair, _) = greeted(Pair::new(&sim, &Proxy::new(), remote()), repeated).await;
+        // In version 2 this would be a turn, which the relay would cancel and wait for.
+        let Pair(client, mut agent) = pair.prompted().await.told("s", state("running")).await;
+        drop(client);
+        assert_eq!((agent.next().await, sim.now()), (None, Duration::ZERO));
+    });
+}
+
 /// A build without the feature `v2` takes version 2 the same way.
 #[test]
 fn a_version_that_the_proxy_cannot_follow_is_refused_with_the_reason() {
