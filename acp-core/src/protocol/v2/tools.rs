@@ -56,6 +56,7 @@ pub(super) fn write_contents(content: &[ToolCallContent]) -> Vec<v2::ToolCallCon
     content.iter().filter_map(write_content).collect()
 }
 
+/// All but its `_meta`, which is a patch of what the call had before.
 pub(super) fn read_call(call: v2::ToolCallUpdate) -> ToolCallUpdate {
     let mut update = ToolCallUpdate::new(call.tool_call_id);
     (update.title, update.name) =
@@ -68,7 +69,6 @@ pub(super) fn read_call(call: v2::ToolCallUpdate) -> ToolCallUpdate {
     update.status = from_patch(call.status, || v2::ToolCallStatus::Pending).and_then(read_status);
     update.content = from_patch(call.content, Vec::new)
         .map(|all| all.into_iter().flat_map(read_content).collect());
-    call.meta.apply(&mut update.meta);
     update.unknown = call.unknown;
     update
 }
