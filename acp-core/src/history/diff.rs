@@ -1,6 +1,6 @@
 //! Cuts a diff, which holds a whole file twice, down to its changes.
 
-use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use acp_types::{Diff, ToolCallContent};
@@ -79,21 +79,21 @@ fn hunks<'a>(old: &'a str, new: &'a str) -> Vec<(&'a str, &'a str)> {
     if old.len() <= WHOLE_BYTES || lines(old).max(lines(new)) > MOST_SPLIT_LINES {
         return vec![(old, new)];
     }
-    let (old_runs, mut places) = (runs(old), HashMap::<&str, Vec<usize>>::new());
-    for run in runs(new) {
-        places.entry(&new[run.clone()]).or_default().push(run.start);
-    }
+    let mut places: Vec<_> = runs(new).into_iter().map(|(hash, run)| (hash, run.start)).collect();
+    places.sort_unstable();
     let (mut hunks, mut from) = (Vec::new(), (0, 0));
     // Each cut is made in the middle of a common run, which leaves both sides their context.
-    for run in old_runs.into_iter().step_by(GAP_LINES / 2) {
+    for (hash, run) in runs(old).into_iter().step_by(GAP_LINES / 2) {
         let common = &old[run.clone()];
         let half = common.split_inclusive('\n').take(GAP_LINES / 2).map(str::len).sum::<usize>();
-        let all = places.get(common).map_or(&[][..], Vec::as_slice);
-        let later = &all[all.partition_point(|at| at + half <= from.1)..];
+        let later =
+            &places[places.partition_point(|(it, at)| (*it, at + half) <= (hash, from.1))..];
         // Where lines repeat, the right place is the one that keeps both texts most nearly in step.
         let in_step = (run.start + from.1).saturating_sub(from.0);
-        let around = later.partition_point(|at| *at < in_step).saturating_sub(1);
-        if let Some(place) = later[around..].iter().take(2).min_by_key(|at| at.abs_diff(in_step)) {
+        let around = later.partition_point(|place| *place < (hash, in_step)).saturating_sub(1);
+        let nearest = later[around..].iter().take(2).filter(|(it, _)| *it == hash);
+        let nearest = nearest.map(|(_, at)| *at).filter(|at| new[*at..].starts_with(common));
+        if let Some(place) = nearest.min_by_key(|at| at.abs_diff(in_step)) {
             let to = (run.start + half, place + half);
             hunks.push((&old[from.0..to.0], &new[from.1..to.1]));
             from = to;
@@ -107,12 +107,21 @@ fn hunks<'a>(old: &'a str, new: &'a str) -> Vec<(&'a str, &'a str)> {
     hunks.into_iter().map(|(old, new)| around_changes(old, new)).collect()
 }
 
-/// Where each run of [`GAP_LINES`] lines lies.
-fn runs(text: &str) -> Vec<Range<usize>> {
-    let starts: Vec<_> = std::iter::once(0)
-        .chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1))
-        .collect();
-    starts.windows(GAP_LINES + 1).map(|lines| lines[0]..lines[GAP_LINES]).collect()
+/// A hash of each run of [`GAP_LINES`] lines, and where it lies. Runs overlap, so their hashes are made
+/// from those of their lines.
+fn runs(text: &str) -> Vec<(u64, Range<usize>)> {
+    let (hasher, mut start) = (BuildHasherDefault::<DefaultHasher>::new(), 0);
+    let line = |at: usize| {
+        let line = std::mem::replace(&mut start, at + 1)..at + 1;
+        (hasher.hash_one(&text[line.clone()]), line)
+    };
+    let lines: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).map(line).collect();
+    let run = |lines: &[(u64, Range<usize>)]| {
+        let hash =
+            lines.iter().fold(0_u64, |all, (line, _)| all.rotate_left(5).wrapping_add(*line));
+        (hash, lines[0].1.start..lines[GAP_LINES - 1].1.end)
+    };
+    lines.windows(GAP_LINES).map(run).collect()
 }
 
 #[cfg(test)]
