@@ -1,20 +1,23 @@
 //! Replacing one piece of a text, whatever its line endings.
 
+use std::borrow::Cow;
+
+use memchr::memmem;
+
 use crate::error::{Error, Result};
 
 /// Models write `\n` whatever the file has, so the search ignores the difference. Everything outside
 /// the match is kept byte for byte, and `new` takes the ending of the line that it starts on.
 pub(super) fn replace_once(text: &str, old: &str, new: &str) -> Result<String> {
-    let unix = |text: &str| text.replace("\r\n", "\n");
     let (haystack, needle) = (unix(text), unix(old));
     if needle.is_empty() {
         return Err(Error::invalid_params("the text to replace is empty"));
     }
-    let at = haystack
-        .find(&needle)
+    let find_from = |start: usize| memmem::find(&haystack.as_bytes()[start..], needle.as_bytes());
+    let at = find_from(0)
         .ok_or_else(|| Error::invalid_params("the text to replace is not in the file"))?;
-    // From the far end, so that overlapping occurrences count too.
-    if haystack.rfind(&needle) != Some(at) {
+    // From the next byte, so that overlapping occurrences count too.
+    if find_from(at + 1).is_some() {
         return Err(Error::invalid_params("the text to replace occurs more than once"));
     }
 
@@ -24,9 +27,13 @@ pub(super) fn replace_once(text: &str, old: &str, new: &str) -> Result<String> {
     Ok([&text[..start], &unix(new).replace('\n', ending), &text[end..]].concat())
 }
 
+fn unix(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text.into() }
+}
+
 /// Maps an offset in the text without its `\r`s back.
 fn original_offset(text: &str, mut offset: usize) -> usize {
-    for (at, _) in text.match_indices("\r\n") {
+    for at in memmem::find_iter(text.as_bytes(), "\r\n") {
         if at >= offset {
             break;
         }
