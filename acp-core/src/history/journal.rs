@@ -210,8 +210,12 @@ impl Journal {
             }
         }
         for key in std::mem::take(&mut self.changed_tools) {
-            if let Some((number, call)) = self.tools.get(&key) {
-                self.unsaved.insert(*number, write_update(key.0.as_ref(), &call.clone().into()));
+            // The call is lent to its update, since its content may be large.
+            let Some((number, call)) = self.tools.remove(&key) else { continue };
+            let update = SessionUpdate::from(call);
+            self.unsaved.insert(number, write_update(key.0.as_ref(), &update));
+            if let SessionUpdate::ToolCall(call) = update {
+                self.tools.insert(key, (number, call));
             }
         }
     }
