@@ -30,6 +30,8 @@ const MOST_ENDED_BYTES: usize = 64 << 10;
 pub(super) struct Calls {
     /// Those that are open, or show a command that still runs.
     kept: BTreeMap<ToolKey, Call>,
+    /// The same, by when each has last changed.
+    by_age: BTreeMap<u64, ToolKey>,
     /// Those with additions that have not been passed on.
     waiting: BTreeSet<ToolKey>,
     /// The latest of the others, oldest first.
@@ -113,6 +115,7 @@ impl Calls {
     pub(super) fn new(limits: &Limits) -> Self {
         Self {
             kept: BTreeMap::new(),
+            by_age: BTreeMap::new(),
             waiting: BTreeSet::new(),
             ended: VecDeque::new(),
             dropped: RecentIds::new(limits.requests),
@@ -297,6 +300,7 @@ impl Calls {
         match self.kept.remove(key) {
             Some(call) => {
                 self.kept_bytes -= call.bytes + key.1.as_str().len();
+                self.by_age.remove(&call.changed_at);
                 (call, false)
             }
             None if let Some(place) = self.ended.iter().position(|(ended, _)| ended == key)
@@ -320,6 +324,7 @@ impl Calls {
         self.clock += 1;
         call.changed_at = self.clock;
         self.kept_bytes += call.bytes + key.1.as_str().len();
+        self.by_age.insert(call.changed_at, key.clone());
         self.kept.insert(key, call);
         self.make_room();
     }
@@ -328,11 +333,12 @@ impl Calls {
     fn make_room(&mut self) {
         while self.kept.len() > self.most_calls || self.kept_bytes > self.most_bytes {
             let needs_place = self.kept.len() > self.most_calls;
-            let rank = |call: &Call| (!needs_place && call.content.is_empty(), call.changed_at);
-            let Some((key, call)) = self.kept.iter_mut().min_by_key(|(_, call)| rank(call)) else {
-                return;
-            };
-            if !needs_place && let Some(bytes) = call.drop_oldest() {
+            let has_content =
+                |key: &&ToolKey| self.kept.get(key).is_some_and(|it| !it.content.is_empty());
+            let quietest = self.by_age.values().find(|key| needs_place || has_content(key));
+            let Some(key) = quietest.or(self.by_age.values().next()) else { return };
+            if !needs_place && let Some(bytes) = self.kept.get_mut(key).and_then(Call::drop_oldest)
+            {
                 self.kept_bytes -= bytes;
             } else {
                 let key = key.clone();
