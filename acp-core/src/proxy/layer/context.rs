@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use acp_types::{Method, Notification, ProtocolVersion, Request, RequestId};
 
-use super::handler::{Origin, Outcome, metered, session_in};
+use super::address::Address;
+use super::handler::{Origin, Outcome, metered};
 use super::host::Host;
 use super::shapes::Shape;
 use crate::error::{Error, Result};
@@ -42,8 +43,9 @@ impl<R: Request> Next<R> {
     /// If the answer is an error or does not decode, or if the request's `sessionId` has been changed.
     pub async fn run(self, request: R) -> Result<R::Response> {
         let frame = rpc::request(&self.origin.id, R::METHOD, &request)?;
-        drop(request);
-        let answer = self.context.pass_request(R::METHOD, self.origin.check(frame)?).await?;
+        drop((request, self.origin));
+        let answer =
+            self.context.pass_request(R::METHOD, self.context.address.check(frame)?).await?;
         self.context.read_answer::<R>(answer)
     }
 }
@@ -74,6 +76,7 @@ impl<R: Request> fmt::Debug for Next<R> {
 #[derive(Clone)]
 pub struct Context {
     pub(super) host: Arc<Host>,
+    pub(super) address: Arc<Address>,
     job: Ticket,
     from: Side,
     version: Option<ProtocolVersion>,
@@ -109,12 +112,12 @@ impl Context {
     /// If the answer is an error or does not decode, the type is another version's, a limit is reached, or the client
     /// has left.
     pub async fn request<R: Request>(&self, to: Side, request: R) -> Result<R::Response> {
-        let own = self.toward(to, Shape::of_request::<R>())?;
         // The machine gives it its id.
         let frame = rpc::request(&RequestId::Number(0), R::METHOD, &request)?;
         drop(request);
+        let own = self.toward(to, Shape::of_request::<R>(), &frame)?;
         let answer = if to == Side::Agent && R::METHOD == Method::SessionPrompt.name() {
-            let (own, session) = (own.clone(), session_in(&frame));
+            let (own, session) = (own.clone(), own.address.session.clone());
             let send = move |ticket| async move {
                 Self { stand_in: Some(ticket), ..own }.pass_request(R::METHOD, frame).await
             };
@@ -131,8 +134,8 @@ impl Context {
     ///
     /// If a layer refuses it, the type is another version's, it is too large, or the connection has ended.
     pub async fn notify<N: Notification>(&self, to: Side, notification: N) -> Result<()> {
-        let own = self.toward(to, Shape::of_notification::<N>())?;
         let frame = rpc::notification(N::METHOD, &notification)?;
+        let own = self.toward(to, Shape::of_notification::<N>(), &frame)?;
         match own.pass_notification(N::METHOD, frame).await? {
             Some(frame) => self.host.notify(to, frame).await,
             None => Ok(()),
@@ -142,7 +145,9 @@ impl Context {
     /// Takes a peer's message through the layers.
     pub(super) async fn run_job(host: Arc<Host>, job: Ticket, call: Call) -> Outcome {
         let Call { from, method, is_request, version, frame } = call;
-        let context = Self { host, job, from, version, place: None, is_own: false, stand_in: None };
+        let address = Address::of(&frame).into();
+        let context =
+            Self { host, address, job, from, version, place: None, is_own: false, stand_in: None };
         match is_request {
             true => context.pass_request(method, frame).await,
             false => context.pass_notification(method, frame).await,
@@ -150,14 +155,15 @@ impl Context {
     }
 
     /// The context of a message that this layer sends.
-    fn toward(&self, to: Side, message: Shape) -> Result<Self> {
+    fn toward(&self, to: Side, message: Shape, frame: &str) -> Result<Self> {
         if let Some(version) = message.version.filter(|it| Some(*it) != self.version) {
             return Err(Error::other(format_args!(
                 "a layer has sent {} in protocol version {version}, which is not the connection's",
                 message.method
             )));
         }
-        Ok(Self { from: to.other(), is_own: true, stand_in: None, ..self.clone() })
+        let address = Address::of(frame).into();
+        Ok(Self { address, from: to.other(), is_own: true, stand_in: None, ..self.clone() })
     }
 
     fn read_answer<R: Request>(&self, answer: Option<String>) -> Result<R::Response> {

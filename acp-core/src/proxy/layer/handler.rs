@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use acp_types::{Notification, Request, RequestId, SessionId, meter_lists};
+use acp_types::{Notification, Request, RequestId, meter_lists};
 use serde::de::DeserializeOwned;
 
 use super::context::{Context, Next};
 use super::shapes::Shape;
 use crate::budget::Reservation;
 use crate::error::{Error, Result};
-use crate::rpc::{self, Head, Message};
+use crate::rpc::{self, Message};
 use crate::runtime::BoxFuture;
 use crate::sync::guarded;
 
@@ -52,9 +52,10 @@ impl Handler {
         Self::new(Shape::of_notification::<N>(), move |frame, context| {
             let handler = handler.clone();
             async move {
-                let (notification, origin) = decode(frame, N::METHOD, &context)?;
+                let (notification, _origin) = decode(frame, N::METHOD, &context)?;
+                let address = context.address.clone();
                 let passed = handler(notification, context).await?;
-                passed.map(|it| origin.check(rpc::notification(N::METHOD, &it)?)).transpose()
+                passed.map(|it| address.check(rpc::notification(N::METHOD, &it)?)).transpose()
             }
         })
     }
@@ -71,24 +72,7 @@ impl Handler {
 pub(super) struct Origin {
     /// Null for a notification.
     pub(super) id: RequestId,
-    session: Option<SessionId>,
     _lists: Reservation,
-}
-
-impl Origin {
-    /// Returns the `frame` that takes the message's place, if that is in the same session. Otherwise no cancel
-    /// or takeover would find it.
-    pub(super) fn check(self, frame: String) -> Result<String> {
-        if session_in(&frame) == self.session {
-            Ok(frame)
-        } else {
-            Err(Error::other("a layer must not change the sessionId of a message"))
-        }
-    }
-}
-
-pub(super) fn session_in(frame: &str) -> Option<SessionId> {
-    Head::of(frame)?.session()
 }
 
 fn decode<T: DeserializeOwned>(
@@ -106,7 +90,7 @@ fn decode<T: DeserializeOwned>(
         };
         Ok((id, decoded.map_or_else(|| params.parse(), Ok)?))
     })?;
-    Ok((params, Origin { id, session: session_in(&frame), _lists: lists }))
+    Ok((params, Origin { id, _lists: lists }))
 }
 
 /// Runs `decode`, and counts the lists that it makes. Those can take many times as much as their text, which

@@ -1,5 +1,6 @@
 //! Async, typed handlers for the messages that pass a proxy.
 
+mod address;
 mod context;
 mod handler;
 mod host;
