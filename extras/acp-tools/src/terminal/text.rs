@@ -10,8 +10,12 @@ fn is_active(c: char) -> bool {
 /// Copies the runs between the characters that `replace` has something to say about.
 fn replace_each(text: &str, replace: impl Fn(char) -> Option<String>) -> Cow<'_, str> {
     // The first bytes of all active characters. Most text has none but its line breaks.
-    let suspects =
-        text.bytes().enumerate().filter(|(_, byte)| matches!(byte, ..0x20 | 0x7F | 0xC2 | 0xE2));
+    let is_suspect = |byte: u8| matches!(byte, ..0x20 | 0x7F | 0xC2 | 0xE2);
+    // Unlike `any`, this never stops early, and so compiles to vector instructions.
+    if !text.bytes().fold(false, |found, byte| found | is_suspect(byte)) {
+        return text.into();
+    }
+    let suspects = text.bytes().enumerate().filter(|(_, byte)| is_suspect(*byte));
     let (mut out, mut copied) = (String::new(), 0);
     for (at, c) in suspects.filter_map(|(at, _)| Some((at, text[at..].chars().next()?))) {
         if let Some(replacement) = replace(c) {
