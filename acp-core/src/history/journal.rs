@@ -9,9 +9,9 @@ use super::diff;
 use super::entry::{write_keyed, write_turn_end, write_update};
 use super::updates::{self, Text};
 use crate::error::Error;
-use crate::protocol::carried::Carried;
+use crate::protocol::carried::{Carried, Gist};
 use crate::protocol::content::terminal_of;
-use crate::protocol::event::{Event, ToolKey, UserMessage, user_message_id};
+use crate::protocol::event::{Event, News, ToolKey, UserMessage, user_message_id};
 use crate::protocol::ongoing::is_open;
 use crate::store::{Batch, Record, Snapshot};
 
@@ -73,11 +73,7 @@ impl Journal {
             }
             Event::Steered(message) => self.record_message(message),
             Event::Update(news) if let Some(text) = Text::of(news) => self.record_text(text),
-            Event::Update(news) => {
-                news.other()
-                    .into_iter()
-                    .for_each(|update| self.record_update(news.speaker, update));
-            }
+            Event::Update(news) => self.record_update(news),
             Event::Opened(_) | Event::Terminal { .. } | Event::Activity(_) => {}
             Event::TurnEnded(result) => {
                 self.serialize_changes();
@@ -114,7 +110,8 @@ impl Journal {
         self.text = Some((more.into_owned(), true));
     }
 
-    fn record_update(&mut self, speaker: Option<&SessionId>, update: &SessionUpdate) {
+    fn record_update(&mut self, news: News<'_>) {
+        let (speaker, Some(update)) = (news.speaker, news.other()) else { return };
         match update {
             SessionUpdate::ToolCall(call) => {
                 let (mut call, number) = (call.clone(), self.next_number());
@@ -135,9 +132,9 @@ impl Journal {
             // Commands are announced afresh whenever a session is opened, and a notice is no history.
             SessionUpdate::AvailableCommandsUpdate(_) | SessionUpdate::Notice(_) => {}
             other => {
-                match Carried::of(other) {
-                    Some(Carried::Commands) => return,
-                    Some(Carried::Call(id)) => self.stop_folding((speaker.cloned(), id)),
+                match news.carried.and_then(Carried::gist) {
+                    Some(Gist::Commands) => return,
+                    Some(Gist::Call(id)) => self.stop_folding((speaker.cloned(), id)),
                     _ => {}
                 }
                 self.push(write_update(speaker, other));

@@ -6,7 +6,8 @@ use acp_types::StopReason;
 
 use super::entry::{Entry, read_turn_end};
 use super::updates::{self, Text};
-use crate::protocol::event::Place;
+use crate::protocol::carried::Carried;
+use crate::protocol::event::{News, Place};
 use crate::protocol::ongoing::{Ongoing, OngoingKey};
 use crate::protocol::turn_end::TurnEnd;
 
@@ -63,9 +64,12 @@ impl Replayer {
         self.text.take().map(|(text, place)| Entry { place, ..text.into_entry() })
     }
 
-    fn note_open(&mut self, Entry { speaker, update, .. }: &Entry) {
-        if let Some((ongoing, is_open)) = Ongoing::of(update) {
-            let key = (speaker.clone(), ongoing);
+    fn note_open(&mut self, entry: &Entry) {
+        let carried = Carried::read(&entry.update).ok().flatten();
+        if let Some((ongoing, is_open)) =
+            Ongoing::of(News { carried: carried.as_ref(), ..entry.news() })
+        {
+            let key = (entry.speaker.clone(), ongoing);
             _ = if is_open { self.open.insert(key) } else { self.open.remove(&key) };
         }
     }

@@ -137,30 +137,7 @@ pub(crate) fn check_update(update: &SessionUpdate) -> Result<()> {
             plan: PlanUpdateContent::Markdown(plan), ..
         }) => plan.path.iter().try_for_each(|path| check_absolute("plan.path", path)),
         SessionUpdate::SubagentUpdate(subagent) => check_subagent(subagent),
-        #[cfg(feature = "v2")]
-        SessionUpdate::Unknown(carrier) if carrier.tag() == v2::CARRIER_TAG => {
-            check_carried(update)
-        }
         _ => Ok(()),
-    }
-}
-
-/// An update in the form of version 2 must not say what the library keeps track of.
-#[cfg(feature = "v2")]
-fn check_carried(carrier: &SessionUpdate) -> Result<()> {
-    use v2::SessionUpdate::*;
-    match carrier.to_v2() {
-        None => Err(Error::invalid_params("update: not one of version 2")),
-        Some(
-            update @ (StateUpdate(_)
-            | ReplayComplete(_)
-            | ConfigOptionUpdate(_)
-            | SubagentUpdate(_)),
-        ) => Err(Error::invalid_params(format!(
-            "update: `{}` cannot be sent in the form of version 2",
-            update.tag()
-        ))),
-        Some(_) => Ok(()),
     }
 }
 

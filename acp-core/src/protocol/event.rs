@@ -4,6 +4,7 @@ use std::path::Path;
 
 use acp_types::*;
 
+use super::carried::Carried;
 use super::request::OpenKind;
 use crate::error::Result;
 
@@ -78,6 +79,8 @@ pub enum Update<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct News<'a> {
     pub(crate) update: Update<'a>,
+    /// What `update` carries, once the session has read that.
+    pub(crate) carried: Option<&'a Carried>,
     /// The subagent that it is from, if it is not the session's own.
     pub(crate) speaker: Option<&'a SessionId>,
     /// Of the notification. The history does not keep it.
@@ -101,7 +104,14 @@ pub(crate) struct Place {
 
 impl<'a> From<Update<'a>> for News<'a> {
     fn from(update: Update<'a>) -> Self {
-        Self { update, speaker: None, meta: None, place: Place::default(), offers_cancel: false }
+        Self {
+            update,
+            carried: None,
+            speaker: None,
+            meta: None,
+            place: Place::default(),
+            offers_cancel: false,
+        }
     }
 }
 
@@ -114,6 +124,11 @@ impl<'a> From<&'a SessionUpdate> for News<'a> {
 impl<'a> News<'a> {
     pub(crate) fn of(speaker: Option<&'a SessionId>, update: &'a SessionUpdate) -> Self {
         Self { speaker, ..update.into() }
+    }
+
+    /// The same news, with `update` in the place of its own.
+    pub(crate) fn saying(self, update: &'a SessionUpdate) -> Self {
+        Self { update: Update::Other(update), carried: None, ..self }
     }
 
     /// The update, unless it is in one of the forms for plain text.

@@ -3,6 +3,8 @@
 
 use acp_types::*;
 
+use super::event::News;
+
 const CANCELLED: &str = "cancelled";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,9 +18,9 @@ pub(crate) enum Ongoing {
 pub(crate) type OngoingKey = (Option<SessionId>, Ongoing);
 
 impl Ongoing {
-    /// What `update` starts or ends, and whether that is open afterwards.
-    pub(crate) fn of(update: &SessionUpdate) -> Option<(Self, bool)> {
-        match update {
+    /// What `news` starts or ends, and whether that is open afterwards.
+    pub(crate) fn of(news: News<'_>) -> Option<(Self, bool)> {
+        match news.other()? {
             SessionUpdate::CompactionUpdate(it) => {
                 let is_open = it.status == CompactionStatus::InProgress;
                 Some((Self::Compaction(it.compaction_id.clone()), is_open))
@@ -26,28 +28,8 @@ impl Ongoing {
             SessionUpdate::SubagentUpdate(it) => {
                 Some((Self::Subagent(it.session_id.clone()), is_working(&it.state)?))
             }
-            #[cfg(feature = "v2")]
-            SessionUpdate::Unknown(_) => Self::of_carried(update.to_v2()?),
+            SessionUpdate::Unknown(_) => news.carried?.ongoing(),
             other => tool_status(other).and_then(|(id, it)| Some((Self::Tool(id.clone()), it?))),
-        }
-    }
-
-    #[cfg(feature = "v2")]
-    fn of_carried(update: v2::SessionUpdate) -> Option<(Self, bool)> {
-        use v2::SessionUpdate::{CompactionUpdate, ToolCallUpdate};
-        use v2::ToolCallStatus::{Cancelled, Completed, Failed};
-        match update {
-            ToolCallUpdate(v2::ToolCallUpdate {
-                tool_call_id, status: Patch::Set(status), ..
-            }) => {
-                Some((Self::Tool(tool_call_id), !matches!(status, Completed | Failed | Cancelled)))
-            }
-            CompactionUpdate(v2::CompactionUpdate {
-                compaction_id,
-                status: Patch::Set(status),
-                ..
-            }) => Some((Self::Compaction(compaction_id), status == CompactionStatus::InProgress)),
-            _ => None,
         }
     }
 

@@ -35,10 +35,8 @@ impl Presenter for PlainPresenter {
     fn render(&mut self, codec: &Codec, session: &SessionId, event: Event<'_>) -> Result<Frames> {
         match event {
             #[cfg(feature = "v2")]
-            Event::Update(news)
-                if let Some(carried) = news.other().and_then(SessionUpdate::to_v2) =>
-            {
-                self.unpack(codec, session, news, carried)
+            Event::Update(news) if let Some(carried) = news.carried => {
+                self.unpack(codec, session, news, carried.0.clone())
             }
             Event::Update(news) => self.update(codec, session, news),
             Event::Terminal { speaker, id, news } => {
@@ -69,7 +67,7 @@ impl PlainPresenter {
     fn update(&mut self, codec: &Codec, session: &SessionId, news: News<'_>) -> Result<Frames> {
         // Only a patch has a use for line numbers.
         if let Some(update) = news.other().and_then(without_first_lines) {
-            return self.update(codec, session, News { update: Update::Other(&update), ..news });
+            return self.update(codec, session, news.saying(&update));
         }
         let id = news.speaker.unwrap_or(session);
         // It is written even if a plainer form takes its place, since the history must be able to keep it.
@@ -126,8 +124,7 @@ impl PlainPresenter {
         // Nothing would send what waits, and this client cannot take a message back.
         updates.extend(unpacker.flush().into_iter().map(|(_, update)| update));
         for update in updates.iter().filter(|update| update.tag() != v2::CARRIER_TAG) {
-            let more =
-                self.update(codec, session, News { update: Update::Other(update), ..news })?;
+            let more = self.update(codec, session, news.saying(update))?;
             more.into_iter().for_each(|frame| frames.push(frame));
         }
         frames.event_bytes = event_bytes;

@@ -12,6 +12,7 @@ use super::replayed::Replayed;
 use super::shown_calls::{CallChange, ShownCalls};
 use super::{settings, tools};
 use crate::error::{Error, Result};
+use crate::protocol::carried::Gist;
 use crate::protocol::codec::{Codec, Frames, Presenter};
 use crate::protocol::event::{
     Activity, Event, News, Opened, TerminalNews, Update, UserMessage, user_message_id,
@@ -186,28 +187,14 @@ impl StatePresenter {
                 options.into()
             }
             CurrentModeUpdate(_) => return Ok(None),
-            Unknown(it) if it.tag() == v2::CARRIER_TAG => self.carried(news.speaker, update)?,
+            Unknown(_) if let Some(carried) = news.carried => {
+                if let Some(Gist::Call(id)) = carried.gist() {
+                    self.calls.forget_content((news.speaker.cloned(), id));
+                }
+                carried.0.clone()
+            }
             same => recast(same)?,
         }))
-    }
-
-    /// An update that the agent has written in this version's own form.
-    fn carried(
-        &mut self,
-        speaker: Option<&SessionId>,
-        carrier: &SessionUpdate,
-    ) -> Result<v2::SessionUpdate> {
-        let update =
-            carrier.to_v2().ok_or_else(|| Error::invalid_params("update: not one of version 2"))?;
-        if let v2::SessionUpdate::ToolCallUpdate(v2::ToolCallUpdate { tool_call_id, .. })
-        | v2::SessionUpdate::ToolCallContentChunk(v2::ToolCallContentChunk {
-            tool_call_id,
-            ..
-        }) = &update
-        {
-            self.calls.forget_content((speaker.cloned(), tool_call_id.clone()));
-        }
-        Ok(update)
     }
 }
 

@@ -13,7 +13,7 @@ use super::state::{Owner, OwnerPhase, Presence, Session, TurnStage};
 use crate::agent::machine::message::{ClientInfo, ConnectionId, ToConnection};
 use crate::error::{Error, Result};
 use crate::limits::at_most;
-use crate::protocol::carried::Carried;
+use crate::protocol::carried::{Carried, Gist};
 use crate::protocol::content;
 use crate::protocol::event::{Event, News, Place, Update};
 use crate::protocol::messages::OpenMessages;
@@ -38,8 +38,9 @@ impl Session {
         news: News<'_>,
         remembers_id: bool,
     ) -> Poll<Result<()>> {
-        if let Some(Carried::Plain(update)) = news.other().and_then(Carried::of) {
-            return self.send_news(fence, News { update: Update::Other(&update), ..news }, false);
+        let carried = news.other().map_or(Ok(None), Carried::read)?;
+        if let Some(Gist::Plain(update)) = carried.as_ref().and_then(Carried::gist) {
+            return self.send_news(fence, news.saying(&update), false);
         }
         let is_live = !matches!(fence, Fence::Replay(_));
         if is_live {
@@ -47,7 +48,8 @@ impl Session {
         }
         let speaker = self.speaker(fence.ticket());
         let place = Place { is_replayed: !is_live, ..news.place };
-        let news = News { speaker: news.speaker.or(speaker.as_ref()), place, ..news };
+        let speaker = news.speaker.or(speaker.as_ref());
+        let news = News { carried: carried.as_ref(), speaker, place, ..news };
         match news.other().filter(|_| news.speaker.is_none()) {
             // The answer to a load gives the present settings.
             Some(SessionUpdate::CurrentModeUpdate(_) | SessionUpdate::ConfigOptionUpdate(_))
@@ -69,7 +71,7 @@ impl Session {
             Some(SessionUpdate::SessionInfoUpdate(info))
                 if let Some(update) = self.with_fixed_title(info) =>
             {
-                self.send_news(fence, News { update: Update::Other(&update), ..news }, false)
+                self.send_news(fence, news.saying(&update), false)
             }
             _ => {
                 ready!(self.poll_room(fence))?;
@@ -85,8 +87,11 @@ impl Session {
     /// Adds an update to the history that the client is not sent, since it has a better form of it.
     /// Once the turn's work has stopped, it does nothing.
     pub fn record(&mut self, turn: Ticket, update: &SessionUpdate) {
-        if self.check_fence(Fence::Hold(turn)).is_ok() && content::check_update(update).is_ok() {
-            self.add_to_journal(Event::Update(News::of(self.speaker(turn).as_ref(), update)), 0);
+        let checked = self.check_fence(Fence::Hold(turn)).and(content::check_update(update));
+        if let Ok(carried) = checked.and(Carried::read(update)) {
+            let speaker = self.speaker(turn);
+            let news = News { carried: carried.as_ref(), ..News::of(speaker.as_ref(), update) };
+            self.add_to_journal(Event::Update(news), 0);
             self.write_if_due();
         }
     }

@@ -80,7 +80,7 @@ impl Session {
 
     /// A tool call or the like stays with the work that opened it, whichever work reports on it later.
     pub(super) fn note_ongoing(&mut self, work: Ticket, news: News<'_>) {
-        let Some((ongoing, is_open)) = news.other().and_then(Ongoing::of) else { return };
+        let Some((ongoing, is_open)) = Ongoing::of(news) else { return };
         let key = (news.speaker.cloned(), ongoing);
         if is_open {
             self.outstanding.get_or_insert_default().ongoing.entry(key).or_insert((work, false));
