@@ -279,6 +279,8 @@ impl ClientMachine {
 
     /// No more events come. An opening or a turn that is still running fails with `cause`.
     pub(super) fn end_session(&mut self, key: SessionKey, cause: &Error) {
+        #[cfg(feature = "v2")]
+        self.flush_waiting(key);
         let Some(session) = self.sessions.get(&key).filter(|session| !session.has_ended()) else {
             return;
         };
@@ -304,8 +306,6 @@ impl ClientMachine {
             }
             Phase::Turn { request, .. } => {
                 self.rpc.pending.remove(&request);
-                #[cfg(feature = "v2")]
-                self.flush_waiting(key);
                 self.end_turn(key, Err(cause.clone()), 0);
                 #[cfg(feature = "v2")]
                 self.fail_held(key, cause);

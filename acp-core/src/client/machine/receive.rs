@@ -113,6 +113,9 @@ impl ClientMachine {
             self.time_out_turn(key);
             self.send_queued_opening(key);
         }
+        while let Some(key) = self.content_delays.pop_due(now) {
+            self.wake_reader(key);
+        }
         while let Some(id) = self.spread_answers.pop_due(now) {
             let cause =
                 "the agent's answer is spread over several lines, and a message must be one";

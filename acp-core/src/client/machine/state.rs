@@ -129,6 +129,8 @@ pub struct ClientMachine {
     pub(super) url_elicitations: RecentIds<SessionKey>,
     /// When a cancelled turn must have ended, or a queued opening waits no longer.
     pub(super) timers: Timers<SessionKey>,
+    /// Until when a session's tool content waits for more, even if its reader has nothing else.
+    pub(super) content_delays: Timers<SessionKey>,
 
     /// What `early_news` and all inboxes hold.
     pub(super) unread_bytes: usize,
@@ -282,6 +284,7 @@ impl ClientMachine {
             mcp_requests: BTreeMap::new(),
             url_elicitations: RecentIds::new(limits.requests),
             timers: Timers::new(),
+            content_delays: Timers::new(),
             unread_bytes: 0,
             awaited: BTreeSet::new(),
             starved: BTreeSet::new(),
@@ -319,6 +322,11 @@ impl ClientMachine {
 
     /// When to call [`handle_timeout`](Self::handle_timeout).
     pub fn poll_deadline(&self) -> Option<Duration> {
+        self.agents_deadline().into_iter().chain(self.content_delays.next_deadline()).min()
+    }
+
+    /// The next time by which the agent must have sent something.
+    pub(super) fn agents_deadline(&self) -> Option<Duration> {
         self.timers.next_deadline().into_iter().chain(self.spread_answers.next_deadline()).min()
     }
 

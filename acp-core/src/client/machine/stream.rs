@@ -33,7 +33,9 @@ impl ClientMachine {
             }
         }
         #[cfg(feature = "v2")]
-        if session.reading.as_ref().is_some_and(|reading| reading.has_waiting()) {
+        if session.reading.as_ref().is_some_and(|reading| reading.has_waiting())
+            && !self.content_delays.is_set(&key)
+        {
             self.flush_waiting(key);
             return self.read(key);
         }
@@ -83,7 +85,7 @@ impl ClientMachine {
             && (self.unread_bytes <= limits.unread_bytes_soft
                 || (!self.starved.is_empty() && self.unread_bytes <= limits.unread_bytes_hard / 2)
                 || !self.awaited.is_empty()
-                || self.poll_deadline().is_some()
+                || self.agents_deadline().is_some()
                 || self.is_sender_waiting)
     }
 
@@ -95,7 +97,7 @@ impl ClientMachine {
     /// Updates may come outside any turn (GAP-10), and after a cancel (CANCEL-6).
     pub(super) fn receive_update(&mut self, notification: Box<SessionNotification>, bytes: usize) {
         let key = self.keys.get(&notification.session_id).copied();
-        let Some(key) = key.filter(|key| self.poll_deadline().is_none() || !self.is_queued(*key))
+        let Some(key) = key.filter(|key| self.agents_deadline().is_none() || !self.is_queued(*key))
         else {
             return self.receive_news(News::Update(notification), bytes);
         };

@@ -101,6 +101,34 @@ fn appended_content_costs_in_proportion_and_all_of_it_comes() {
 }
 
 #[test]
+fn appended_content_costs_in_proportion_for_a_reader_that_keeps_up_too() {
+    for hangs_up in [false, true] {
+        simulate(async |sim| {
+            let (_connection, mut session, mut agent) = open(&sim, client()).await;
+            let appending = async {
+                for _ in 0..500 {
+                    append(&mut agent, "x").await;
+                    sim.sleep(Duration::from_micros(1)).await;
+                }
+                if hangs_up {
+                    agent.close().await;
+                }
+            };
+            let reading = async {
+                let (mut view, mut updates) = (session.view(), 0);
+                while texts(&view) != ["x".repeat(500)] {
+                    view.apply(&session.next().await.unwrap());
+                    updates += 1;
+                }
+                updates
+            };
+            let ((), updates) = join(appending, reading).await;
+            assert!(updates < 50 && sim.now() < Duration::from_millis(10), "{updates}");
+        });
+    }
+}
+
+#[test]
 fn the_content_that_is_kept_of_a_call_is_bounded() {
     simulate(async |sim| {
         let mut limits = Limits::default();

@@ -59,11 +59,11 @@ impl ClientMachine {
             (update, speaker) => {
                 // Nearly every update makes one other, which then needs no list.
                 let (mut first, mut more) = (None, Vec::new());
-                reading.unpacker.unpack(speaker, update, bytes, |it| {
+                let delay = reading.unpacker.unpack(speaker, update, bytes, |it| {
                     if first.is_none() { first = Some(it) } else { more.push(it) }
                 });
-                if reading.unpacker.has_waiting() {
-                    self.wake_reader(key);
+                if let Some(delay) = delay {
+                    self.content_delays.set(key, self.now.saturating_add(delay));
                 }
                 for update in first.into_iter().chain(more) {
                     self.push_unpacked(

@@ -3,6 +3,7 @@
 //! A terminal of the agent's is shown as its text, since a client cannot ask for its output.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use acp_types::*;
 
@@ -19,6 +20,9 @@ use crate::recent::RecentIds;
 /// Up to this size, content is passed on with each addition. Past it, additions wait until they make
 /// up a quarter of the whole, which keeps the cost of a burst in proportion to its length.
 const SMALL_BYTES: usize = 4 << 10;
+/// Additions that stay below that wait for as long as the whole would take at this rate. So however fast they
+/// are read, passing them on takes a bounded share of the time.
+const BYTES_PER_MICROSECOND: usize = 50;
 /// So many calls follow one terminal. Each gets a copy of its output with every change.
 const MOST_SHOWING: usize = 4;
 /// A chunk may trail the end of its call, so this many are kept past their end.
@@ -252,6 +256,12 @@ impl Calls {
 
     pub(super) fn has_waiting(&self) -> bool {
         !self.waiting.is_empty()
+    }
+
+    /// How long additions may wait.
+    pub(super) fn delay(&self) -> Duration {
+        let bytes = self.kept_bytes + self.screens.running_bytes();
+        Duration::from_micros((bytes / BYTES_PER_MICROSECOND) as u64)
     }
 
     pub(super) fn flush(&mut self) -> Unpacked {

@@ -7,6 +7,8 @@ mod calls;
 mod messages;
 mod screens;
 
+use std::time::Duration;
+
 use acp_types::*;
 
 use self::calls::Calls;
@@ -41,14 +43,17 @@ impl Unpacker {
 
     /// Gives `out` what stands for `update`, which holds about `bytes`. A message that is rewritten
     /// has no such form, and so is first emptied by an update that [carries](SessionUpdate::to_v2) one.
+    ///
+    /// If content begins to wait with this update, it returns how soon that is to be [flushed](Self::flush).
     pub(crate) fn unpack(
         &mut self,
         speaker: Option<&SessionId>,
         update: v2::SessionUpdate,
         bytes: usize,
         mut out: impl FnMut(SessionUpdate),
-    ) {
+    ) -> Option<Duration> {
         use v2::SessionUpdate::*;
+        let was_waiting = self.has_waiting();
         let (messages, calls) = (&mut self.messages, &mut self.calls);
         match update {
             UserMessageChunk(it) => out(messages.chunk(speaker, Author::User, it)),
@@ -74,6 +79,7 @@ impl Unpacker {
             TerminalOutputChunk(it) => calls.append_output(speaker, &it).into_iter().for_each(out),
             other => self.convert(speaker, other).into_iter().for_each(out),
         }
+        (self.has_waiting() && !was_waiting).then(|| self.calls.delay())
     }
 
     /// The request of version 1 for a question. `own_id` names its tool call, if it is about none.

@@ -62,6 +62,11 @@ impl Screens {
         screen.output.len()
     }
 
+    /// The output of the commands that still run.
+    pub(super) fn running_bytes(&self) -> usize {
+        self.0.iter().filter(|screen| !screen.has_exited).map(|screen| screen.output.len()).sum()
+    }
+
     /// One that is unknown may be yet to come.
     pub(super) fn has_exited(&self, speaker: Option<&SessionId>, id: &TerminalId) -> bool {
         self.find(speaker, id).is_some_and(|screen| screen.has_exited)
