@@ -74,7 +74,10 @@ impl Journal {
             Event::Steered(message) => self.record_message(message),
             Event::Update(news) if let Some(text) = Text::of(news) => self.record_text(text),
             Event::Update(news) => self.record_update(news),
-            Event::Opened(_) | Event::Terminal { .. } | Event::Activity(_) => {}
+            Event::Opened(_)
+            | Event::Terminal { .. }
+            | Event::Activity(_)
+            | Event::DelayEnded { .. } => {}
             Event::TurnEnded(result) => {
                 self.serialize_changes();
                 // Those that are still open run in the background.

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use acp_types::*;
 use serde::Serialize;
@@ -98,11 +99,13 @@ pub(crate) struct Frames {
     more: Vec<String>,
     /// About what the event adds to the history, whatever is sent for it.
     pub(crate) event_bytes: usize,
+    /// If the presenter has begun to hold content back: how soon it is to be given [`Event::DelayEnded`].
+    pub(crate) delay: Option<Duration>,
 }
 
 impl Frames {
     pub(crate) fn one(frame: String) -> Self {
-        Self { event_bytes: frame.len(), first: Some(frame), more: Vec::new() }
+        Self { event_bytes: frame.len(), first: Some(frame), more: Vec::new(), delay: None }
     }
 
     pub(crate) fn push(&mut self, frame: String) {
@@ -111,6 +114,11 @@ impl Frames {
             None => self.first = Some(frame),
             Some(_) => self.more.push(frame),
         }
+    }
+
+    #[cfg(feature = "v2")]
+    pub(crate) fn append(&mut self, more: Self) {
+        more.into_iter().for_each(|frame| self.push(frame));
     }
 
     pub(crate) fn into_iter(self) -> impl Iterator<Item = String> {

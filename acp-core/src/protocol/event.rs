@@ -27,6 +27,10 @@ pub(crate) enum Event<'a> {
     /// The turn has begun to wait for the user, or goes on again.
     Activity(Activity),
     TurnEnded(&'a Result<PromptResponse>),
+    /// What the presenter has [held back](super::codec::Frames::delay) is due.
+    DelayEnded {
+        is_replayed: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -45,6 +45,10 @@ impl Presenter for PlainPresenter {
             Event::TurnEnded(ending) => {
                 codec.update(session, &TurnEnd::of(ending).to_update(), None).map(Frames::one)
             }
+            #[cfg(feature = "v2")]
+            Event::DelayEnded { .. } => self.held_back(codec, session, None),
+            #[cfg(not(feature = "v2"))]
+            Event::DelayEnded { .. } => Ok(Frames::default()),
             // The client knows these from its own requests and from the agent's.
             Event::Opened(_) | Event::TurnStarted(_) | Event::Steered(_) | Event::Activity(_) => {
                 Ok(Frames::default())
@@ -116,18 +120,35 @@ impl PlainPresenter {
         news: News<'_>,
         carried: v2::SessionUpdate,
     ) -> Result<Frames> {
-        let mut frames = Frames::default();
         let event_bytes = codec.update(session, &carried, None)?.len();
         let unpacker = self.unpacker.get_or_insert_with(|| Box::new(Unpacker::new(&codec.limits)));
         let mut updates = Vec::new();
-        unpacker.unpack(news.speaker, carried, event_bytes, |update| updates.push(update));
-        // Nothing would send what waits, and this client cannot take a message back.
-        updates.extend(unpacker.flush().into_iter().map(|(_, update)| update));
+        let delay = unpacker.unpack(news.speaker, carried, event_bytes, |it| updates.push(it));
+        let mut frames = Frames::default();
+        // This client cannot take a message back.
         for update in updates.iter().filter(|update| update.tag() != v2::CARRIER_TAG) {
-            let more = self.update(codec, session, news.saying(update))?;
-            more.into_iter().for_each(|frame| frames.push(frame));
+            frames.append(self.update(codec, session, news.saying(update))?);
         }
-        frames.event_bytes = event_bytes;
+        // The notification's `_meta` needs a frame to go with.
+        if news.meta.is_some() {
+            frames.append(self.held_back(codec, session, news.meta)?);
+        }
+        (frames.event_bytes, frames.delay) = (event_bytes, delay);
+        Ok(frames)
+    }
+
+    #[cfg(feature = "v2")]
+    fn held_back(
+        &mut self,
+        codec: &Codec,
+        session: &SessionId,
+        meta: Option<&Meta>,
+    ) -> Result<Frames> {
+        let mut frames = Frames::default();
+        for (speaker, update) in self.unpacker.as_mut().map(|it| it.flush()).unwrap_or_default() {
+            let news = News { meta, ..News::of(speaker.as_ref(), &update) };
+            frames.append(self.update(codec, session, news)?);
+        }
         Ok(frames)
     }
 }

@@ -53,6 +53,7 @@ impl Presenter for StatePresenter {
                 codec.update(speaker.unwrap_or(session), &terminal(id, news), None).map(Frames::one)
             }
             Event::Activity(activity) => frame(state(Some(activity))).map(Frames::one),
+            Event::DelayEnded { .. } => Ok(Frames::default()),
             Event::TurnEnded(ending) => {
                 let idle = idle(ending);
                 let mut bare = v2::IdleStateUpdate::new();

@@ -162,3 +162,65 @@ fn what_the_library_keeps_track_of_is_refused() {
         assert_eq!(world.notes().len(), 4);
     });
 }
+
+const CHUNKS: usize = 300;
+
+/// Adds many chunks to a call that has ended, so that no later update of it brings them along. Then it does
+/// what the prompt says.
+fn chunking(world: &World) -> Arc<AgentServer> {
+    serving(world.agent(async |turn, _| {
+        turn.update(native(status("completed"))).await?;
+        for _ in 0..CHUNKS {
+            turn.update(native(more("x"))).await?;
+        }
+        match turn.texts().next() {
+            Some("wait") => pending().await,
+            Some("ask") => drop(turn.run_tool(Tool::new("Go on", &()), async |_| Ok(())).await?),
+            Some("replace") => {
+                turn.update(types::ToolCallUpdate::new("call").with_content(["all".into()])).await?
+            }
+            _ => {}
+        }
+        Ok(EndTurn)
+    }))
+}
+
+#[test]
+fn many_chunks_cost_a_client_of_version_1_few_updates_and_none_is_left_waiting() {
+    for next in ["wait", "ask", "return"] {
+        simulate(async |world| {
+            let (mut client, session) = world.open(chunking(&world)).await;
+            let turn = client.prompt(&session, next).await;
+            match next {
+                "wait" => client.until(|it| update(it)["content"][CHUNKS - 1].is_object()).await,
+                "ask" => client.expect("session/request_permission").await,
+                _ => client.response(turn).await,
+            };
+            assert_eq!(client.tools()[0].content.len(), CHUNKS);
+            assert!(client.received().len() < 50 && world.seconds() == 0);
+        });
+    }
+}
+
+#[test]
+fn many_chunks_are_replayed_to_a_client_of_version_1_in_few_updates() {
+    simulate(async |world| {
+        let agent = chunking(&world);
+        let (mut live, session) = world.start(&agent).await;
+        live.run(&session, "return").await;
+        let mut client = world.join(agent, Peer::local()).await;
+        client.reopen("load", &session).await;
+        assert_eq!(client.tools()[0].content.len(), CHUNKS);
+        assert!(client.received().len() < 50);
+    });
+}
+
+#[test]
+fn chunks_that_have_waited_do_not_undo_a_later_update() {
+    simulate(async |world| {
+        let (mut client, session) = world.open(chunking(&world)).await;
+        client.turn(&session, "replace").await;
+        assert_eq!(shown(&client.tools()[0]), ["all"]);
+        assert!(client.received().len() < 50);
+    });
+}

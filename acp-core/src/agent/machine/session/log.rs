@@ -180,8 +180,12 @@ impl Session {
 
     /// As [`deliver`](Self::deliver), for any event.
     pub(super) fn present(&mut self, event: Event<'_>) -> Result<usize> {
+        self.end_delay_before(event);
         let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
         let frames = owner.presenter.render(&owner.attachment.client.codec, &self.id, event)?;
+        if let (Some(delay), Event::Update(news)) = (frames.delay, event) {
+            self.start_delay(news, delay);
+        }
         let bytes = frames.event_bytes;
         frames.into_iter().try_for_each(|frame| self.queue_frame(frame, event))?;
         Ok(bytes)
@@ -212,6 +216,7 @@ impl Session {
                 false => (ToConnection::Frame(frame), false),
             },
             Event::Update(news) => (ToConnection::Frame(frame), news.place.is_replayed),
+            Event::DelayEnded { is_replayed } => (ToConnection::Frame(frame), is_replayed),
             _ => (ToConnection::Frame(frame), false),
         };
         match &mut owner.phase {

@@ -5,6 +5,7 @@ mod branches;
 mod calls;
 mod cancels;
 mod changes;
+mod delays;
 mod job;
 mod joining;
 mod keeping;

@@ -117,6 +117,7 @@ impl Session {
         speaker: Option<&SessionId>,
         asking: Asking,
     ) -> Result<(i64, String)> {
+        self.end_delay();
         let session = self.id_for(speaker);
         let owner = self.owner.as_mut().ok_or_else(Error::no_longer_open)?;
         let codec = &owner.attachment.client.codec;

@@ -77,6 +77,8 @@ impl Session {
             self.cancels.remove(place);
         } else if self.blocker_deadline.take_if(|timer| *timer == job).is_some() {
             self.cancel_blocker();
+        } else if self.is_delay(job) {
+            self.end_delay();
         } else {
             self.finish_transition_job(job, outcome);
         }
@@ -97,6 +99,7 @@ impl Session {
             || self.saving.as_ref().is_some_and(|saving| saving.writer.job() == Some(job))
             || self.blocker_deadline == Some(job)
             || self.cancels.iter().any(|(it, _)| *it == job)
+            || self.is_delay(job)
             || self.is_part(job)
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use acp_types::*;
 
+use super::delays::Delay;
 use super::job::{Effect, Fence, Job, SaveMark, Ticket};
 use crate::agent::machine::config::AgentConfig;
 use crate::agent::machine::message::{
@@ -50,6 +51,8 @@ pub struct Session {
     pub(super) change: Option<Box<PendingChange>>,
     /// Runs while a request that frees the session waits for a change or an opening.
     pub(super) blocker_deadline: Option<Ticket>,
+    /// Runs while the owner's presenter holds tool content back.
+    pub(super) delay: Option<Delay>,
     /// The cancels that the agent is being told of, with the id that each names.
     pub(super) cancels: Vec<(Ticket, SessionId)>,
     pub(super) saving: Option<Box<Saving>>,
@@ -477,6 +480,7 @@ impl Session {
             outstanding: None,
             change: None,
             blocker_deadline: None,
+            delay: None,
             cancels: Vec::new(),
             saving: None,
             fixed_title: None,
@@ -568,6 +572,7 @@ impl Session {
         render: impl FnOnce(&ClientInfo, &RequestId) -> String,
     ) {
         if let Some(request) = requester.request.take() {
+            self.end_delay();
             let frame = render(&requester.client, &request);
             self.output(requester.connection(), ToConnection::Answer(request, frame));
         }

@@ -315,6 +315,7 @@ impl Session {
 
     fn finish_closing(&mut self, mut transition: Box<Transition>) {
         self.lift_deadline(&mut transition);
+        self.end_delay();
         transition.previous = self.owner.take();
         if let Some(owner) = transition.previous.take_if(|it| it.presence != Presence::Connected) {
             self.detach(&owner);
