@@ -7,7 +7,7 @@ use acp_types::v2::{
     DiffChange, DiffFileType, DiffOperation, DiffPatch, DiffPatchFormat, DiffPathChange,
 };
 use acp_types::{Diff, v2};
-use imara_diff::{Algorithm, Hunk, InternedInput, Token};
+use gix_imara_diff::{Algorithm, Hunk, InternedInput, Token};
 
 use super::NO_FILE;
 use super::quoting::quote;
@@ -37,7 +37,7 @@ pub(in crate::protocol::v2) fn write_diff(diff: &Diff) -> v2::Diff {
 fn write_patch(diff: &Diff, operation: &DiffOperation) -> Option<String> {
     let lines = InternedInput::new(diff.old_text.as_deref().unwrap_or_default(), &*diff.new_text);
     // `Histogram` reads the rest of the file again for each change, which takes seconds if there are many.
-    let mut changes = imara_diff::Diff::compute(Algorithm::Myers, &lines);
+    let mut changes = gix_imara_diff::Diff::compute(Algorithm::Myers, &lines);
     changes.postprocess_lines(&lines);
     let hunks: Vec<_> = changes.hunks().collect();
     if hunks.is_empty() {
