@@ -9,7 +9,6 @@ use super::shown_terminals;
 use crate::error::{ErrorKind, Result};
 use crate::history::entry::Entry;
 use crate::peer::Principal;
-use crate::protocol::excerpt::remove_first_lines;
 
 /// For an agent whose backend already keeps its conversations, in place of a store.
 ///
@@ -138,10 +137,6 @@ impl Replay {
         shown_terminals::remove_terminals(&mut update, || {
             self.session.shared.read(Session::is_being_joined)
         });
-        // Its presenter would have to copy the update for this.
-        if self.session.attachment.client().conduct().number == ProtocolVersion::V1 {
-            remove_first_lines(&mut update);
-        }
         self.session.send_update(Fence::Replay(self.ticket), update, context).await
     }
 

@@ -19,24 +19,21 @@ pub(crate) fn set_first_lines(diff: &mut Diff, lines: [usize; 2]) {
 
 /// A copy of `update` whose diffs do not say where they lie, if any of them does.
 pub(crate) fn without_first_lines(update: &SessionUpdate) -> Option<SessionUpdate> {
-    let content = match update {
-        SessionUpdate::ToolCall(call) => &call.content,
-        SessionUpdate::ToolCallUpdate(call) => call.content.as_ref()?,
+    let mut update = match update {
+        SessionUpdate::ToolCall(call) if call.content.iter().any(is_excerpt) => update.clone(),
+        SessionUpdate::ToolCallUpdate(call) if call.content.iter().flatten().any(is_excerpt) => {
+            update.clone()
+        }
         _ => return None,
     };
-    let mut update = content.iter().any(is_excerpt).then(|| update.clone())?;
-    remove_first_lines(&mut update);
-    Some(update)
-}
-
-pub(crate) fn remove_first_lines(update: &mut SessionUpdate) {
-    match update {
+    match &mut update {
         SessionUpdate::ToolCall(call) => call.content.iter_mut().for_each(forget_first_lines),
         SessionUpdate::ToolCallUpdate(call) => {
             call.content.iter_mut().flatten().for_each(forget_first_lines)
         }
         _ => {}
     }
+    Some(update)
 }
 
 fn is_excerpt(item: &ToolCallContent) -> bool {
