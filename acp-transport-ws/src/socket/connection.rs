@@ -22,7 +22,9 @@ use super::encoder::Encoder;
 use super::lease::{Lease, Verdict};
 use super::watched::Watched;
 
-/// Most of what an idle connection costs a server. Clients send little, so it can be small.
+/// For a server whose last read was short, as that of a pong is. An idle connection keeps this much.
+const QUIET_READ_BYTES: usize = 1 << 10;
+/// For any other. Clients send little, so it can be small.
 const SMALL_READ_BYTES: usize = 4 << 10;
 /// For a client, and for a server while a large message arrives.
 const LARGE_READ_BYTES: usize = 64 << 10;
@@ -39,6 +41,8 @@ pub(super) struct Connection<S> {
     input: BytesMut,
     /// The size that `input` was allocated for.
     read_bytes: usize,
+    /// How many bytes the last read brought.
+    last_read: usize,
     decoder: Decoder,
     /// What the keep-alive came upon while it looked for signs of life.
     read_ahead: Option<Received>,
@@ -78,6 +82,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             role,
             input: BytesMut::new(),
             read_bytes: 0,
+            last_read: 0,
             decoder: Decoder::new(role, limits.frame_bytes, account),
             read_ahead: None,
             has_input_ended: false,
@@ -272,14 +277,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let is_busy = self.role == Role::Client || self.decoder.arrived_bytes() > LARGE_READ_BYTES;
-        let size = if is_busy { LARGE_READ_BYTES } else { SMALL_READ_BYTES };
+        let size = match (is_busy, self.last_read < QUIET_READ_BYTES / 2) {
+            (true, _) => LARGE_READ_BYTES,
+            (false, false) => SMALL_READ_BYTES,
+            (false, true) => QUIET_READ_BYTES,
+        };
         if std::mem::replace(&mut self.read_bytes, size) != size {
             self.input = BytesMut::from(&self.input[..]);
         }
         if self.input.capacity() < size / 2 {
             self.input.reserve(size - self.input.len());
         }
-        poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.input)
+        self.last_read = ready!(poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.input))?;
+        Poll::Ready(Ok(self.last_read))
     }
 
     fn flush_control_frames(&mut self, cx: &mut Context<'_>) {
