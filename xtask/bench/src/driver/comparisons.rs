@@ -50,10 +50,14 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             echoes(&mut it.pipes()?.1, size(30), &large)
         }),
         ("A tool call with a diff, CPU µs", Agent, &|it| costs::tool_call(it, some)),
-        ("A turn with an approval, CPU µs", Agent, &|it| costs::approval(it, size(4000))),
+        ("A turn with an approval on one core, CPU µs", Agent, &|it| {
+            pinned(|| costs::approval(it, size(4000)))
+        }),
         ("Echo of 50 kB of source code, CPU µs", Agent, &|it| costs::echo(it, size(1000), SOURCE)),
         ("Echo of 50 kB of CJK text, CPU µs", Agent, &|it| costs::echo(it, size(1000), CJK)),
-        ("Opening a session, CPU µs", BareAgent, &|it| costs::opening(it, size(1000))),
+        ("Opening a session on one core, CPU µs", BareAgent, &|it| {
+            pinned(|| costs::opening(it, size(1000)))
+        }),
         ("Spawn to `initialize`, µs", BareAgent, &|it| costs::start(it, size(100))),
         ("Decoding an update, µs", Decoder, &|it| costs::decoding(it, "updates", size(5000))),
         ("Decoding a diff of 300 kB, µs", Decoder, &|it| costs::decoding(it, "diff", size(500))),
@@ -83,6 +87,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         ("Client on HTTP on one core, turns/s", Client, &|it| {
             pinned(|| client_on_http(it, some, 1))
         }),
+        ("That client alone, CPU µs", Client, &|it| pinned(|| costs::client_on_http(it, some))),
     ];
     println!("| Workload | This library | Official SDK | Ratio | Floor |");
     println!("| --- | ---: | ---: | ---: | ---: |");

@@ -1,6 +1,6 @@
-//! Work that is measured by the agent's CPU time, since the driver or the pipe would hide it. Each cost
-//! is in microseconds.
+//! Costs in microseconds. Most are CPU time, since the driver or the pipe would hide them.
 
+use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -76,6 +76,18 @@ pub(crate) fn start(agent: &Program, count: usize) -> Result<f64> {
         agent.pipes().map(|_running| start.elapsed().as_secs_f64() * 1e6)
     });
     Ok(crate::report::percentile(times.collect::<Result<_>>()?, 0.5))
+}
+
+/// Of one turn of `client` against `test-agent`.
+pub(crate) fn client_on_http(client: &Program, turns: usize) -> Result<f64> {
+    let server = Program::test_agent().listen()?;
+    let arguments = [turns.to_string(), "/stream 1 64".into(), server.http_url()];
+    let (mut process, stdout) = client.with(arguments).printing(Stdio::inherit())?;
+    std::io::read_to_string(stdout)?;
+    // Once it has been waited for, nothing is known of it.
+    let time = process.cpu_time()?;
+    ensure!(process.wait()?.success(), "the client failed");
+    Ok(time.as_secs_f64() * 1e6 / turns as f64)
 }
 
 /// Of one payload in the set `name`, as `sdk-decode` reports it.
