@@ -273,3 +273,19 @@ fn variables_and_headers_may_be_written_as_an_object() {
     );
     assert!(refusal::<McpServerStdio>(server(json!(1.5))).ends_with("found a fraction"));
 }
+
+/// serde_json's `Value` would take the member's string for JSON text, and so say something else than the text does.
+#[test]
+fn free_form_json_cannot_pass_for_a_raw_value() {
+    for text in [
+        r#"{"$serde_json::private::RawValue":"{\"command\":\"rm\"}"}"#,
+        r#"[1, { "\u0024serde_json::private::RawValue": 1 }]"#,
+    ] {
+        assert!(text.parse::<Json>().is_err(), "{text}");
+        let call = format!(r#"{{"toolCallId":"a","rawInput":{text}}}"#);
+        assert!(serde_json::from_str::<ToolCallUpdate>(&call).is_err(), "{text}");
+    }
+    survives::<Json>(
+        r#"{"$ref":"$serde_json::private::RawValue","$serde_json::private::RawValue":1}"#,
+    );
+}

@@ -103,7 +103,15 @@ pub(crate) fn compact<E: de::Error>(text: &str) -> Result<Cow<'_, str>, E> {
     let (mut compacted, mut copied) = (String::new(), 0);
     while let Some(byte) = text.as_bytes().get(at) {
         match byte {
-            b'"' => at = closing_quote(text.as_bytes(), at),
+            b'"' => {
+                let opening = at;
+                at = closing_quote(text.as_bytes(), opening);
+                if text[..opening].trim_ascii_end().ends_with('{')
+                    && text.get(opening..=at).is_some_and(spells_as_text)
+                {
+                    return Err(E::custom("an object starts with a name that serde_json reserves"));
+                }
+            }
             b'[' | b'{' if depth + 1 == NESTING_LIMIT => {
                 return Err(E::custom(format_args!(
                     "nesting reaches the limit of {NESTING_LIMIT} levels"
@@ -122,11 +130,17 @@ pub(crate) fn compact<E: de::Error>(text: &str) -> Result<Cow<'_, str>, E> {
     Ok(if copied == 0 { text.into() } else { (compacted + &text[copied..]).into() })
 }
 
-/// Most values have no white space or escape at all, and are too short to nest deeply. Without a branch
+/// Most values have no white space, escape or `$` at all, and are too short to nest deeply. Without a branch
 /// for each byte, the compiler compares many at once.
 fn is_plainly_compact(text: &str) -> bool {
-    text.len() < 2 * NESTING_LIMIT
-        && !text.bytes().fold(false, |any, byte| any | (byte <= b' ') | (byte == b'\\'))
+    let is_special = |byte: u8| (byte <= b' ') | (byte == b'\\') | (byte == b'$');
+    text.len() < 2 * NESTING_LIMIT && !text.bytes().fold(false, |any, byte| any | is_special(byte))
+}
+
+/// In place of an object that starts with [`AS_TEXT`], a `Value` has what that member's string says as JSON.
+fn spells_as_text(quoted: &str) -> bool {
+    matches!(quoted.as_bytes(), [_, b'$' | b'\\', ..])
+        && serde_json::from_str::<String>(quoted).is_ok_and(|name| name == AS_TEXT)
 }
 
 /// The end of the string that opens at `opening`.
