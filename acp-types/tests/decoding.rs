@@ -289,3 +289,11 @@ fn free_form_json_cannot_pass_for_a_raw_value() {
         r#"{"$ref":"$serde_json::private::RawValue","$serde_json::private::RawValue":1}"#,
     );
 }
+
+#[test]
+fn an_item_whose_tag_is_null_is_skipped_wherever_that_stands() {
+    for item in [r#"{"type":null,"path":"/a"}"#, r#"{"path":"/a","type":null}"#] {
+        let call = read::<ToolCallUpdate>(&format!(r#"{{"toolCallId":"a","content":[{item}]}}"#));
+        assert_eq!(call.content, Some(Vec::new()));
+    }
+}

@@ -206,7 +206,7 @@ macro_rules! tagged {
                     $(None | Some($title) => wire::Object::read(members)?.map(Self::$untagged),)?
                     $(Some(tag) => Ok(Self::$unknown(UnknownVariant::new(tag, members.rest()?))),)?
                     $(_ => wire::Object::read(members)?.map(Self::$untagged),)?
-                    _ => Err(wire::Invalid::missing().in_member($tag)),
+                    _ => members.rest().map(|_| Err(wire::Invalid::missing().in_member($tag)))?,
                 })
             }
 
