@@ -224,3 +224,21 @@ fn chunks_that_have_waited_do_not_undo_a_later_update() {
         assert!(client.received().len() < 50);
     });
 }
+
+#[test]
+fn chunks_from_an_opening_follow_its_answer_and_keep_their_order() {
+    simulate(async |world| {
+        let agent = serving(world.opening(|setup, _| {
+            Box::pin(async move {
+                for _ in 0..CHUNKS {
+                    setup.session().update(native(more("x"))).await?;
+                }
+                Ok(())
+            })
+        }));
+        let (mut client, session) = world.open(agent).await;
+        client.turn(&session, "go").await;
+        assert_eq!(client.tools()[0].content.len(), CHUNKS);
+        assert!(client.received()[1]["result"]["sessionId"].is_string());
+    });
+}

@@ -335,6 +335,8 @@ impl Session {
             transition.note_lost();
             return self.fail_opening(transition, error.clone());
         }
+        // What is held back must take its place behind the frames that wait for the answer.
+        self.end_delay();
         let (Some(owner), Some(kind)) = (&mut self.owner, transition.kind()) else { return };
         let (connection, attachment) = (owner.connection(), owner.attachment.clone());
         let phase = std::mem::replace(&mut owner.phase, OwnerPhase::Open);
