@@ -242,3 +242,25 @@ fn chunks_from_an_opening_follow_its_answer_and_keep_their_order() {
         assert!(client.received()[1]["result"]["sessionId"].is_string());
     });
 }
+
+#[test]
+fn chunks_that_wait_are_not_lost_when_a_client_joins_the_turn_again() {
+    simulate(async |world| {
+        let agent = keeping(world.agent(async |turn, world| {
+            world.pass(5).await;
+            for _ in 0..CHUNKS {
+                turn.update(native(more("x"))).await?;
+            }
+            turn.say("sent").await?;
+            pending().await
+        }));
+        let (mut first, session) = world.start(&agent).await;
+        first.prompt(&session, "go").await;
+        world.pass(1).await;
+        let mut client = world.join(agent, Peer::local()).await;
+        client.reopen("resume", &session).await;
+        client.until(|it| update(it)["content"]["text"] == "sent").await;
+        assert!(client.reopen("resume", &session).await["result"].is_object());
+        assert_eq!(client.tools()[0].content.len(), CHUNKS);
+    });
+}

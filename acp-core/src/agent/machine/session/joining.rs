@@ -30,6 +30,8 @@ impl Session {
         if transition.requester.presence != Presence::Connected {
             return self.end_transition(transition, Err(Error::request_cancelled()));
         }
+        // The presenter is about to be replaced, and what it holds back would go with it.
+        self.end_delay();
         let own = self.owner.as_ref().filter(|owner| owner.is(joiner.client.connection));
         let earlier = own.map(|owner| owner.attachment.clone());
         if earlier.is_none() {
