@@ -228,6 +228,8 @@ impl ClientMachine {
     }
 
     fn opened(&mut self, key: SessionKey, answer: NewSessionResponse) {
+        #[cfg(feature = "v2")]
+        self.flush_waiting(key);
         let Some(session @ Session { phase: Phase::Opening { .. }, .. }) =
             self.sessions.get_mut(&key)
         else {

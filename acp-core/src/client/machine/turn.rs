@@ -145,6 +145,8 @@ impl ClientMachine {
             return;
         }
         if let Some(&Session { phase: Phase::Turn { request, .. }, .. }) = self.sessions.get(&key) {
+            #[cfg(feature = "v2")]
+            self.flush_waiting(key);
             self.enter(key, Phase::Turn { request, state: TurnState::TimedOut });
             let patience = self.rpc.limits.peer_settle();
             let message = match self.is_away() {
@@ -166,6 +168,8 @@ impl ClientMachine {
         result: Result<PromptResponse>,
         bytes: usize,
     ) {
+        #[cfg(feature = "v2")]
+        self.flush_waiting(key);
         let Some(Phase::Turn { state, .. }) = self.enter(key, Phase::Idle) else { return };
         self.timers.clear(&key);
         // A subagent may work on after a turn that was not cancelled.

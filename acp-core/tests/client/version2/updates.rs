@@ -129,6 +129,51 @@ fn appended_content_costs_in_proportion_for_a_reader_that_keeps_up_too() {
 }
 
 #[test]
+fn appended_content_of_a_history_is_all_part_of_the_replay() {
+    for has_marker in [false, true] {
+        simulate(async |sim| {
+            let (connection, mut agent) = greet(&sim, client().protocol_v2(), hello()).await;
+            let serve = async {
+                let resume = agent.expect("session/resume").await;
+                for _ in 0..500 {
+                    append(&mut agent, "x").await;
+                }
+                if has_marker {
+                    update(&mut agent, "replay_complete", json!({})).await;
+                }
+                agent.respond(&resume, json!({})).await;
+            };
+            let mut session = join(connection.load_session("s", "/p"), serve).await.0.unwrap();
+            let mut view = session.view();
+            while texts(&view) != ["x".repeat(500)] {
+                let event = session.next().await.unwrap();
+                assert!(matches!(event, Event::Update { origin: Origin::Replay, .. }));
+                view.apply(&event);
+            }
+        });
+    }
+}
+
+#[test]
+fn appended_content_comes_before_the_end_of_a_turn_whose_prompt_fails() {
+    simulate(async |sim| {
+        let (_connection, mut session, mut agent) = open(&sim, client()).await;
+        session.prompt("hi").await.unwrap();
+        let prompt = agent.expect("session/prompt").await;
+        for _ in 0..500 {
+            append(&mut agent, "x").await;
+        }
+        let error = json!({ "code": -32603, "message": "no luck" });
+        agent.send(json!({ "id": prompt["id"], "error": error })).await;
+        let mut view = session.view();
+        while let event @ Event::Update { .. } = session.next().await.unwrap() {
+            view.apply(&event);
+        }
+        assert_eq!(texts(&view).pop().unwrap().len(), 500);
+    });
+}
+
+#[test]
 fn the_content_that_is_kept_of_a_call_is_bounded() {
     simulate(async |sim| {
         let mut limits = Limits::default();

@@ -32,6 +32,9 @@ impl ClientMachine {
         notification: Box<v2::UpdateSessionNotification>,
         mut bytes: usize,
     ) {
+        if matches!(notification.update, v2::SessionUpdate::ReplayComplete(_)) {
+            self.flush_waiting(key);
+        }
         let Some(session) = self.sessions.get_mut(&key) else { return };
         let (origin, is_own) =
             (session.origin(), session.id.as_ref() == Some(&notification.session_id));
@@ -78,7 +81,7 @@ impl ClientMachine {
         }
     }
 
-    /// Passes on the tool content that has waited for more.
+    /// Passes on the tool content that has waited for more. That must precede the end of its turn or replay.
     pub(in crate::client::machine) fn flush_waiting(&mut self, key: SessionKey) {
         for (speaker, update) in self.reading(key).map(|it| it.unpacker.flush()).unwrap_or_default()
         {
