@@ -46,7 +46,7 @@ impl Presenter for PlainPresenter {
                 codec.update(session, &TurnEnd::of(ending).to_update(), None).map(Frames::one)
             }
             #[cfg(feature = "v2")]
-            Event::DelayEnded { .. } => self.held_back(codec, session, None),
+            Event::DelayEnded { .. } => Ok(self.held_back(codec, session, None)),
             #[cfg(not(feature = "v2"))]
             Event::DelayEnded { .. } => Ok(Frames::default()),
             // The client knows these from its own requests and from the agent's.
@@ -131,25 +131,21 @@ impl PlainPresenter {
         }
         // The notification's `_meta` needs a frame to go with.
         if news.meta.is_some() {
-            frames.append(self.held_back(codec, session, news.meta)?);
+            frames.append(self.held_back(codec, session, news.meta));
         }
         (frames.event_bytes, frames.delay) = (event_bytes, delay);
         Ok(frames)
     }
 
+    /// A call that has outgrown a frame is left out, and its next update says so.
     #[cfg(feature = "v2")]
-    fn held_back(
-        &mut self,
-        codec: &Codec,
-        session: &SessionId,
-        meta: Option<&Meta>,
-    ) -> Result<Frames> {
+    fn held_back(&mut self, codec: &Codec, session: &SessionId, meta: Option<&Meta>) -> Frames {
         let mut frames = Frames::default();
         for (speaker, update) in self.unpacker.as_mut().map(|it| it.flush()).unwrap_or_default() {
             let news = News { meta, ..News::of(speaker.as_ref(), &update) };
-            frames.append(self.update(codec, session, news)?);
+            frames.append(self.update(codec, session, news).unwrap_or_default());
         }
-        Ok(frames)
+        frames
     }
 }
 

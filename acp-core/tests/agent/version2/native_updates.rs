@@ -264,3 +264,24 @@ fn chunks_that_wait_are_not_lost_when_a_client_joins_the_turn_again() {
         assert_eq!(client.tools()[0].content.len(), CHUNKS);
     });
 }
+
+#[test]
+fn a_call_that_outgrows_a_frame_costs_no_other_its_waiting_chunks() {
+    simulate(async |world| {
+        let agent = world.agent(async |turn, _| {
+            for (call, first, last) in [("a", 9000, 2000), ("b", 5000, 1)] {
+                for bytes in [first, last] {
+                    let mut chunk = more(&"x".repeat(bytes));
+                    chunk["toolCallId"] = call.into();
+                    turn.update(native(chunk)).await?;
+                }
+            }
+            Ok(EndTurn)
+        });
+        let mut limits = Limits::default();
+        limits.frame_bytes = 10_000;
+        let (mut client, session) = world.open(serving(agent.limits(limits))).await;
+        client.turn(&session, "go").await;
+        assert_eq!(client.tools()[1].content.len(), 2);
+    });
+}

@@ -44,7 +44,7 @@ impl Session {
         }
     }
 
-    /// Sends what is held back. If that has outgrown a frame, the next update of its call says so.
+    /// Sends what is held back.
     pub(super) fn end_delay(&mut self) {
         if let Some(Delay { timer, is_replayed }) = self.delay.take() {
             self.stop(Some(timer));
