@@ -378,6 +378,8 @@ impl Session {
             return self.fail_joining(transition, error);
         }
         transition.error = Some(error);
+        // What is held back joins the frames that wait for the answer, and is dropped with those.
+        self.end_delay();
         self.owner.iter_mut().for_each(|owner| owner.phase = OwnerPhase::Closing);
         self.discard_opened();
         let writing = self.saving.take().and_then(|saving| saving.writer.job());
