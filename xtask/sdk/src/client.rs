@@ -1,6 +1,6 @@
 //! Runs turns, allows every tool, gives `Ada` as its name and serves every file as `buffer`.
 //!
-//! It prints the seconds that the turns took, the bytes that were said, and the last chunk. After that
+//! It prints the seconds that the turns took, the bytes that were said or are new in diffs, and the last chunk. After that
 //! come the notices, and the last chunk before the end of each subagent.
 
 use std::collections::BTreeMap;
@@ -140,6 +140,11 @@ impl Heard {
                 ..
             }) => {
                 (self.bytes, self.last) = (self.bytes + chunk.text.len(), chunk.text);
+            }
+            SessionUpdate::ToolCallUpdate(call) => {
+                if let Some([ToolCallContent::Diff(diff)]) = call.fields.content.as_deref() {
+                    self.bytes += diff.new_text.len();
+                }
             }
             SessionUpdate::Notice(notice) => self.newer += &format!(" notice: {}", notice.title),
             SessionUpdate::SubagentUpdate(subagent) => {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use acp_core::client::{Client, Event};
-use acp_core::types::StopReason;
+use acp_core::types::{SessionUpdate, StopReason, ToolCallContent};
 use acp_transport_http::{Key, Remote, connect};
 use acp_transport_stdio::{Program, spawn};
 use anyhow::{Context, bail, ensure};
@@ -25,6 +25,11 @@ async fn main() -> anyhow::Result<()> {
         let end = loop {
             match session.next().await.context("the session ended")? {
                 Event::TurnEnded(end) => break end?,
+                Event::Update { update: SessionUpdate::ToolCallUpdate(call), .. } => {
+                    if let Some([ToolCallContent::Diff(diff)]) = call.content.as_deref() {
+                        bytes += diff.new_text.len();
+                    }
+                }
                 event => bytes += event.text().map_or(0, str::len),
             }
         };

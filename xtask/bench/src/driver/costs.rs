@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::client::Frame;
 use crate::process::{Process, Program};
-use crate::workloads::echoes;
+use crate::workloads::{echoes, read_client_report};
 
 fn cpu_time(agent: &Process, count: usize, job: impl FnOnce() -> Result<()>) -> Result<f64> {
     let before = agent.cpu_time()?;
@@ -83,7 +83,7 @@ pub(crate) fn client_on_http(client: &Program, turns: usize) -> Result<f64> {
     let server = Program::test_agent().listen()?;
     let arguments = [turns.to_string(), "/stream 1 64".into(), server.http_url()];
     let (mut process, stdout) = client.with(arguments).printing(Stdio::inherit())?;
-    std::io::read_to_string(stdout)?;
+    read_client_report(&std::io::read_to_string(stdout)?, turns * 64)?;
     // Once it has been waited for, nothing is known of it.
     let time = process.cpu_time()?;
     ensure!(process.wait()?.success(), "the client failed");

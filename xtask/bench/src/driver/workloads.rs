@@ -163,8 +163,9 @@ pub(crate) fn client_on_http(client: &Program, turns: usize, chunks: usize) -> R
 
 /// How many of the floor's tool calls, each with a diff, `client` takes each second.
 pub(crate) fn client_on_tools(client: &Program, count: usize) -> Result<f64> {
-    let floor = &Program::built("bench-floor").0[0];
-    Ok(count as f64 / client_seconds(floor, client, 1, &format!("/tools {count}"), "done".len())?)
+    const DIFF_BYTES: usize = 1026;
+    let (floor, bytes) = (&Program::built("bench-floor").0[0], count * DIFF_BYTES + "done".len());
+    Ok(count as f64 / client_seconds(floor, client, 1, &format!("/tools {count}"), bytes)?)
 }
 
 fn client_on_stream(agent: &OsStr, client: &Program, turns: usize, chunks: usize) -> Result<f64> {
@@ -180,9 +181,13 @@ fn client_seconds(
     bytes_said: usize,
 ) -> Result<f64> {
     let output = client.with([&turns.to_string(), prompt]).with([agent]).command().output()?;
-    let printed = String::from_utf8(output.stdout)?;
+    read_client_report(str::from_utf8(&output.stdout)?, turns * bytes_said)
+}
+
+/// The seconds that a client has printed, if it has also got all the bytes that are `expected`.
+pub(crate) fn read_client_report(printed: &str, expected: usize) -> Result<f64> {
     let mut words = printed.split_whitespace();
     let (seconds, bytes) = words.next().zip(words.next()).context("the client failed")?;
-    ensure!(bytes.parse::<usize>()? == turns * bytes_said, "the client lost chunks");
+    ensure!(bytes.parse::<usize>()? == expected, "the client lost updates");
     Ok(seconds.parse()?)
 }
