@@ -158,7 +158,7 @@ impl<'de, A: MapAccess<'de>> Members<'de, A> {
         if self.is_number { Err(Invalid::mismatch("an object", "a fraction")) } else { Ok(()) }
     }
 
-    /// Takes the member `tag` out. The members before it stay to be read, and only they are copied.
+    /// Takes the member `tag` out. The members before it are set aside, and stay to be read.
     pub(crate) fn take_tag<T: Decode>(
         &mut self,
         tag: &'static str,
